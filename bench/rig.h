@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/tester.h"
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 
 #define GATEWAYS_MAX 2
 #define CABLE_FRAMES 4096

@@ -8,10 +8,10 @@
 #pragma once
 
 #include "bench/frames.h"
-#include "dataplane/buffers.h"
-#include "dataplane/clock.h"
-#include "dataplane/histogram.h"
-#include "dataplane/port.h"
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/clock.h"
+#include "dataplane/core/histogram.h"
+#include "dataplane/core/port.h"
 
 /* Between trials the source names a next packet this far ahead, so that the gateway sleeps. */
 #define IDLE_TIME (5 * MILLISECOND)

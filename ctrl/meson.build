@@ -1,5 +1,5 @@
 ctrl_sources = files(
-  'apply.c', 'exposure.c', 'gateway.c', 'log.c', 'reload.c', 'rules.c', 'sas.c', 'tunnels.c',
+  'gateway/apply.c', 'gateway/leak_check.c', 'gateway/gateway.c', 'util/log.c', 'gateway/reload.c', 'gateway/rules.c', 'gateway/sas.c', 'gateway/tunnels.c',
   'manual/install.c', 'manual/ledger.c', 'manual/ledger_file.c', 'manual/manual.c',
   'manual/reserve.c', 'manual/spec.c',
   'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',

@@ -1,16 +1,16 @@
 subdir('ports')
 subdir('qos')
 dataplane_sources = files(
-  'buffers.c', 'changes.c', 'clerk.c', 'clock.c', 'dataplane.c', 'doorbell.c', 'fragment.c',
-  'histogram.c', 'icmp.c', 'listeners.c', 'pipeline.c', 'placement.c', 'reclaim.c', 'routes.c',
-  'threads.c',
-  'ports/capture.c', 'ports/capture_reader.c',
-  'rx/burst.c', 'rx/epoch.c', 'rx/rest.c',
-  'rx/forward.c', 'rx/frame.c', 'rx/inbound.c', 'rx/lookahead.c', 'rx/outbound.c',
-  'rx/protect.c',
-  'rx/reassembly.c', 'rx/rx.c', 'rx/tracing.c',
+  'tables/fib.c', 'tables/listeners.c',
+  'core/buffers.c', 'core/clock.c', 'core/doorbell.c', 'core/histogram.c', 'core/pipeline.c',
+  'net/fragment.c', 'net/icmp.c', 'net/reassembly.c', 'net/slow_path.c',
+  'rx/burst.c', 'rx/epoch.c', 'rx/forward.c', 'rx/frame.c', 'rx/idle.c', 'rx/inbound.c',
+  'rx/lookahead.c', 'rx/outbound.c', 'rx/protect.c', 'rx/rx.c', 'rx/tracing.c',
   'worker/inbound.c', 'worker/mss.c', 'worker/outbound.c', 'worker/worker.c',
-  'tx/exits.c', 'tx/meter.c', 'tx/outbox.c', 'tx/tx.c',
+  'tx/exits.c', 'tx/meter.c', 'tx/port_queue.c', 'tx/tx.c',
+  'runtime/changes.c', 'runtime/dataplane.c', 'runtime/placement.c', 'runtime/reclaim.c',
+  'runtime/threads.c',
+  'ports/capture.c', 'ports/capture_reader.c',
 ) + port_sources + qos_sources
 dataplane_dependencies = [ipsec, dpdk, pcap, zlib, threads, cc.find_library('m')]
 dataplane = declare_dependency(

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 
 #define INPUTS 3
 

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "dataplane/ports/eal.h"

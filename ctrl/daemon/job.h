@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctrl/daemon/options.h"
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 
 struct job {
 	const struct options *options;

@@ -2,7 +2,7 @@
 #include <sys/prctl.h>
 
 #include "ctrl/daemon/job.h"
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 

@@ -5,7 +5,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 
 #define BUFFERS_MIN 1024
 #define BUFFERS_MAX (1u << 24)

@@ -3,7 +3,7 @@
 
 #include "ctrl/daemon/job.h"
 #include "ctrl/report/values.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define POLL_PERIOD (5 * MILLISECOND)
 

@@ -3,7 +3,7 @@
 
 #include "ctrl/daemon/job.h"
 #include "ctrl/daemon/telemetry.h"
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 #include "ctrl/socket/control.h"
 #include "dataplane/ports/ethdev.h"
 

@@ -4,7 +4,7 @@
 #include <rte_telemetry.h>
 
 #include "ctrl/report/stats.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define PERIOD (500 * MILLISECOND)
 #define CALLBACK_PARAMETERS \

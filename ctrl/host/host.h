@@ -6,10 +6,10 @@
 
 #include <net/if.h>
 
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 #include "ctrl/host/netlink.h"
-#include "ctrl/list.h"
-#include "ctrl/prefixes.h"
+#include "ctrl/util/list.h"
+#include "ctrl/util/prefixes.h"
 
 /* Linux's routes to the policy tunnels' remote_ts lead here. */
 #define POLICY_LINK_NAME "esplane"

@@ -7,9 +7,9 @@
 
 #include <errno.h>
 
-#include "ctrl/host/choice.h"
+#include "ctrl/host/best_path.h"
 #include "ctrl/host/describe.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define LISTENER_BYTES (4 << 20)
 #define READS_A_TURN 1024

@@ -1,11 +1,11 @@
 /* The host's life: its interfaces are made at the start, follow reloads, and go at the end. */
-#include "ctrl/service.h"
+#include "ctrl/gateway/service.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 
 #include "ctrl/host/mirror.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define LINK_POLL_PERIOD (100 * MILLISECOND)
 

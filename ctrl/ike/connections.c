@@ -3,7 +3,7 @@
 #include <search.h>
 
 #include "ctrl/ike/ike.h"
-#include "ctrl/prefixes.h"
+#include "ctrl/util/prefixes.h"
 
 static int compare_reqids(const void *a, const void *b)
 {

@@ -10,8 +10,8 @@
 
 #include "ctrl/ike/vici.h"
 #include "ctrl/ike/wire.h"
-#include "ctrl/service.h"
-#include "ctrl/timer.h"
+#include "ctrl/gateway/service.h"
+#include "ctrl/util/timer.h"
 
 #define IKE_NAME_MAX (CONFIG_NAME_MAX + 24)
 #define REASON_MAX 512

@@ -5,8 +5,8 @@
 #include <search.h>
 
 #include "ctrl/ike/ike.h"
-#include "ctrl/list.h"
-#include "ctrl/prefixes.h"
+#include "ctrl/util/list.h"
+#include "ctrl/util/prefixes.h"
 
 #define SPI_MIN 256 /* RFC 4303 2.1 */
 #define SELECTORS_MAX (WIRE_SELECTORS_MAX * WIRE_SELECTORS_MAX)

@@ -5,7 +5,7 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 
 #define VICI_TEXT_MAX 256
 

@@ -4,7 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 
 /* Enough to remove every tunnel of the largest configuration and put it back. */
 #define IDLE_ENTRIES_MAX (4 * CONFIG_TUNNELS_MAX)

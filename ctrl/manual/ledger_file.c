@@ -18,7 +18,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 
 #define FIRST_LINE "esplane-sequences 1\n"
 #define STOPS_LABEL "unclean-stops "

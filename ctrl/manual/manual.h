@@ -1,7 +1,7 @@
 /* SAs whose keys are in the configuration, and a replay's stand-ins for those of IKE. */
 #pragma once
 
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 
 struct manual_keys;
 

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define BLOCK_MAX (1ull << 22) /* half of it lasts 100 ms at 20 Mpps */
 #define BLOCK_HALVINGS_MAX 6u

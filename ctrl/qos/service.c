@@ -1,10 +1,10 @@
 /* Turns the qos: section into a scheduler, and reports on its classes. */
-#include "ctrl/service.h"
+#include "ctrl/gateway/service.h"
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 #include "dataplane/qos/plan.h"
 
 /* A gateway that starts with a qos: section has set buffers aside for the larger. */

@@ -1,9 +1,9 @@
 #include "ctrl/report/describe.h"
 
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 static json_t *number_or_null(uint64_t number)
 {

@@ -1,9 +1,9 @@
 #include "ctrl/report/metrics.h"
 
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/manual/manual.h"
 #include "ctrl/report/stats.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 /* Histogram bounds are powers of two of nanoseconds, which the dataplane's buckets share. */
 #define BOUND_BITS_MIN 8

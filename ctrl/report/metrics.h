@@ -3,6 +3,6 @@
 
 #include <event2/buffer.h>
 
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 
 void metrics_write(struct evbuffer *page, const struct gateway *gateway);

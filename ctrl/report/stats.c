@@ -1,9 +1,9 @@
 #include "ctrl/report/stats.h"
 
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/manual/manual.h"
 #include "ctrl/report/values.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 const char *const direction_names[DIRECTIONS] = {[OUTBOUND] = "outbound", [INBOUND] = "inbound"};
 

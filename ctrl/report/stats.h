@@ -1,7 +1,7 @@
 /* The result format of docs/results.md. Each function returns a new reference. */
 #pragma once
 
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 
 #define RESULT_VERSION 1
 

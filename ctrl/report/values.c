@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "ctrl/log.h"
+#include "ctrl/util/log.h"
 
 json_t *count_json(uint64_t count)
 {

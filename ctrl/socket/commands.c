@@ -1,9 +1,9 @@
 /* The control socket's own commands. docs/operating.md describes them. */
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/socket/control.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define SETTLE_TIME_MAX (5 * SECOND)
 

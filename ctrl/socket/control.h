@@ -1,7 +1,7 @@
 /* The control socket: a Unix stream with one JSON object a line, each way. */
 #pragma once
 
-#include "ctrl/service.h"
+#include "ctrl/gateway/service.h"
 
 struct control;
 

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/report/metrics.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define TIMEOUT_S 10
 #define HEADERS_MAX 16384

@@ -1,10 +1,10 @@
 /* The commands that start a trace, read it as it fills, and end it. */
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "ctrl/socket/control.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 #define RECORDS_AN_ANSWER 500
 

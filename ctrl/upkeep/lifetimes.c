@@ -4,7 +4,7 @@
  */
 #include "ctrl/report/stats.h"
 #include "ctrl/upkeep/sweep.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 #define PERIOD (50 * MILLISECOND)
 

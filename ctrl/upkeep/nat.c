@@ -4,7 +4,7 @@
 
 #include "ctrl/manual/manual.h"
 #include "ctrl/upkeep/sweep.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 #define PERIOD (200 * MILLISECOND)
 #define KEEPALIVE_BYTE 0xff

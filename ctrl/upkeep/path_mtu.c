@@ -3,7 +3,7 @@
  * must quote a live SPI and its peer, can only lower the figure, and not below a floor.
  */
 #include "ctrl/upkeep/sweep.h"
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 
 #define FLOOR_IPV4 576u
 #define FLOOR_IPV6 1280u

@@ -1,6 +1,6 @@
 #include "ctrl/upkeep/sweep.h"
 
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define PERIOD_A_TUNNEL (50 * MICROSECOND)
 

@@ -1,7 +1,7 @@
 /* Watches the ports' links and the dataplane's threads. */
-#include "ctrl/core.h"
+#include "ctrl/gateway/core.h"
 #include "ctrl/report/stats.h"
-#include "ctrl/timer.h"
+#include "ctrl/util/timer.h"
 
 #define PERIOD (250 * MILLISECOND)
 /* Looks and not seconds, so that a process that was suspended as a whole raises no alarm. */

@@ -6,7 +6,7 @@
 
 #include <stdio_ext.h>
 
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 #include "dataplane/ports/capture_reader.h"
 #include "dataplane/ports/delay_log.h"
 

@@ -1,8 +1,8 @@
 /* A pair of ports on capture files, sharing one clock. */
 #pragma once
 
-#include "dataplane/buffers.h"
-#include "dataplane/port.h"
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/port.h"
 
 enum pace {
 	PACE_CAPTURE, /* the capture's own timing, sped up by rate */

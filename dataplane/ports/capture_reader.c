@@ -3,8 +3,8 @@
 #include <pcap/sll.h>
 #include <sys/stat.h>
 
-#include "dataplane/clock.h"
-#include "dataplane/link.h"
+#include "dataplane/core/clock.h"
+#include "dataplane/net/ethernet.h"
 
 #define READ_BUFFER (128 * 1024)
 #define LOOPBACK_HEADER 4

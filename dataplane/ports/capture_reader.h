@@ -4,7 +4,7 @@
 #include <pcap/pcap.h>
 #include <zlib.h>
 
-#include "dataplane/buffers.h"
+#include "dataplane/core/buffers.h"
 #include "ipsec/drop.h"
 
 #define CAPTURE_MESSAGE_MAX 1024

@@ -12,8 +12,8 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
-#include "dataplane/clock.h"
-#include "dataplane/port.h"
+#include "dataplane/core/clock.h"
+#include "dataplane/core/port.h"
 #include "dataplane/ports/ethdev_device.h"
 #include "dataplane/ports/ethdev_xdp.h"
 

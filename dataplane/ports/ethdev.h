@@ -1,8 +1,8 @@
 /* A port on a DPDK Ethernet device. */
 #pragma once
 
-#include "dataplane/buffers.h"
-#include "dataplane/port.h"
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/port.h"
 
 /* Buffers that one port may hold in its queues. */
 #define ETHDEV_BUFFERS 4096

@@ -1,7 +1,7 @@
 /* The Linux interface under an AF_PACKET, AF_XDP or TAP port. */
 #pragma once
 
-#include "dataplane/port.h"
+#include "dataplane/core/port.h"
 #include "dataplane/ports/ethdev_device.h"
 
 /* Brings it up, raises its MTU to the port's, and reads its MAC into the port. */

@@ -6,7 +6,7 @@
 
 #include <linux/virtio_net.h>
 
-#include "dataplane/buffers.h"
+#include "dataplane/core/buffers.h"
 
 /* A frame that is being cut into the packets that its sender meant. */
 struct segmenter {

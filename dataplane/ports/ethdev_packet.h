@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "dataplane/buffers.h"
-#include "dataplane/port.h"
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/port.h"
 #include "dataplane/ports/ethdev_device.h"
 
 /* On the frames that such a port sends, to tell them from Linux's own. */

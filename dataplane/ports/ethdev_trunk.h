@@ -1,7 +1,7 @@
 /* Ports that share one device, each on its own VLAN. */
 #pragma once
 
-#include "dataplane/port.h"
+#include "dataplane/core/port.h"
 
 /* The device's port, if it is already a trunk's. */
 struct port *trunk_find(const char *device);

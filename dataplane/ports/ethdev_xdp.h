@@ -1,8 +1,8 @@
 /* What DPDK's AF_XDP driver needs of its interface and its buffers. */
 #pragma once
 
-#include "dataplane/buffers.h"
-#include "dataplane/port.h"
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/port.h"
 #include "dataplane/ports/ethdev_device.h"
 
 #define XDP_BUFFERS 24575

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "dataplane/arrival.h"
+#include "dataplane/core/arrival.h"
 #include "dataplane/qos/codel.h"
 #include "dataplane/qos/plan.h"
 #include "dataplane/qos/shaper.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/qos/plan.h"
-#include "dataplane/scheduler.h"
+#include "dataplane/qos/scheduler.h"
 
 struct classes {
 	uint16_t by_dscp[DSCP_VALUES]; /* a bit for each class that takes the value */

@@ -1,7 +1,7 @@
 /* A QoS policy, and its counters. Rates are bits a second, and 0 means no limit. */
 #pragma once
 
-#include "dataplane/stats.h"
+#include "dataplane/core/stats.h"
 
 #define DSCP_VALUES 64
 

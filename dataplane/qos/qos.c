@@ -1,7 +1,7 @@
 /* The scheduler that RX calls. It reads no clock: every time comes from its caller. */
 #include <stdlib.h>
 
-#include "dataplane/buffers.h"
+#include "dataplane/core/buffers.h"
 #include "dataplane/qos/classes.h"
 #include "dataplane/qos/spokes.h"
 #include "ipsec/ip.h"

@@ -1,7 +1,7 @@
 /* Paces packets to a rate, by keeping the time at which the link will be free. */
 #pragma once
 
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 #include "ipsec/shared.h"
 
 /* How much lost time a busy shaper makes up. More would queue in the NIC, ahead of priority. */

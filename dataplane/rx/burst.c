@@ -2,8 +2,8 @@
  * The short path: a whole, untagged, plain IP packet that can leave at once. It has no side effect
  * until it is sure of a packet, and leaves every other case, drops included, to the general path.
  */
-#include "dataplane/icmp.h"
-#include "dataplane/link.h"
+#include "dataplane/net/icmp.h"
+#include "dataplane/net/ethernet.h"
 #include "dataplane/rx/state.h"
 
 #define PREFETCH_AHEAD 4

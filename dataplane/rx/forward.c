@@ -1,5 +1,5 @@
 /* The general path's end: waiting, cutting, queueing, and only then numbering. */
-#include "dataplane/fragment.h"
+#include "dataplane/net/fragment.h"
 #include "dataplane/rx/state.h"
 
 void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival)

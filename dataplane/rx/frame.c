@@ -1,5 +1,5 @@
 /* The general path's start: from a frame to a checked IP packet. */
-#include "dataplane/link.h"
+#include "dataplane/net/ethernet.h"
 #include "dataplane/rx/state.h"
 
 #define VLAN_ID_MASK 0x0fff

@@ -1,5 +1,5 @@
 /* Packets from the WAN (RFC 4301 5.2): to their SA, to the host, or through the policy. */
-#include "dataplane/icmp.h"
+#include "dataplane/net/icmp.h"
 #include "dataplane/rx/state.h"
 
 #define NAT_KEEPALIVE 0xff

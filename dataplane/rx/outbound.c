@@ -1,5 +1,5 @@
 /* The outbound policy (RFC 4301 5.1), for packets from the LAN, the host and other tunnels. */
-#include "dataplane/icmp.h"
+#include "dataplane/net/icmp.h"
 #include "dataplane/rx/state.h"
 
 static const struct next_hop *hop_towards(const struct rx *rx, enum port_role side,

@@ -1,8 +1,8 @@
 /* The first stage: parse, classify, queue, number, publish. */
 #pragma once
 
-#include "dataplane/pipeline.h"
-#include "dataplane/placement.h"
+#include "dataplane/core/pipeline.h"
+#include "dataplane/runtime/placement.h"
 
 struct rx;
 

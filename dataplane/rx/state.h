@@ -1,11 +1,11 @@
 /* RX's own state, and what its files offer each other. */
 #pragma once
 
-#include "dataplane/clerk.h"
-#include "dataplane/link.h"
-#include "dataplane/rx/reassembly.h"
+#include "dataplane/net/slow_path.h"
+#include "dataplane/net/ethernet.h"
+#include "dataplane/net/reassembly.h"
 #include "dataplane/rx/rx.h"
-#include "dataplane/waiting_room.h"
+#include "dataplane/core/hold_queue.h"
 
 struct rx_lane {
 	struct lane *lane;

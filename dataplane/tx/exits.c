@@ -1,6 +1,6 @@
 /* What TX does with a packet other than to send it as the worker left it. */
-#include "dataplane/fragment.h"
-#include "dataplane/link.h"
+#include "dataplane/net/fragment.h"
+#include "dataplane/net/ethernet.h"
 #include "dataplane/tx/state.h"
 
 static void send_in_pieces(struct tx *tx, struct tx_lane *lane, const struct arrival *arrival,

@@ -1,7 +1,7 @@
 /* Delay, jitter and volume of every packet that leaves. TX is the one writer. */
 #pragma once
 
-#include "dataplane/stats.h"
+#include "dataplane/core/stats.h"
 
 struct sample {
 	uint64_t arrival;

@@ -1,10 +1,10 @@
 /* TX's own state, and what its files offer each other. */
 #pragma once
 
-#include "dataplane/clerk.h"
+#include "dataplane/net/slow_path.h"
 #include "dataplane/tx/meter.h"
 #include "dataplane/tx/tx.h"
-#include "dataplane/waiting_room.h"
+#include "dataplane/core/hold_queue.h"
 
 #define OUTBOX_MAX (4 * BATCH_MAX)
 

@@ -1,8 +1,8 @@
 /* The last stage: retires batches in order, commits replay windows, counts and sends. */
 #pragma once
 
-#include "dataplane/pipeline.h"
-#include "dataplane/stats.h"
+#include "dataplane/core/pipeline.h"
+#include "dataplane/core/stats.h"
 
 struct tx;
 

@@ -1,5 +1,5 @@
 /* A batch on its way in. Nothing here has a side effect: TX may yet refuse any packet. */
-#include "dataplane/icmp.h"
+#include "dataplane/net/icmp.h"
 #include "dataplane/worker/passes.h"
 
 struct view {

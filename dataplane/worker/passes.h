@@ -3,7 +3,7 @@
 
 #include <netinet/tcp.h>
 
-#include "dataplane/link.h"
+#include "dataplane/net/ethernet.h"
 #include "dataplane/worker/worker.h"
 
 void worker_prefetch(const struct worker *worker, const struct batch *batch);

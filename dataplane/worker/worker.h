@@ -1,8 +1,8 @@
 /* The middle stage: protects or unprotects a batch, checks selectors, writes link headers. */
 #pragma once
 
-#include "dataplane/pipeline.h"
-#include "dataplane/stats.h"
+#include "dataplane/core/pipeline.h"
+#include "dataplane/core/stats.h"
 
 struct worker {
 	struct pipeline *pipeline;

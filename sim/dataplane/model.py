@@ -1,6 +1,6 @@
 """esplane's own dataplane as a second machine: cores that run stages on an ordered ring.
 
-It follows dataplane/placement.c and the step functions. An event is a whole batch, so SimPy is
+It follows dataplane/runtime/placement.c and the step functions. An event is a whole batch, so SimPy is
 fast enough here.
 """
 

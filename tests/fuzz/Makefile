@@ -5,9 +5,9 @@ SUPPORT := fuzz pool rig stand_ins
 PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib
 
 # What talks to Linux or a device is left out, and stand_ins.c replaces what the rest needs of it.
-LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/ike/spawn.c ctrl/config/arena.c dataplane/clock.c
-PRODUCT := $(filter-out $(LEFT_OUT),$(wildcard memory/*.c crypto/*.c ipsec/*.c dataplane/*.c \
-	$(patsubst %,dataplane/%/*.c,rx worker tx qos) ctrl/*.c ctrl/*/*.c)) \
+LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/ike/spawn.c ctrl/config/arena.c dataplane/core/clock.c
+PRODUCT := $(filter-out $(LEFT_OUT),$(wildcard memory/*.c crypto/*.c ipsec/*.c \
+	$(patsubst %,dataplane/%/*.c,tables core net qos rx worker tx runtime) ctrl/*/*.c)) \
 	dataplane/ports/eal.c dataplane/ports/ethdev_device.c
 # The vector kernels take minutes to compile with sanitizers, so they come from the ordinary build.
 KERNELS := build/crypto/libesplane-crypto.a
@@ -32,7 +32,7 @@ $(OUT)/%.o: %.c $(OUT)/prelude.pch
 	@$(CC) $(CFLAGS) -include-pch $(OUT)/prelude.pch -c $< -o $@
 
 # Copying the histograms for each input's check would otherwise take most of the time.
-$(OUT)/dataplane/histogram.o: dataplane/histogram.c
+$(OUT)/dataplane/core/histogram.o: dataplane/core/histogram.c
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) -fno-sanitize=all -c $< -o $@
 

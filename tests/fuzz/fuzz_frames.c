@@ -3,8 +3,8 @@
  * action is then a byte and a record. rig.c has the checks.
  */
 #include "ctrl/manual/private.h"
-#include "dataplane/clock.h"
-#include "dataplane/link.h"
+#include "dataplane/core/clock.h"
+#include "dataplane/net/ethernet.h"
 #include "ipsec/transform.h"
 #include "tests/fuzz/rig.h"
 

@@ -6,7 +6,7 @@
 
 #include "ctrl/ike/ike.h"
 #include "ctrl/report/describe.h"
-#include "dataplane/link.h"
+#include "dataplane/net/ethernet.h"
 #include "tests/fuzz/rig.h"
 #include "tests/fuzz/stand_ins.h"
 

@@ -2,7 +2,7 @@
  * Fragments in any order, size and overlap. Each is seven bytes: its shape, identification, offset
  * and length, and a pause. A payload byte depends on its place, so a misplaced one shows.
  */
-#include "dataplane/rx/reassembly.h"
+#include "dataplane/net/reassembly.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/pool.h"
 

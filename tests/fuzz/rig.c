@@ -1,7 +1,7 @@
 #include "tests/fuzz/rig.h"
 
-#include "dataplane/link.h"
-#include "dataplane/state.h"
+#include "dataplane/net/ethernet.h"
+#include "dataplane/runtime/state.h"
 #include "tests/fuzz/pool.h"
 
 #define DRAIN_STEP (800 * MILLISECOND)

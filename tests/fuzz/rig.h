@@ -1,7 +1,7 @@
 /* A whole gateway on in-memory ports, whose stages the target steps on its own thread. */
 #pragma once
 
-#include "ctrl/gateway.h"
+#include "ctrl/gateway/gateway.h"
 #include "tests/fuzz/fuzz.h"
 
 #define RIG_QUEUE 64

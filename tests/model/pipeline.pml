@@ -1,5 +1,5 @@
 /*
- * A model for spin of ring/ordered_ring.h and dataplane/reclaim.c together. Each statement is one
+ * A model for spin of ring/ordered_ring.h and dataplane/runtime/reclaim.c together. Each statement is one
  * load, store or compare-and-swap of the C code. Memory is sequentially consistent here; the
  * acquire and release orders are ThreadSanitizer's to check.
  *

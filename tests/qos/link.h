@@ -8,9 +8,9 @@
 
 #include <cmocka.h>
 
-#include "dataplane/clock.h"
+#include "dataplane/core/clock.h"
 #include "dataplane/qos/plan.h"
-#include "dataplane/scheduler.h"
+#include "dataplane/qos/scheduler.h"
 
 #define MBIT 1000000ull
 #define ENCAPSULATION 64 /* bytes that the model adds to each packet */

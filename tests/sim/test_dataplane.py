@@ -103,7 +103,7 @@ def test_results_of_other_things_are_refused(tmp_path):
         ("ring/ordered_ring.h", "ORDERED_RING_SLOTS", model.RING_SLOTS),
         ("dataplane/tx/tx.c", "BATCHES_PER_STEP", model.TX_BATCHES_PER_STEP),
         ("dataplane/rx/rx.c", "WORTH_WAKING_A_HELPER", model.WORTH_WAKING_A_HELPER),
-        ("dataplane/placement.c", "USUAL_WORKERS", model.USUAL_WORKERS),
+        ("dataplane/runtime/placement.c", "USUAL_WORKERS", model.USUAL_WORKERS),
     ],
 )
 def test_the_model_has_the_real_dataplanes_sizes(path, name, value):

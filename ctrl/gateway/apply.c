@@ -1,0 +1,131 @@
+/*
+ * Moves a gateway from one configuration to the next; the first comes from none. All that can
+ * fail comes before the first change. A tunnel that keeps its name keeps its objects.
+ */
+#include "ctrl/gateway/core.h"
+
+#include <malloc.h>
+
+#include "ctrl/manual/manual.h"
+
+struct tunnel_list {
+	struct gateway_tunnel **items;
+	uint32_t count;
+};
+
+static void empty_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
+	TELL_SERVICES(gateway, tunnel_removed, tunnel);
+	manual_tunnel_removed(gateway, tunnel);
+	while (!LIST_EMPTY(&tunnel->sas))
+		gateway_remove_sa(gateway, LIST_FIRST(&tunnel->sas));
+}
+
+/* Takes the tunnels that next does not name, emptied of their SAs. */
+static struct tunnel_list take_removed(struct gateway *gateway, struct gateway_tunnel **kept,
+				       const struct config *next)
+{
+	const struct config *old = gateway->config;
+	uint32_t old_count = old ? old->tunnel_count : 0;
+	struct tunnel_list removed = {must(calloc(old_count + 1, sizeof(void *)))};
+	bool *stays = must(calloc(old_count + 1, sizeof(*stays)));
+
+	for (uint32_t i = 0; old && i < next->tunnel_count; i++)
+		if (kept[i])
+			stays[kept[i]->config - old->tunnels] = true;
+	for (uint32_t i = 0; i < old_count; i++)
+		if (!stays[i]) {
+			empty_tunnel(gateway, gateway->tunnels[i]);
+			removed.items[removed.count++] = gateway->tunnels[i];
+		}
+	free(stays);
+	return removed;
+}
+
+static void announce_changes(struct gateway *gateway)
+{
+	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
+		struct gateway_tunnel *tunnel = gateway->tunnels[i];
+
+		if (tunnel->changed)
+			tunnel_announce(gateway, tunnel);
+		tunnel->changed = false;
+	}
+}
+
+/* Returns the tunnels that next leaves out. */
+static struct tunnel_list switch_tunnels(struct gateway *gateway, struct config *next)
+{
+	struct gateway_tunnel **tunnels = must(calloc(next->tunnel_count + 1, sizeof(*tunnels)));
+
+	for (uint32_t i = 0; i < next->tunnel_count; i++)
+		tunnels[i] = gateway_find_tunnel(gateway, next->tunnels[i].name);
+	struct tunnel_list removed = take_removed(gateway, tunnels, next);
+
+	for (uint32_t i = 0; i < next->tunnel_count; i++) {
+		if (!tunnels[i])
+			tunnels[i] = tunnel_create(gateway, &next->tunnels[i]);
+		tunnels[i]->config = &next->tunnels[i];
+		tunnel_publish(gateway, tunnels[i], tunnels[i]->tunnel->settings.path_mtu);
+	}
+	free(gateway->tunnels);
+	gateway->tunnels = tunnels;
+	gateway->config = next;
+	return removed;
+}
+
+static struct reload_summary summarise(const struct gateway *gateway, uint32_t removed)
+{
+	struct reload_summary summary = {.removed = removed};
+
+	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
+		if (gateway->tunnels[i]->generation == gateway->core->generation)
+			summary.added++;
+		else
+			summary.changed += gateway->tunnels[i]->changed;
+	}
+	return summary;
+}
+
+bool gateway_apply(struct gateway *gateway, struct config *next, struct reload_summary *summary,
+		   char error[CONFIG_ERROR_MAX])
+{
+	struct config *old = gateway->config;
+	struct manual_keys *keys = manual_prepare(gateway, next, error);
+
+	if (!keys)
+		return false;
+	gateway->core->reloading = true;
+	gateway->core->generation++;
+	struct tunnel_list removed = switch_tunnels(gateway, next);
+
+	/* SAs come before the policy that sends packets to them. */
+	manual_apply(gateway, keys);
+	rules_publish_listeners(gateway);
+	rules_publish_policy(gateway);
+	for (uint32_t i = 0; i < removed.count; i++)
+		tunnel_destroy(gateway, removed.items[i]);
+	free(removed.items);
+
+	TELL_SERVICES(gateway, reloaded, old);
+	*summary = summarise(gateway, removed.count);
+	gateway->core->reloading = false;
+	announce_changes(gateway);
+	config_free(old);
+	malloc_trim(0); /* the working lists were as large as the configuration */
+	gateway_reclaim_soon(gateway);
+	return true;
+}
+
+void gateway_remove_tunnels(struct gateway *gateway)
+{
+	if (!gateway->config)
+		return;
+	dataplane_set_policy(gateway->dataplane, must(policy_create(NULL, 0, POLICY_DISCARD)));
+	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
+		empty_tunnel(gateway, gateway->tunnels[i]);
+		tunnel_destroy(gateway, gateway->tunnels[i]);
+	}
+	free(gateway->tunnels);
+	gateway->tunnels = NULL;
+}

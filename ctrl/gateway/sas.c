@@ -1,0 +1,146 @@
+/* An SA's life in the control thread, whoever made its keys. */
+#include "ctrl/gateway/core.h"
+
+#include "ctrl/manual/manual.h"
+#include "dataplane/core/clock.h"
+
+uint64_t sa_position(const struct sa *sa)
+{
+	return sa->direction == OUTBOUND ? shared_load(sa->sequence)
+					 : shared_load(sa->window.highest);
+}
+
+struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tunnel *tunnel,
+				     const struct sa_spec *spec, const struct lifetime *soft)
+{
+	struct gateway_sa *sa = calloc(1, sizeof(*sa));
+
+	if (!sa)
+		return NULL;
+	sa->sa = sa_create(spec, tunnel->tunnel);
+	if (!sa->sa) {
+		free(sa);
+		return NULL;
+	}
+	sa->gateway = gateway;
+	sa->tunnel = tunnel;
+	sa->hard = spec->hard;
+	if (soft)
+		sa->soft = *soft;
+	sa->installed = clock_now();
+	LIST_INSERT_HEAD(&tunnel->sas, sa, link);
+	return sa;
+}
+
+struct gateway_sa *gateway_install_sa(struct gateway *gateway, struct gateway_tunnel *tunnel,
+				      const struct sa_spec *spec, const struct lifetime *soft,
+				      void *owner)
+{
+	struct gateway_sa *sa = gateway_create_sa(gateway, tunnel, spec, soft);
+
+	if (!sa)
+		return NULL;
+	sa->owner = owner;
+	if (spec->direction == INBOUND)
+		gateway_use_sa(gateway, sa);
+	return sa;
+}
+
+void gateway_use_sa(struct gateway *gateway, struct gateway_sa *sa)
+{
+	if (sa->in_use)
+		return;
+	sa->in_use = true;
+	dataplane_add_sa(gateway->dataplane, sa->sa);
+	if (sa->sa->direction == INBOUND)
+		return;
+	/* As in the dataplane, it goes ahead of the others. */
+	LIST_REMOVE(sa, link);
+	LIST_INSERT_HEAD(&sa->tunnel->sas, sa, link);
+	LIST_INSERT_HEAD(&gateway->core->outbound_by_spi[sa_outer_spi(sa->sa) % SPI_BUCKETS], sa,
+			 spi_link);
+	tunnel_announce(gateway, sa->tunnel);
+}
+
+struct gateway_sa *gateway_find_outbound_sa(const struct gateway *gateway, uint32_t spi,
+					    const struct ip_address *peer)
+{
+	struct gateway_sa *sa;
+
+	LIST_FOREACH(sa, &gateway->core->outbound_by_spi[spi % SPI_BUCKETS], spi_link)
+		if (sa_outer_spi(sa->sa) == spi &&
+		    ip_address_equal(&sa->sa->path->ends.remote, peer))
+			return sa;
+	return NULL;
+}
+
+void gateway_move_sa(struct gateway *gateway, struct gateway_sa *sa, const struct endpoints *ends)
+{
+	bool new_path = !ip_address_equal(&sa->sa->path->ends.remote, &ends->remote);
+
+	dataplane_move_sa(gateway->dataplane, sa->sa, ends);
+	if (new_path)
+		tunnel_publish(gateway, sa->tunnel, 0);
+	tunnel_announce(gateway, sa->tunnel);
+}
+
+static void add_counts(struct traffic_counts *counts, const struct sa *sa)
+{
+	counts->packets[sa->direction] += shared_load(sa->packets);
+	counts->bytes[sa->direction] += shared_load(sa->bytes);
+	for (unsigned reason = 0; reason < TUNNEL_DROP_REASONS; reason++)
+		counts->drops[reason] += shared_load(sa->drops[reason]);
+}
+
+struct traffic_counts gateway_tunnel_counts(const struct gateway_tunnel *tunnel)
+{
+	struct traffic_counts counts = tunnel->past ? *tunnel->past : (struct traffic_counts){0};
+	const struct gateway_sa *sa;
+
+	LIST_FOREACH(sa, &tunnel->sas, link)
+		add_counts(&counts, sa->sa);
+	LIST_FOREACH(sa, &tunnel->retired, link)
+		add_counts(&counts, sa->sa);
+	for (unsigned reason = 0; reason < TUNNEL_DROP_REASONS; reason++)
+		counts.drops[reason] += shared_load(tunnel->tunnel->drops[reason]);
+	return counts;
+}
+
+/* No packet holds it any more, so its counts and numbers are final. */
+static void release_sa(void *object)
+{
+	struct gateway_sa *sa = object;
+
+	if (sa->tunnel) {
+		if (!sa->tunnel->past)
+			sa->tunnel->past = must(calloc(1, sizeof(*sa->tunnel->past)));
+		add_counts(sa->tunnel->past, sa->sa);
+		LIST_REMOVE(sa, link);
+	}
+	manual_sa_released(sa);
+	sa_destroy(sa->sa);
+	free(sa);
+}
+
+void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa)
+{
+	struct gateway_tunnel *tunnel = sa->tunnel;
+	bool was_sending = sa->in_use && sa->sa->direction == OUTBOUND;
+
+	if (was_sending)
+		LIST_REMOVE(sa, spi_link);
+	sa->in_use = false;
+	sa->removed = true;
+	LIST_REMOVE(sa, link);
+	LIST_INSERT_HEAD(&tunnel->retired, sa, link);
+	dataplane_remove_sa(gateway->dataplane, sa->sa);
+	dataplane_retire(gateway->dataplane, release_sa, sa);
+	gateway_reclaim_soon(gateway);
+	if (was_sending)
+		tunnel_announce(gateway, tunnel);
+}
+
+bool gateway_sa_has_aged(const struct gateway_sa *sa, const struct lifetime *lifetime)
+{
+	return lifetime->seconds && (clock_now() - sa->installed) / SECOND >= lifetime->seconds;
+}

@@ -1,0 +1,99 @@
+/* The gateway's tunnels, by name and by id. */
+#include "ctrl/gateway/core.h"
+
+#include <search.h>
+
+#define SLOT_MASK ((1u << TUNNEL_SLOT_BITS) - 1)
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct gateway_tunnel *)a)->config->name,
+		      ((const struct gateway_tunnel *)b)->config->name);
+}
+
+struct gateway_tunnel *gateway_find_tunnel(const struct gateway *gateway, const char *name)
+{
+	struct config_tunnel config = {.name = name};
+	struct gateway_tunnel wanted = {.config = &config};
+	struct gateway_tunnel **found = tfind(&wanted, &gateway->core->by_name, compare_names);
+
+	return found ? *found : NULL;
+}
+
+struct gateway_tunnel *gateway_tunnel_by_id(const struct gateway *gateway, uint32_t id)
+{
+	struct gateway_tunnel *tunnel = gateway->core->by_slot[id & SLOT_MASK];
+
+	return tunnel && tunnel->tunnel->id == id ? tunnel : NULL;
+}
+
+struct gateway_tunnel *tunnel_create(struct gateway *gateway, const struct config_tunnel *config)
+{
+	struct gateway_tunnel *tunnel = must(calloc(1, sizeof(*tunnel)));
+
+	tunnel->config = config;
+	tunnel->generation = gateway->core->generation;
+	tunnel->tunnel = must(dataplane_add_tunnel(gateway->dataplane));
+	gateway->core->by_slot[tunnel->tunnel->id & SLOT_MASK] = tunnel;
+	must(tsearch(tunnel, &gateway->core->by_name, compare_names));
+	return tunnel;
+}
+
+void tunnel_destroy(struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
+	struct gateway_sa *sa;
+
+	LIST_FOREACH(sa, &tunnel->retired, link)
+		sa->tunnel = NULL;
+	tdelete(tunnel, &gateway->core->by_name, compare_names);
+	gateway->core->by_slot[tunnel->tunnel->id & SLOT_MASK] = NULL;
+	dataplane_remove_tunnel(gateway->dataplane, tunnel->tunnel);
+	free(tunnel->past);
+	free(tunnel);
+}
+
+static bool same_settings(const struct tunnel_settings *a, const struct tunnel_settings *b)
+{
+	return a->mtu == b->mtu && a->path_mtu == b->path_mtu && a->clamp_mss == b->clamp_mss &&
+	       a->acquires == b->acquires;
+}
+
+void tunnel_publish(struct gateway *gateway, struct gateway_tunnel *tunnel, uint32_t path_mtu)
+{
+	const struct config_tunnel *config = tunnel->config;
+	struct tunnel_settings settings = {
+		.mtu = config->mtu,
+		.path_mtu = path_mtu,
+		.clamp_mss = config->clamp_mss,
+		.acquires = gateway->live && config->ike,
+	};
+
+	if (same_settings(&settings, &tunnel->tunnel->settings))
+		return;
+	dataplane_set_tunnel(gateway->dataplane, tunnel->tunnel, &settings);
+	tunnel_announce(gateway, tunnel);
+}
+
+void tunnel_announce(struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
+	if (gateway->core->reloading) {
+		tunnel->changed = true;
+		return;
+	}
+	TELL_SERVICES(gateway, tunnel_changed, tunnel);
+}
+
+struct gateway_sa *gateway_outbound_sa(const struct gateway_tunnel *tunnel)
+{
+	struct gateway_sa *sa;
+
+	LIST_FOREACH(sa, &tunnel->sas, link)
+		if (sa->in_use && sa->sa->direction == OUTBOUND && !sa->hard_reached)
+			return sa;
+	return NULL;
+}
+
+bool gateway_tunnel_is_up(const struct gateway_tunnel *tunnel)
+{
+	return gateway_outbound_sa(tunnel);
+}

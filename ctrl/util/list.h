@@ -1,0 +1,36 @@
+/* Growing arrays. */
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ctrl/util/log.h"
+
+#define LIST_OF(type)           \
+	struct {                \
+		type *items;    \
+		uint32_t count; \
+	}
+
+/* A pointer to a new, zeroed last item. The room doubles whenever the count is a power of two. */
+#define list_add(list) \
+	((typeof((list)->items))list_grow(&(list)->items, &(list)->count, sizeof(*(list)->items)))
+
+#define list_sort(list, compare) \
+	list_sort_items((list)->items, (list)->count, sizeof(*(list)->items), compare)
+
+static inline void *list_grow(void *items_field, uint32_t *count, size_t size)
+{
+	char **items = items_field;
+
+	if (!(*count & (*count - 1)))
+		*items = must(reallocarray(*items, 2 * (size_t)*count + 1, size));
+	return memset(*items + size * (*count)++, 0, size);
+}
+
+static inline void list_sort_items(void *items, uint32_t count, size_t size,
+				   int (*compare)(const void *, const void *))
+{
+	if (count)
+		qsort(items, count, size, compare);
+}

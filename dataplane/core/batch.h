@@ -1,0 +1,55 @@
+/* What a slot of the ring holds. It belongs to one stage at a time. */
+#pragma once
+
+#include "dataplane/core/arrival.h"
+#include "ipsec/transform.h"
+#include "ring/ordered_ring.h"
+
+#define BATCH_MAX TRANSFORM_BATCH_MAX
+#define NO_CLASS 0xff
+
+/* What TX does with a packet that it accepts. */
+enum exit {
+	EXIT_SEND,     /* the buffer holds the finished frame; for the others, the IP packet */
+	EXIT_FRAGMENT, /* too big for its hop, and may be fragmented */
+	EXIT_RESOLVE,  /* its neighbour is not known yet */
+	EXIT_HOST,
+	EXIT_HAIRPIN, /* back to RX, for the outbound policy */
+};
+
+struct passage {
+	uint64_t arrival;
+	const struct next_hop *hop; /* from RX; for a decrypted packet, from the worker */
+	uint32_t trace;
+	uint8_t in_port;
+	uint8_t flags; /* ARRIVAL_* */
+	uint8_t traffic_class;
+	uint8_t exit; /* enum exit, from the worker */
+};
+
+/* Where a packet with PACKET_FROM_ELSEWHERE came from. */
+struct sighting {
+	struct ip_address address;
+	uint16_t port;
+};
+
+struct batch {
+	unsigned count CACHE_ALIGNED;
+	uint64_t first; /* how many packets RX had put in this ring before */
+	bool classed, traced;
+	struct rte_mbuf *mbufs[BATCH_MAX] CACHE_ALIGNED;
+	struct ipsec_packet packets[BATCH_MAX];
+	struct passage passages[BATCH_MAX];
+	struct sighting sightings[BATCH_MAX];
+};
+
+/* One direction's ring. */
+struct lane {
+	struct ordered_ring ring;
+	struct batch batches[ORDERED_RING_SLOTS];
+};
+
+static inline struct batch *lane_batch(struct lane *lane, uint64_t position)
+{
+	return &lane->batches[ordered_ring_slot(position)];
+}

@@ -1,0 +1,50 @@
+/* Ethernet headers, and what a router may forward. */
+#pragma once
+
+#include <rte_ether.h>
+
+#include "dataplane/core/buffers.h"
+#include "dataplane/tables/fib.h"
+#include "ipsec/ip.h"
+
+#define LINK_MACS 12
+
+static inline bool link_is_vlan_tag(uint16_t type)
+{
+	return type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ ||
+	       type == RTE_ETHER_TYPE_QINQ1;
+}
+
+/* Makes the buffer the frame that carries length bytes at payload. macs may lie in the way. */
+ALWAYS_INLINE void link_frame(struct rte_mbuf *mbuf, uint8_t *payload, uint32_t length,
+			      const uint8_t *macs, uint16_t vlan, uint16_t type)
+{
+	uint8_t *frame = payload - RTE_ETHER_HDR_LEN;
+	uint8_t addresses[LINK_MACS];
+
+	memcpy(addresses, macs, LINK_MACS);
+	put16(frame + LINK_MACS, type);
+	if (RARELY(vlan)) {
+		frame -= RTE_VLAN_HLEN;
+		put32(frame + LINK_MACS, (uint32_t)RTE_ETHER_TYPE_VLAN << 16 | vlan);
+	}
+	memcpy(frame, addresses, LINK_MACS);
+	buffer_set(mbuf, frame, payload - frame + length);
+}
+
+ALWAYS_INLINE void link_frame_ip(struct rte_mbuf *mbuf, uint8_t *ip, uint32_t length,
+				 const struct next_hop *hop)
+{
+	link_frame(mbuf, ip, length, hop->macs, hop->vlan,
+		   ip_version(ip) == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6);
+}
+
+/* RFC 1812 5.3.7 and RFC 4291 2.5.6: a router forwards no group, loopback or link-local address. */
+ALWAYS_INLINE bool address_is_routable(union ip_bits bits, unsigned version)
+{
+	uint16_t top = be16toh(bits.words[0]);
+
+	if (version == 4)
+		return top >= 0x0100 && top < 0xe000 && top >> 8 != 127;
+	return top && top < 0xfe80;
+}

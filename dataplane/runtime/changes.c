@@ -1,0 +1,213 @@
+/* The control thread's changes. Each publishes something new and retires what it replaces. */
+#include "dataplane/runtime/state.h"
+#include "memory/lines.h"
+
+#define TUNNEL_SLOTS (1u << TUNNEL_SLOT_BITS)
+
+/* release may speak of the old value, as old. */
+#define REPLACE(dataplane, field, value, release)          \
+	do {                                               \
+		void *old = (void *)(field);               \
+		shared_publish(field, value);              \
+		dataplane_retire(dataplane, release, old); \
+	} while (0)
+
+static void release_nothing(void *embedded)
+{
+	(void)embedded;
+}
+
+static void release_policy(void *policy)
+{
+	policy_destroy(policy);
+}
+
+static void release_listeners(void *listeners)
+{
+	listeners_destroy(listeners);
+}
+
+static void release_routes(void *routes)
+{
+	routes_destroy(routes);
+}
+
+static void release_qos(void *qos)
+{
+	((struct qos *)qos)->ops->destroy(qos);
+}
+
+static void release_tunnel(void *tunnel)
+{
+	free((void *)((struct tunnel *)tunnel)->outbound);
+	lines_give_back(tunnel, sizeof(struct tunnel));
+}
+
+void dataplane_init_tables(struct dataplane *dataplane)
+{
+	dataplane->retirees_end = dataplane->unfenced = &dataplane->retirees;
+	dataplane->pipeline.tunnels = or_abort(calloc(TUNNEL_SLOTS, sizeof(struct tunnel *)));
+	dataplane->pipeline.tables.sas = or_abort(sa_index_create(NULL));
+	dataplane_set_policy(dataplane, or_abort(policy_create(NULL, 0, POLICY_DISCARD)));
+	dataplane_set_host_allow(dataplane, &(struct selector_list){0});
+	dataplane_set_listeners(dataplane, NULL, 0);
+}
+
+void dataplane_free_tables(struct dataplane *dataplane)
+{
+	struct tables *tables = &dataplane->pipeline.tables;
+
+	dataplane_set_qos(dataplane, NULL);
+	while (dataplane_reclaim(dataplane))
+		continue;
+	policy_destroy(tables->policy);
+	policy_destroy(tables->host_allow);
+	listeners_destroy(tables->listeners);
+	routes_destroy(tables->routes);
+	free(tables->sas);
+	free(tables->trace);
+	free(dataplane->pipeline.tunnels);
+}
+
+void dataplane_set_policy(struct dataplane *dataplane, struct policy *policy)
+{
+	REPLACE(dataplane, dataplane->pipeline.tables.policy, policy, release_policy);
+}
+
+void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector_list *allow)
+{
+	struct policy_rule *rules = or_abort(calloc(allow->count + 1, sizeof(*rules)));
+
+	for (uint32_t i = 0; i < allow->count; i++)
+		rules[i] =
+			(struct policy_rule){.selector = allow->items[i], .action = POLICY_BYPASS};
+	REPLACE(dataplane, dataplane->pipeline.tables.host_allow,
+		or_abort(policy_create(rules, allow->count, POLICY_DISCARD)), release_policy);
+	free(rules);
+}
+
+void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
+			     uint32_t count)
+{
+	REPLACE(dataplane, dataplane->pipeline.tables.listeners,
+		or_abort(listeners_create(ends, count)), release_listeners);
+}
+
+void dataplane_set_routes(struct dataplane *dataplane, struct routes *routes)
+{
+	REPLACE(dataplane, dataplane->pipeline.tables.routes, routes, release_routes);
+}
+
+void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos)
+{
+	REPLACE(dataplane, dataplane->pipeline.tables.qos, qos, release_qos);
+}
+
+const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count)
+{
+	struct trace *trace = NULL;
+
+	if (count) {
+		count = RTE_MIN(count, (uint32_t)TRACE_PACKETS_MAX);
+		trace = or_abort(calloc(1, sizeof(*trace) + count * sizeof(*trace->records)));
+		trace->wanted = count;
+		trace->serial = ++dataplane->trace_serial;
+	}
+	REPLACE(dataplane, dataplane->pipeline.tables.trace, trace, free);
+	return trace;
+}
+
+struct tunnel *dataplane_add_tunnel(struct dataplane *dataplane)
+{
+	struct tunnel *tunnel = or_abort(lines_take(sizeof(*tunnel)));
+	struct tunnel **slots = dataplane->pipeline.tunnels;
+	uint32_t id;
+
+	do
+		id = ++dataplane->next_tunnel_id;
+	while (id == NO_TUNNEL || slots[id % TUNNEL_SLOTS]);
+	*tunnel = (struct tunnel){.id = id};
+	shared_publish(slots[id % TUNNEL_SLOTS], tunnel);
+	return tunnel;
+}
+
+void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
+			  const struct tunnel_settings *settings)
+{
+	shared_store(tunnel->settings.mtu, settings->mtu);
+	shared_store(tunnel->settings.path_mtu, settings->path_mtu);
+	shared_store(tunnel->settings.clamp_mss, settings->clamp_mss);
+
+	shared_store(tunnel->settings.acquires, settings->acquires);
+	dataplane_advance_epoch(dataplane);
+}
+
+void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel)
+{
+	REPLACE(dataplane, dataplane->pipeline.tunnels[tunnel->id % TUNNEL_SLOTS], NULL,
+		release_tunnel);
+}
+
+/* The tunnel's SAs without this one, or with it in front. */
+static void relist(struct dataplane *dataplane, struct sa *sa, bool listed)
+{
+	const struct sa_list *before = sa->tunnel->outbound;
+	uint32_t count = before ? before->count : 0;
+	struct sa_list *list = or_abort(malloc(sizeof(*list) + (count + 1) * sizeof(sa)));
+
+	list->count = 0;
+	if (listed)
+		list->items[list->count++] = sa;
+	for (uint32_t i = 0; i < count; i++)
+		if (before->items[i] != sa)
+			list->items[list->count++] = before->items[i];
+	REPLACE(dataplane, sa->tunnel->outbound, list, free);
+}
+
+void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa)
+{
+	struct tables *tables = &dataplane->pipeline.tables;
+
+	if (sa->direction == OUTBOUND) {
+		relist(dataplane, sa, true);
+	} else if (!sa_index_add(tables->sas, sa)) {
+		struct sa_index *larger = or_abort(sa_index_create(tables->sas));
+
+		sa_index_add(larger, sa);
+		REPLACE(dataplane, tables->sas, larger, free);
+	}
+}
+
+void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa)
+{
+	if (sa->direction == OUTBOUND)
+		relist(dataplane, sa, false);
+	else
+		sa_index_remove(dataplane->pipeline.tables.sas, sa);
+}
+
+void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends)
+{
+	REPLACE(dataplane, sa->path, or_abort(sa_path_create(ends)),
+		sa_embeds(sa, old) ? release_nothing : free);
+}
+
+void dataplane_set_sa_selectors(struct dataplane *dataplane, struct sa *sa,
+				const struct selector_list *selectors)
+{
+	REPLACE(dataplane, sa->selectors, or_abort(sa_selectors_create(selectors)),
+		sa_embeds(sa, old) ? release_nothing : free);
+}
+
+void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa)
+{
+	shared_store(sa->expired, true);
+	dataplane_advance_epoch(dataplane);
+}
+
+uint32_t dataplane_inner_mtu(const struct dataplane *dataplane, const struct sa *sa)
+{
+	const struct pipeline *pipeline = &dataplane->pipeline;
+
+	return pipeline_route_sa(pipeline, pipeline->tables.routes, sa).inner_mtu;
+}

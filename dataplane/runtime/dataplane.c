@@ -1,0 +1,251 @@
+/* The dataplane's life, its queues to and from the control thread, and its counters. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "dataplane/runtime/state.h"
+
+#define TO_RX_SLOTS 8192 /* holds all that the inbound ring can send back */
+#define TO_HOST_SLOTS 2048
+#define EVENT_SLOTS 4096
+#define DRAIN_DEADLINE (5 * SECOND)
+
+static struct rte_ring *queue_create(size_t item_size, unsigned slots)
+{
+	size_t size = rte_ring_get_memsize_elem(item_size, slots);
+	struct rte_ring *ring = or_abort(aligned_alloc(RTE_CACHE_LINE_SIZE, size));
+
+	rte_ring_init(ring, "queue", slots, 0);
+	return ring;
+}
+
+static void mailbox_init(struct mailbox *mailbox, size_t item_size, unsigned slots)
+{
+	mailbox->ring = queue_create(item_size, slots);
+	mailbox->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+}
+
+static void mailbox_free(struct mailbox *mailbox)
+{
+	free(mailbox->ring);
+	close(mailbox->fd);
+}
+
+static void pipeline_init(struct pipeline *pipeline, const struct dataplane_plan *plan)
+{
+	pipeline->port_count = plan->port_count;
+	pipeline->buffers = plan->buffers;
+	pipeline->profile = plan->profile;
+	/* Backwards, so that each role ends up with its first port. */
+	for (unsigned i = plan->port_count; i--;) {
+		const struct port *port = pipeline->ports[i] = plan->ports[i];
+		struct next_hop *hop = &pipeline->port_hops[i];
+
+		*hop = (struct next_hop){
+			.vlan = port->vlan, .kind = HOP_READY, .port = i, .mtu = port->mtu};
+		memcpy(hop->macs, port->peer_mac, sizeof(port->peer_mac));
+		memcpy(hop->macs + sizeof(port->peer_mac), port->mac, sizeof(port->mac));
+		pipeline->role_hops[port->role] = *hop;
+		if (port->addressed)
+			pipeline->role_hops[port->role].kind = HOP_NONE;
+	}
+	pipeline->to_rx = queue_create(sizeof(struct arrival), TO_RX_SLOTS);
+	mailbox_init(&pipeline->to_host, sizeof(struct host_packet), TO_HOST_SLOTS);
+	mailbox_init(&pipeline->events, sizeof(struct dataplane_event), EVENT_SLOTS);
+}
+
+struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *error,
+				   size_t error_size)
+{
+	struct dataplane *dataplane =
+		or_abort(aligned_alloc(_Alignof(struct dataplane), sizeof(*dataplane)));
+	struct pipeline *pipeline = &dataplane->pipeline;
+	const char *cause = "too many open files";
+
+	memset(dataplane, 0, sizeof(*dataplane));
+	dataplane->placement = plan->placement;
+	dataplane->busy_poll = plan->busy_poll;
+	pipeline_init(pipeline, plan);
+	dataplane_init_tables(dataplane);
+	dataplane->rx = or_abort(rx_create(pipeline, &plan->placement));
+	dataplane->tx = or_abort(tx_create(pipeline));
+	bool made = pipeline->events.fd >= 0 && pipeline->to_host.fd >= 0;
+
+	for (unsigned i = 0; made && i < plan->placement.worker_count; i++)
+		made = worker_init(&dataplane->workers[i], pipeline, plan->crypto_engine,
+				   plan->stall_seed * (2 * i + 1), &cause);
+	if (made)
+		return dataplane;
+	snprintf(error, error_size, "%s", cause);
+	dataplane_destroy(dataplane);
+	return NULL;
+}
+
+bool dataplane_start(struct dataplane *dataplane, char *error, size_t error_size)
+{
+	dataplane_reclaim(dataplane);
+	dataplane->started = clock_now();
+	tx_begin(dataplane->tx, dataplane->started);
+	if (threads_start(dataplane, error, error_size))
+		return true;
+	dataplane->stopped = clock_now();
+	return false;
+}
+
+bool dataplane_finished(const struct dataplane *dataplane)
+{
+	return rx_is_drained(dataplane->rx);
+}
+
+/* What the host's thread put in or left behind while the stages were stopping. */
+static void empty_queues(struct dataplane *dataplane)
+{
+	struct arrival arrival;
+	struct host_packet packet;
+
+	while (!rte_ring_sc_dequeue_elem(dataplane->pipeline.to_rx, &arrival, sizeof(arrival))) {
+		rte_pktmbuf_free(arrival.mbuf);
+		dataplane->inject_drops[DROP_QUEUE_FULL]++;
+	}
+	while (dataplane_take_for_host(dataplane, &packet, 1))
+		rte_pktmbuf_free(packet.mbuf);
+}
+
+void dataplane_stop(struct dataplane *dataplane)
+{
+	if (!dataplane->started || dataplane->stopped)
+		return;
+	uint64_t deadline = clock_now() + DRAIN_DEADLINE;
+
+	shared_store(dataplane->pipeline.stopping, true);
+	dataplane_advance_epoch(dataplane);
+	while (!dataplane_finished(dataplane) && clock_now() < deadline)
+		usleep(200);
+	threads_stop(dataplane);
+	dataplane->stopped = clock_now();
+	empty_queues(dataplane);
+}
+
+void dataplane_destroy(struct dataplane *dataplane)
+{
+	if (!dataplane)
+		return;
+	dataplane_stop(dataplane);
+	empty_queues(dataplane);
+	dataplane_free_tables(dataplane);
+	for (unsigned i = 0; i < WORKERS_MAX; i++)
+		worker_free(&dataplane->workers[i]);
+	rx_destroy(dataplane->rx);
+	tx_destroy(dataplane->tx);
+	free(dataplane->pipeline.to_rx);
+	mailbox_free(&dataplane->pipeline.to_host);
+	mailbox_free(&dataplane->pipeline.events);
+	free(dataplane);
+}
+
+int dataplane_event_fd(const struct dataplane *dataplane)
+{
+	return dataplane->pipeline.events.fd;
+}
+
+int dataplane_host_fd(const struct dataplane *dataplane)
+{
+	return dataplane->pipeline.to_host.fd;
+}
+
+bool dataplane_take_event(struct dataplane *dataplane, struct dataplane_event *event)
+{
+	return mailbox_take(&dataplane->pipeline.events, event, sizeof(*event), 1);
+}
+
+unsigned dataplane_take_for_host(struct dataplane *dataplane, struct host_packet *packets,
+				 unsigned room)
+{
+	return mailbox_take(&dataplane->pipeline.to_host, packets, sizeof(*packets), room);
+}
+
+static enum drop_reason inject(struct pipeline *pipeline, struct arrival *arrival, const void *data,
+			       uint32_t length)
+{
+	/* Most of the queue is kept for packets that are already inside. */
+	if (shared_load(pipeline->stopping) || rte_ring_count(pipeline->to_rx) >= TO_RX_SLOTS / 4)
+		return DROP_QUEUE_FULL;
+	arrival->mbuf = buffer_copy(pipeline->buffers, data, length);
+	if (!arrival->mbuf)
+		return DROP_NO_BUFFER;
+	if (pipeline_send_to_rx(pipeline, arrival))
+		return DROP_NONE;
+	rte_pktmbuf_free(arrival->mbuf);
+	return DROP_QUEUE_FULL;
+}
+
+void dataplane_inject(struct dataplane *dataplane, enum injection kind, uint32_t target,
+		      const void *data, uint32_t length)
+{
+	static const uint8_t origins[] = {[INJECT_TWIN_FRAME] = ORIGIN_TWIN,
+					  [INJECT_TUNNEL_PACKET] = ORIGIN_INTERFACE,
+					  [INJECT_KEEPALIVE] = ORIGIN_REPLY};
+	struct pipeline *pipeline = &dataplane->pipeline;
+	struct arrival arrival = {
+		.time = clock_now(),
+		.tunnel = kind == INJECT_TUNNEL_PACKET ? target : NO_TUNNEL,
+		.origin = origins[kind],
+		.port = kind == INJECT_TWIN_FRAME ? target : pipeline->role_hops[PORT_WAN].port,
+		.flags = ARRIVAL_KEEP_TTL,
+		.traffic_class = NO_CLASS,
+		.dscp = DSCP_COPY,
+	};
+
+	++*(kind == INJECT_KEEPALIVE ? &dataplane->injected_own : &dataplane->injected);
+	enum drop_reason reason = inject(pipeline, &arrival, data, length);
+
+	if (reason)
+		dataplane->inject_drops[reason]++;
+}
+
+static void add_port_stats(const struct port *port, struct dataplane_stats *stats)
+{
+	stats->in += shared_load(port->received) + port->missed;
+	stats->drops[DROP_RX_MISSED] += port->missed;
+	for (unsigned reason = 0; reason < DROP_REASONS; reason++) {
+		uint64_t refused = shared_load(port->drops[reason]);
+
+		stats->in += refused;
+		stats->drops[reason] += refused;
+	}
+}
+
+/* The ends are read before the beginnings, so that a packet in flight is not counted twice. */
+void dataplane_read_stats(const struct dataplane *dataplane, struct dataplane_stats *stats)
+{
+	const struct pipeline *pipeline = &dataplane->pipeline;
+
+	memset(stats, 0, sizeof(*stats));
+	if (dataplane->started)
+		stats->duration = (dataplane->stopped ? dataplane->stopped : clock_now()) -
+				  dataplane->started;
+	for (unsigned i = 0; i < pipeline->port_count; i++)
+		stats->out += shared_load(pipeline->ports[i]->sent);
+	for (unsigned reason = 0; reason < DROP_REASONS; reason++)
+		stats->drops[reason] = dataplane->inject_drops[reason];
+	tx_add_stats(dataplane->tx, dataplane->stopped, stats);
+	rx_add_stats(dataplane->rx, stats);
+	for (unsigned i = 0; i < dataplane->placement.worker_count; i++)
+		worker_add_stats(&dataplane->workers[i], i, stats);
+	for (unsigned i = 0; i < pipeline->port_count; i++)
+		add_port_stats(pipeline->ports[i], stats);
+	stats->in += dataplane->injected;
+	stats->generated += dataplane->injected_own;
+	stats->in_flight = stats->in + stats->generated - stats->out - stats->host;
+	for (unsigned reason = 0; reason < DROP_REASONS; reason++)
+		stats->in_flight -= stats->drops[reason];
+}
+
+const char *dataplane_crypto_engine(const struct dataplane *dataplane)
+{
+	return crypto_engine_name(dataplane->workers[0].transformer->engine);
+}
+
+uint64_t dataplane_heartbeat(const struct dataplane *dataplane, unsigned thread)
+{
+	return shared_load(dataplane->threads[thread].heartbeat);
+}

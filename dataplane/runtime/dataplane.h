@@ -1,0 +1,110 @@
+/*
+ * The dataplane as the control thread sees it. Unless a comment says otherwise, only that thread
+ * calls these, and none of them waits for a stage.
+ */
+#pragma once
+
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/events.h"
+#include "dataplane/runtime/placement.h"
+#include "dataplane/core/port.h"
+#include "dataplane/core/trace.h"
+#include "dataplane/tables/tunnel.h"
+#include "ipsec/policy.h"
+
+/* Buffers that the stages, their queues and their threads' caches may hold, without QoS. */
+#define DATAPLANE_BUFFERS(threads) (12288 + 768 * ((threads) + 2))
+
+struct dataplane;
+struct qos;
+
+struct dataplane_plan {
+	struct port *ports[PORTS_MAX]; /* at least one of each role; they stay the caller's */
+	unsigned port_count;
+	const struct buffers *buffers;
+	struct placement placement;
+	enum crypto_engine_choice crypto_engine;
+	bool busy_poll;
+	bool profile;	     /* fill in stage_times */
+	uint64_t stall_seed; /* not 0: workers pause at random, to shake out ordering faults */
+};
+
+/* Life. Until a policy is set, everything is discarded. */
+
+struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *error,
+				   size_t error_size);
+bool dataplane_start(struct dataplane *dataplane, char *error, size_t error_size);
+/* True once every port has given its last frame and nothing is in flight. */
+bool dataplane_finished(const struct dataplane *dataplane);
+/* Stops receiving, waits for what is in flight, and joins the threads. */
+void dataplane_stop(struct dataplane *dataplane);
+/* Frees whatever is still set or retired. Remove the SAs and tunnels first. */
+void dataplane_destroy(struct dataplane *dataplane);
+
+/*
+ * Changes. Each takes effect within a millisecond. What is handed over becomes the dataplane's,
+ * and what it replaces is freed by dataplane_reclaim() once no packet can hold it. These small
+ * allocations abort the process if they fail, since half a change cannot be undone.
+ */
+
+void dataplane_set_policy(struct dataplane *dataplane, struct policy *policy);
+/* What the WAN may send to the gateway itself, and so what the gateway may answer. Copied. */
+void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector_list *allow);
+/* Where IPsec packets end: every tunnel's local address, and its port if it takes ESP in UDP. */
+void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
+			     uint32_t count);
+void dataplane_set_routes(struct dataplane *dataplane, struct routes *routes);
+/* NULL turns it off. What the old one still holds goes to the new one, in order. */
+void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos);
+
+struct tunnel *dataplane_add_tunnel(struct dataplane *dataplane);
+void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
+			  const struct tunnel_settings *settings);
+/* Remove its SAs first, and set a policy that does not name it. */
+void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel);
+
+/* An inbound SA is live from now. An outbound one goes ahead of its tunnel's others. */
+void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa);
+/* Unpublishes it, if it was added. The caller then retires it. */
+void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa);
+void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends);
+void dataplane_set_sa_selectors(struct dataplane *dataplane, struct sa *sa,
+				const struct selector_list *selectors);
+/* From now on it drops everything, as sa_expired. */
+void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa);
+
+/* Calls release(object), from dataplane_reclaim(), once no stage or packet can hold the object. */
+void dataplane_retire(struct dataplane *dataplane, void (*release)(void *), void *object);
+/* Call it every few milliseconds while it returns true, which means that more is waiting. */
+bool dataplane_reclaim(struct dataplane *dataplane);
+
+/* Events, and the host. One other thread may take over the host's three. */
+
+/* Each is an eventfd: read it, then take until nothing is left. */
+int dataplane_event_fd(const struct dataplane *dataplane);
+int dataplane_host_fd(const struct dataplane *dataplane);
+bool dataplane_take_event(struct dataplane *dataplane, struct dataplane_event *event);
+unsigned dataplane_take_for_host(struct dataplane *dataplane, struct host_packet *packets,
+				 unsigned room);
+
+enum injection {
+	INJECT_TWIN_FRAME, /* an untagged Ethernet frame from a port's twin; target is the port */
+	INJECT_TUNNEL_PACKET, /* an IP packet from a routed tunnel's interface; target is its id,
+				 or NO_TUNNEL for one of the host's that the policy is to judge */
+	INJECT_KEEPALIVE,     /* an IP packet of the gateway's own for the WAN, past the policy */
+};
+
+/* Copies the bytes. Any thread may call it. A packet that finds no room is a named drop. */
+void dataplane_inject(struct dataplane *dataplane, enum injection kind, uint32_t target,
+		      const void *data, uint32_t length);
+
+/* Watching. */
+
+void dataplane_read_stats(const struct dataplane *dataplane, struct dataplane_stats *stats);
+const char *dataplane_crypto_engine(const struct dataplane *dataplane);
+/* Counts a thread's turns, so one that stands still is stalled. A sleeper turns every 100 ms. */
+uint64_t dataplane_heartbeat(const struct dataplane *dataplane, unsigned thread);
+/* The largest inner packet that the tunnel takes whole through this SA's present route. */
+uint32_t dataplane_inner_mtu(const struct dataplane *dataplane, const struct sa *sa);
+/* Traces the next count packets, or none for 0. The trace is good until the next call. */
+const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count);
