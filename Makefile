@@ -11,7 +11,7 @@ all: packages $(BIN)/esplane build/build.ninja $(PACKAGE)
 	@ninja -C build
 
 packages:
-	@setup/install-packages setup/build.packages
+	@packaging/setup/install-packages packaging/setup/build.packages
 
 build/build.ninja:
 	meson setup build
@@ -22,14 +22,14 @@ $(PACKAGE): Makefile
 	@ln -sfn -t $@ $(addprefix ../../../,toolkit pcap_traces report replay bench sim cli)
 	@ln -sf ../../../esplaned ../../../bench/esplane-bench ../../../sim/esplane-sim $@/libexec/
 
-$(BIN)/esplane: setup/requirements.txt
+$(BIN)/esplane: packaging/setup/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r $<
 	echo ../../../../build/python > $$(echo .venv/lib/python3*/site-packages)/esplane.pth
 	printf '#!%s\nfrom esplane.cli.main import main\nmain()\n' "$(CURDIR)/$(BIN)/python" > $@
 	chmod +x $@
 
-.venv/dev-tools: setup/requirements-dev.txt $(BIN)/esplane
+.venv/dev-tools: packaging/setup/requirements-dev.txt $(BIN)/esplane
 	$(BIN)/pip install -q -r $<
 	touch $@
 
@@ -37,7 +37,7 @@ demo: all
 	$(BIN)/esplane demo
 
 test-tools: packages
-	@setup/install-packages setup/test*.packages
+	@packaging/setup/install-packages packaging/setup/test*.packages
 
 test: test-tools all .venv/dev-tools
 	meson setup --reconfigure build > /dev/null
@@ -48,7 +48,7 @@ test-slow: test-tools all .venv/dev-tools
 	$(BIN)/pytest -m slow
 
 lint-tools:
-	@setup/install-packages setup/lint.packages
+	@packaging/setup/install-packages packaging/setup/lint.packages
 
 lint: lint-tools test-tools all .venv/dev-tools lint-plugin
 	clang-format --dry-run --Werror $(C_FILES)

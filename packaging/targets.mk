@@ -3,7 +3,7 @@ DEB_SOURCE := build/deb/esplane
 
 # Built from a copy of the tracked files, since dpkg writes into the tree and beside it.
 deb:
-	@setup/install-packages setup/build.packages plugin/strongswan.packages packaging/deb.packages
+	@packaging/setup/install-packages packaging/setup/build.packages plugin/strongswan.packages packaging/deb.packages
 	plugin/fetch-strongswan build/strongswan
 	rm -rf build/deb && mkdir -p $(DEB_SOURCE)/build dist
 	git ls-files -z | xargs -0 cp --parents -t $(DEB_SOURCE)
@@ -12,7 +12,7 @@ deb:
 	mv build/deb/*.deb dist/
 
 install-test-tools: test-tools
-	@setup/install-packages packaging/test.packages
+	@packaging/setup/install-packages packaging/test.packages
 
 test-slow: install-test-tools
 

@@ -9,7 +9,7 @@ all: ike-plugin
 
 # esplaned looks for both files beside itself. All but IKE works without them.
 ike-plugin: packages build/build.ninja
-	@setup/install-packages plugin/strongswan.packages && \
+	@packaging/setup/install-packages plugin/strongswan.packages && \
 		plugin/fetch-strongswan $(STRONGSWAN) && \
 		$(MAKE) -s build/charon build/libstrongswan-esplane.so || \
 		echo "warning: the strongSwan plugin was not built, so tunnels with ike: will stay down" >&2

@@ -4,7 +4,7 @@ import pytest
 
 from esplane.bench import lap
 from esplane.bench.oracle import Oracle, WrongOutput
-from esplane.pcap_traces.loads import find_load
+from esplane.captures.loads import find_load
 from esplane.toolkit.configs import mirrored
 from esplane.toolkit.errors import Failure
 from support import ip

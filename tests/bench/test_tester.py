@@ -6,7 +6,7 @@ from esplane.bench import lap
 from esplane.bench.oracle import Oracle, WrongOutput
 from esplane.bench.scenario import INBOUND, Scenario
 from esplane.bench.tester import Rig, open_tester, protect
-from esplane.pcap_traces.loads import find_load
+from esplane.captures.loads import find_load
 from support import ip
 
 

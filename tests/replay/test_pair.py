@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from esplane.cli import demo
-from esplane.pcap_traces import capture
+from esplane.captures import capture
 from esplane.replay.pair import crossing
 from esplane.replay.pair.split import Pace, paced
 from esplane.toolkit.errors import Failure

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from esplane.pcap_traces import loads
+from esplane.captures import loads
 from esplane.sim import workload
 from esplane.sim.dataplane import model, stage_costs
 from esplane.sim.dataplane.sizing import Sizing

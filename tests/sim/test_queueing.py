@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from esplane.pcap_traces import loads
+from esplane.captures import loads
 from esplane.sim.job import Action, Code, Job
 from esplane.sim.outcome import Fate
 from support.simpy_reference import reads_per_cycle

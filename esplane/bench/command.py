@@ -1,0 +1,222 @@
+"""esplane bench, and its subcommands."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from esplane.bench import compare as comparison
+from esplane.bench import user_scenario, machine, matrix_view, session_view, targets_view
+from esplane.bench import matrix as costs
+from esplane.bench import targets as goals
+from esplane.bench.calls import calls
+from esplane.bench.flags import choice, output_options, seconds_option
+from esplane.bench.publish import Outputs
+from esplane.bench.scenario import INBOUND, OUTBOUND, TUNNELS_MAX, Scenario
+from esplane.bench.session import TESTS, Session
+from esplane.bench.tester import SIZE_MAX, Rig
+from esplane.captures import loads
+from esplane.report.terminal import Progress
+from esplane.toolkit.errors import InputError
+from esplane.toolkit.options import (
+    CORES_MAX,
+    INPUT_FILE,
+    WholeRange,
+    refuse_flags,
+    workers_option,
+)
+
+# RFC 2544 9.1's Ethernet frames of 64 to 1518 bytes.
+SWEEP = ("46", "110", "238", "494", "1006", "1262", "1500")
+WIRE_LOADS = ("64", "512", "1400")  # these fit an MTU of 1500 under any suite
+
+
+def parse_mac(text: str) -> bytes:
+    if not re.fullmatch(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}", text.lower()):
+        raise ValueError(f'"{text}" is not a MAC address such as 02:00:00:00:00:02.')
+    return bytes.fromhex(re.sub("[:-]", "", text))
+
+
+def choose_scenario(flags: dict[str, Any]) -> Scenario:
+    direction = OUTBOUND if flags["direction"].startswith("out") else INBOUND
+    of_tunnel = ("proposal", "ah", "mode", "compress", "tunnels", "replay_window")
+    if flags["config"]:
+        refuse_flags("cannot go with -c, which gives the tunnel", [*of_tunnel, "plain"])
+        return replace(user_scenario.scenario_of(flags["config"], direction), engine=flags["engine"])
+    if flags["plain"]:
+        refuse_flags("cannot go with --plain, which has no tunnel", of_tunnel)
+        return Scenario(esp=None, direction=direction)
+    return Scenario(
+        esp=flags["proposal"] or (None if flags["ah"] else Scenario.esp),
+        ah=flags["ah"],
+        direction=direction,
+        tunnel_count=flags["tunnels"],
+        **{name: flags[name] for name in ("mode", "compress", "engine", "replay_window")},
+    )
+
+
+def check_ports(scenario: Scenario, flags: dict[str, Any]) -> None:
+    refuse_flags("is for the gateway's own configuration", ("cores", "workers", "engine"))
+    refuse_flags("cannot go with --ports, which drives one tunnel", ("tunnels",))
+    if set(flags["only"]) - {"throughput", "rfc2544"}:
+        raise InputError("with --ports, --only takes throughput or rfc2544")
+    if scenario.protects and not flags["pair"]:
+        if not flags["config"]:
+            raise InputError(
+                "--ports needs the gateway's configuration (-c), whose keys check its output; "
+                "where cleartext comes back, say --pair or --plain"
+            )
+        if scenario.direction == INBOUND and scenario.replay_window:
+            raise InputError(
+                f"{flags['config']}: the tester repeats its ESP packets, so --direction in "
+                "needs replay_window: 0"
+            )
+
+
+def usual_tests(scenario: Scenario, rig: Rig) -> Sequence[str]:
+    if rig.devices or rig.pair:
+        return ("throughput", "rfc2544")
+    return TESTS if scenario.protects else ("throughput", "stages", "rfc2544")
+
+
+@click.group(invoke_without_command=True)
+@click.option(
+    "--size",
+    "sizes",
+    type=WholeRange(loads.SIZE_MIN, SIZE_MAX),
+    multiple=True,
+    help="Packets of this many IP bytes. May be repeated.",
+)
+@click.option(
+    "--load",
+    "names",
+    type=str.lower,
+    metavar="NAME",
+    multiple=True,
+    help="voip, large, typical, mix, imix or a size. By default: 64, 1400 and mix.",
+)
+@click.option("--sweep", is_flag=True, help="RFC 2544's seven frame sizes, 64 to 1518 bytes.")
+@click.option(
+    "--payload",
+    type=choice("random", "text"),
+    default="random",
+    help="random (the default), or text, which compresses.",
+)
+@click.option(
+    "--direction",
+    type=choice("out", "in", OUTBOUND, INBOUND),
+    default="out",
+    metavar="[out|in]",
+    help="Encapsulate (the default) or decapsulate.",
+)
+@click.option("--proposal", metavar="P", help=f"ESP's algorithms. By default, {Scenario.esp}.")
+@click.option("--ah", metavar="P", help="Use AH, such as sha256. With --proposal, AH over ESP.")
+@click.option(
+    "--mode", type=choice("tunnel", "transport"), default="tunnel", help="By default, tunnel."
+)
+@click.option("--compress", is_flag=True, help="Use IPComp.")
+@click.option("--plain", is_flag=True, help="No IPsec: plain forwarding.")
+@click.option(
+    "--tunnels",
+    type=WholeRange(1, TUNNELS_MAX),
+    default=1,
+    help="Spread the load over this many tunnels.",
+)
+@click.option("--replay-window", type=WholeRange(0), default=1024, help="0 turns it off.")
+@click.option(
+    "--engine",
+    type=choice("auto", "ipsec-mb"),
+    default="auto",
+    help="As crypto_engine in a configuration.",
+)
+@click.option("--cores", type=WholeRange(1, CORES_MAX), default=1, help="For each gateway.")
+@workers_option
+@click.option("--pair", is_flag=True, help="Measure two gateways back to back.")
+@click.option(
+    "--ports",
+    nargs=2,
+    metavar="SEND RECEIVE",
+    help="Be a tester on these two DPDK devices, for a gateway that runs elsewhere.",
+)
+@click.option("--peer-mac", type=parse_mac, metavar="MAC", help="With --ports: send to this MAC.")
+@click.option("-c", "--config", type=INPUT_FILE, help="Take the tunnel and its keys from here.")
+@click.option("--only", type=choice(*TESTS), multiple=True, help="Run just this. May be repeated.")
+@seconds_option(0.3, "The length of each trial.")
+@output_options
+def bench(outputs: Outputs, **flags: Any) -> None:
+    """Measure throughput, the zero-loss rate, delay and the cost of each stage.
+
+    The gateway runs inside the benchmark, unless --ports is given. Neither needs root. A sample
+    of every trial's output is decrypted and checked.
+    """
+    if subcommand := click.get_current_context().invoked_subcommand:
+        refuse_flags(f"cannot come before {subcommand}")
+        return
+    scenario = choose_scenario(flags)
+    if flags["ports"]:
+        check_ports(scenario, flags)
+    else:
+        refuse_flags("needs --ports", ("peer_mac",))
+    rig = Rig(
+        **{name: flags[name] for name in ("cores", "workers", "pair")},
+        devices=flags["ports"] or (),
+        peer_mac=flags["peer_mac"] or Rig.peer_mac,
+    )
+    names = [*map(str, flags["sizes"]), *flags["names"], *SWEEP * flags["sweep"]]
+    usual = WIRE_LOADS if rig.devices else comparison.LOADS
+    chosen = [loads.find_load(name) for name in dict.fromkeys(names or usual)]
+    with Progress() as progress:
+        text = flags["payload"] == "text"
+        session = Session(scenario, rig, chosen, flags["seconds"], progress.update, text)
+        result = session.run(flags["only"] or usual_tests(scenario, rig))
+    outputs.publish(result, "esplane bench", session_view.sections)
+
+
+def run_goals(
+    rows: Sequence[str], names: Sequence[str], groups: Sequence[str], seconds: float
+) -> dict[str, Any]:
+    result = machine.result_head("bench_targets")
+    with Progress() as progress:
+        result["comparison"] = list(comparison.compare(rows, names, seconds, progress.update))
+        result |= goals.measure_targets(groups, seconds / 3, progress.update)
+    result["packets_checked"] += sum(entry["packets_checked"] for entry in result["comparison"])
+    return result
+
+
+@bench.command()
+@click.option("--row", "rows", type=choice(*comparison.ROWS), multiple=True, help="Just this row.")
+@click.option("--load", "names", type=choice(*comparison.LOADS), multiple=True, help="Just this.")
+@seconds_option(2.5, "How long the three share the core, for each row and load.")
+@output_options
+def compare(rows: Sequence[str], names: Sequence[str], seconds: float, outputs: Outputs) -> None:
+    """Run the gateway beside ipsec-secgw and bare ipsec-mb."""
+    result = run_goals(rows or [*comparison.ROWS], names or comparison.LOADS, (), seconds)
+    outputs.publish(result, "esplane beside ipsec-secgw", targets_view.sections)
+
+
+@bench.command()
+@click.option("--only", type=choice(*goals.GROUPS), multiple=True, help="Just these goals.")
+@seconds_option(2.5, "As for compare. The other measurements take a third of it.")
+@output_options
+def targets(only: Sequence[str], seconds: float, outputs: Outputs) -> None:
+    """Measure every speed goal of the project, compare's included."""
+    rows = [] if only else [*comparison.ROWS]
+    result = run_goals(rows, comparison.LOADS, only or [*goals.GROUPS], seconds)
+    outputs.publish(result, "esplane's speed goals", targets_view.sections)
+
+
+@bench.command()
+@click.option("--only", type=choice(*costs.PARTS), multiple=True, help="Just this part.")
+@click.option("--proposal", "proposals", metavar="P", multiple=True, help="Just this ESP suite.")
+@seconds_option(0.08, "The time for each cell.")
+@output_options
+def matrix(only: Sequence[str], proposals: Sequence[str], seconds: float, outputs: Outputs) -> None:
+    """Measure what each protocol, mode, algorithm and size costs."""
+    with Progress() as progress:
+        result = costs.Matrix(seconds, progress.update).run(only or costs.PARTS, proposals)
+    outputs.publish(result, "esplane's cost matrix", matrix_view.sections)
+
+
+bench.add_command(calls)

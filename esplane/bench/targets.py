@@ -1,0 +1,175 @@
+"""The project's goals that need no peer, each measured."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import product
+from operator import itemgetter
+from statistics import median
+
+from esplane.bench import measure
+from esplane.bench.compare import LOADS
+from esplane.bench.gateway import Gateway, wait_until
+from esplane.bench.program import Json, Program, usable_cpus
+from esplane.bench.scenario import INBOUND, OUTBOUND, Scenario
+from esplane.bench.session import CPU_SHARE_MIN
+from esplane.bench.tester import Rig, Tester, open_tester
+from esplane.captures.loads import find_load
+from esplane.toolkit.outputs import scratch_folder
+
+MANY_TUNNELS = 10_000
+PASSES = 4
+CORE_TURNS = 41
+IDLE_PORTS = ("net_null0,no-rx=1", "net_null1,no-rx=1")
+
+
+def target(name: str, title: str, measured: float, unit: str, **bound: float) -> Json:
+    """The bound is at_least or at_most."""
+    met = bound.get("at_least", measured) <= measured <= bound.get("at_most", measured)
+    return {"name": name, "title": title, "measured": measured, "unit": unit, **bound, "met": met}
+
+
+def ratio(ours: Sequence[Json], base: Sequence[Json], rate: Callable[[Json], float]) -> float:
+    return median(rate(one) / rate(other) for one, other in zip(ours, base, strict=True))
+
+
+class Targets:
+    """Each public method but open() gives some of the targets."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.checked = 0
+        self.round_trip_ns: float | None = None
+        self.warnings: list[str] = []
+        self.stages: list[Json] = []
+        self.window: list[Json] = []
+
+    def open(self, stack: ExitStack, scenario: Scenario, rig: Rig) -> Tester:
+        def count() -> None:
+            self.checked += tester.checked
+
+        tester = stack.enter_context(open_tester(scenario, rig))
+        stack.callback(count)
+        return tester
+
+    def in_turn(
+        self, testers: Sequence[Tester], load: str, packets: int | None = None
+    ) -> list[list[Json]]:
+        for tester in testers:
+            tester.load(find_load(load), packets)
+        return measure.saturate_in_turn(testers, self.seconds)
+
+    def cores(self) -> Iterator[Json]:
+        """A trial fails if it reorders a packet."""
+        if len(usable_cpus()) < 2:
+            return
+        with ExitStack() as stack:
+            testers = [self.open(stack, Scenario(), Rig(cores)) for cores in (2, 1)]
+            for tester in testers:
+                tester.load(find_load("mix"))
+            two, one = measure.saturate_in_turn(testers, PASSES * self.seconds, CORE_TURNS)
+        if median(each["cpu_seconds"] / each["seconds"] for each in two) < 2 * CPU_SHARE_MIN:
+            self.warnings.append("Other programs took part of the two cores, so that ratio is low.")
+        with Program() as program:
+            self.round_trip_ns = program.ask("round_trip", cpus=usable_cpus()[:2])["ns"]
+        title = "One tunnel on two cores against one, mix, nothing reordered"
+        yield target("two_cores", title, ratio(two, one, measure.wall_pps), "x", at_least=1.7)
+
+    def serial_stages(self) -> Iterator[Json]:
+        """Each row is the fastest of a few passes, since a slow spell of the host lasts seconds."""
+        passes: dict[tuple[str, str], list[Json]] = defaultdict(list)
+        with ExitStack() as stack:
+            testers = {
+                direction: self.open(stack, Scenario(direction=direction), Rig(profile=True))
+                for direction in (OUTBOUND, INBOUND)
+            }
+            for _, direction, load in product(range(PASSES), testers, LOADS):
+                testers[direction].load(find_load(load))
+                trials = measure.saturate(testers[direction], self.seconds / PASSES)
+                passes[direction, load].append(measure.stage_costs(trials))
+        self.stages = [
+            {"direction": direction, "load": load, **max(costs, key=itemgetter("mpps"))}
+            for (direction, load), costs in passes.items()
+        ]
+        for stage in ("rx", "tx"):
+            worst = max(entry["ns_per_packet"][stage] for entry in self.stages)
+            title = f"{stage.upper()} less the port, in its worst row below"
+            yield target(stage, title, worst, "ns", at_most=12)
+
+    def many_tunnels(self) -> Iterator[Json]:
+        scenarios = [Scenario(engine="ipsec-mb", tunnel_count=count) for count in (MANY_TUNNELS, 1)]
+        with ExitStack() as stack:
+            testers = [self.open(stack, scenario, Rig()) for scenario in scenarios]
+            for load in LOADS:
+                many, one = self.in_turn(testers, load, MANY_TUNNELS)
+                share = 100 * ratio(many, one, measure.cpu_pps)
+                title = f"10,000 tunnels against one, ipsec-mb engine, load {load}"
+                yield target(f"tunnels_rate_{load}", title, share, "%", at_least=60)
+        (seconds, many_bytes), (_, one_bytes) = map(start_up, scenarios)
+        yield target("tunnels_load", "10,000 tunnels, start until ready", seconds, "s", at_most=5)
+        each = (many_bytes - one_bytes) / (MANY_TUNNELS - 1) / 1000
+        yield target("tunnels_memory", "10,000 tunnels, memory for each", each, "kB", at_most=4)
+
+    def voice(self) -> Iterator[Json]:
+        with ExitStack() as stack:
+            tester = self.open(stack, Scenario(), Rig())
+            capacity = median(map(measure.cpu_pps, *self.in_turn([tester], "voip")))
+            trials = [tester.trial(self.seconds / 5, capacity / 10) for _ in range(5)]
+        delay = median(trial["delay_us"]["p50"] for trial in trials)
+        title = "Median delay of VoIP at 10% of one core's capacity"
+        yield target("voip_delay", title, delay, "µs", at_most=2)
+
+    def replay_window(self) -> Iterator[Json]:
+        """No target, but the comparison runs without the window, so this gives its cost."""
+        with ExitStack() as stack:
+            testers = [
+                self.open(stack, Scenario(direction=INBOUND, replay_window=size), Rig())
+                for size in (1024, 0)
+            ]
+            for load in LOADS:
+                on, off = self.in_turn(testers, load)
+                self.window.append(
+                    {
+                        "load": load,
+                        "on_mpps": median(map(measure.cpu_pps, on)) / 1e6,
+                        "off_mpps": median(map(measure.cpu_pps, off)) / 1e6,
+                        "ratio": ratio(on, off, measure.cpu_pps),
+                    }
+                )
+        yield from ()
+
+
+def start_up(scenario: Scenario) -> tuple[float, int]:
+    """How long `esplane run` takes until it answers, and its resident bytes then."""
+    with (
+        scratch_folder() as folder,
+        Gateway(scenario, IDLE_PORTS, 1500, usable_cpus()[0], folder) as gateway,
+    ):
+        wait_until(gateway, gateway.stats)
+        return time.monotonic() - gateway.started, gateway.resident_bytes()
+
+
+GROUPS = {
+    "cores": Targets.cores,
+    "stages": Targets.serial_stages,
+    "tunnels": Targets.many_tunnels,
+    "voip": Targets.voice,
+    "window": Targets.replay_window,
+}
+
+
+def measure_targets(groups: Sequence[str], seconds: float, say: Callable[[str], None]) -> Json:
+    targets = Targets(seconds)
+    found: list[Json] = []
+    for group in groups:
+        say(group)
+        found.extend(GROUPS[group](targets))
+    return {
+        "targets": found,
+        "round_trip_ns": targets.round_trip_ns,
+        "stages": targets.stages,
+        "replay_window": targets.window,
+        "packets_checked": targets.checked,
+        "warnings": targets.warnings,
+    }

@@ -1,0 +1,178 @@
+"""Reads pcap and pcapng, gzipped or not, and writes Ethernet nanosecond pcap."""
+
+import heapq
+import logging
+import struct
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from esplane.captures import frames
+from esplane.toolkit.errors import InputError
+from esplane.toolkit.outputs import open_output
+
+NANOSECONDS = 10**9
+SNAP_LENGTH = 262144  # libpcap's own limit
+FILE_HEADER = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, SNAP_LENGTH, frames.LINK_ETHERNET)
+RECORD_HEADER = struct.Struct("<IIII")
+PROGRESS_PACKETS = 16384
+TIME_MAX_NS = 2**32 * NANOSECONDS - 1
+DAY_NS = 86400 * NANOSECONDS
+# A longer step back or forth is where another capture was appended, or the clock was set.
+STEPS_NS = range(-NANOSECONDS, DAY_NS)
+
+# Time in nanoseconds, link type, the captured bytes, and the length on the wire.
+Record = tuple[int, int, bytes, int]
+# Time in nanoseconds, an untagged Ethernet frame as captured, and its length on the wire.
+Frame = tuple[int, bytes, int]
+Tell = Callable[[str], None]
+
+
+def ignore(_: str) -> None:
+    pass
+
+
+class CutShort(Exception):
+    """The file ends, or stops making sense, in the middle of a packet."""
+
+
+DAMAGE = (CutShort, EOFError, zlib.error, struct.error)
+
+
+def pcap_records(reader: Any) -> Iterator[Record]:
+    tick_ns = 1 if reader.nano else 1000
+    link_type = reader.linktype & 0xFFFF  # the upper bits describe the FCS
+    position = len(FILE_HEADER)
+    while True:
+        try:
+            # Iterating over the reader would cut every frame at 65,535 bytes.
+            data, (seconds, ticks, wire_length, captured) = reader._read_packet(SNAP_LENGTH)
+        except EOFError as error:
+            if error.args or reader.f.tell() != position:
+                raise CutShort from None
+            return
+        if len(data) < captured:
+            raise CutShort
+        position += RECORD_HEADER.size + captured
+        yield seconds * NANOSECONDS + ticks * tick_ns, link_type, data, wire_length
+
+
+def pcapng_records(reader: Any) -> Iterator[Record]:
+    read_section_header = reader._read_block_shb
+
+    def start_section() -> None:
+        reader.interfaces.clear()  # each section numbers its own, which scapy overlooks
+        read_section_header()
+
+    reader._read_block_shb = start_section
+    time_ns = 0
+    while True:
+        position = reader.f.tell()
+        try:
+            packet = reader._read_block(SNAP_LENGTH)
+        except EOFError as error:
+            if error.args or reader.f.tell() != position:
+                raise CutShort from None
+            return
+        if packet:
+            data, about = packet
+            if about.tshigh is not None:  # a simple packet block has no time of its own
+                time_ns = (about.tshigh << 32 | about.tslow) * NANOSECONDS // about.tsresol
+            yield time_ns, about.linktype, data, about.wirelen
+
+
+def open_reader(path: Path) -> Any:
+    from scapy.error import Scapy_Exception
+    from scapy.utils import RawPcapReader
+
+    if path.is_fifo():
+        raise InputError(f"{path}: this is a pipe; save the capture to a file first")
+    logging.getLogger("scapy").setLevel(logging.CRITICAL)
+    try:
+        return RawPcapReader(str(path))
+    except (Scapy_Exception, *DAMAGE):
+        raise InputError(f"{path}: not a pcap or pcapng capture") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+def is_pcapng(path: Path) -> bool:
+    from scapy.utils import RawPcapNgReader
+
+    with closing(open_reader(path)) as reader:
+        return isinstance(reader, RawPcapNgReader)
+
+
+def read_records(path: Path, warn: Tell) -> Iterator[Record]:
+    from scapy.error import Scapy_Exception
+
+    records = pcapng_records if is_pcapng(path) else pcap_records
+    count = 0
+    with closing(open_reader(path)) as reader:
+        try:
+            for record in records(reader):
+                count += 1
+                yield record
+        except (Scapy_Exception, *DAMAGE):
+            warn(f"{path} is cut off or damaged after {count:,} packets; the rest was left out")
+
+
+def read_frames(path: Path, warn: Tell = ignore) -> Iterator[Frame]:
+    """Every frame of a capture in file order, as untagged Ethernet whatever its link type."""
+    unknown_type, understood = None, False
+    for time_ns, link_type, data, wire_length in read_records(path, warn):
+        if link_type in frames.LINK_TYPES:
+            understood = True
+        else:
+            unknown_type = link_type
+        frame = frames.to_ethernet(link_type, data)
+        yield time_ns, frame, len(frame) + max(wire_length - len(data), 0)
+    if unknown_type is not None and not understood:
+        raise InputError(
+            f"{path}: link type {unknown_type} is not supported; "
+            "capture on Ethernet, Linux cooked, raw IP or loopback"
+        )
+
+
+def unrolled(path: Path, loops: int = 1, warn: Tell = ignore) -> Iterator[Frame]:
+    """The frames of every loop, on one clock that never runs backwards."""
+    latest: int | None = None
+    shift = 0
+    for loop in range(loops):
+        restart = loop > 0
+        for time_ns, frame, wire_length in read_frames(path, ignore if loop else warn):
+            if latest is not None and (restart or time_ns + shift - latest not in STEPS_NS):
+                shift, restart = latest - time_ns, False
+            latest = max(latest or 0, time_ns + shift)
+            yield latest, frame, wire_length
+        if latest is None:
+            return
+
+
+def read_sizes(path: Path, warn: Tell = ignore) -> Iterator[tuple[int, int]]:
+    """The time in nanoseconds and the IP length of each IP packet, even one cut by the snaplen."""
+    for time_ns, frame, wire_length in read_frames(path, warn):
+        if size := frames.ip_length(frame, wire_length):
+            yield time_ns, size
+
+
+class CaptureWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        file.write(FILE_HEADER)
+
+    def write(self, time_ns: int, frame: bytes, wire_length: int = 0) -> None:
+        seconds, nanoseconds = divmod(min(time_ns, TIME_MAX_NS), NANOSECONDS)
+        wire_length = min(max(wire_length, len(frame)), 2**32 - 1)
+        frame = frame[:SNAP_LENGTH]
+        self.file.write(RECORD_HEADER.pack(seconds, nanoseconds, len(frame), wire_length) + frame)
+
+
+def merge(sources: Sequence[Path], target: Path) -> None:
+    with open_output(target) as file:
+        writer = CaptureWriter(file)
+        for frame in heapq.merge(*map(read_frames, sources), key=itemgetter(0)):
+            writer.write(*frame)

@@ -1,0 +1,94 @@
+"""What the captures and the machine say about why a replay went badly."""
+
+import ipaddress
+import os
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from esplane.captures import capture, frames
+from esplane.report import tables
+from esplane.report.tables import Result
+from esplane.toolkit import units
+from esplane.toolkit.options import Network
+
+SAMPLE_PACKETS = 5000
+STALL_US = 1000
+ESP, AH, UDP = 50, 51, 17
+NAT_PORT = (4500).to_bytes(2)
+POLICY_DROPS = ("no_policy", "unprotected")
+PRIVATE = [ipaddress.ip_network(net) for net in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
+
+
+def sample(path: Path) -> list[bytes]:
+    """The IP frames among the first few thousand."""
+    first = islice(capture.read_frames(path), SAMPLE_PACKETS)
+    return [frame for _, frame, _ in first if frames.addresses(frame)]
+
+
+def is_protected(frame: bytes) -> bool:
+    protocol, start = frames.payload_of(frame)
+    ports = frame[start : start + 2], frame[start + 2 : start + 4]
+    return protocol in (ESP, AH) or (protocol == UDP and NAT_PORT in ports)
+
+
+def busiest_pair(sampled: list[bytes]) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]:
+    ((pair, _),) = Counter(map(frames.addresses, sampled)).most_common(1)
+    return [ipaddress.ip_address(address) for address in pair or ()]
+
+
+def about_input(flag: str, path: Path) -> list[str]:
+    if not path.is_file() or not (sampled := sample(path)):  # a pipe cannot be read twice
+        return []
+    protected = 2 * sum(map(is_protected, sampled)) > len(sampled)
+    if flag == "--lan-in" and protected:
+        return [f"{path} holds IPsec packets. To open them, give it as --wan-in, not --lan-in."]
+    if flag == "--wan-in" and not protected:
+        return [f"{path} holds cleartext. To protect it, give it as --lan-in, not --wan-in."]
+    if protected:
+        return []
+    source, destination = busiest_pair(sampled)
+    return [
+        f"The busiest flow in {path} goes from {source} to {destination}. A tunnel takes packets "
+        "from its local_ts to its remote_ts; `--in FILE --inside CIDR` needs no selectors."
+    ]
+
+
+def about_inputs(result: Result, inputs: dict[str, Path | None]) -> list[str]:
+    """For one gateway, whose policy turned away much of what it was given."""
+    if 2 * sum(result["drops"].get(name, 0) for name in POLICY_DROPS) < max(
+        result["packets"]["in"], 1
+    ):
+        return []
+    return [text for flag, path in inputs.items() if path for text in about_input(flag, path)]
+
+
+def about_snap_length(result: Result) -> list[str]:
+    cut = result["drops"].get("truncated", 0)
+    if not cut or 2 * cut > tables.offered(result):  # then the summary says so already
+        return []
+    return [
+        f"{units.plural(cut, 'packet')} could not be carried because the capture holds only the "
+        "start, as when its snap length (snaplen) is too short. Capture with `tcpdump -s 0`."
+    ]
+
+
+def about_machine(result: Result) -> list[str]:
+    """Delay is measured on the real clock, so a crowded machine passes for a slow gateway."""
+    load, cpus = os.getloadavg()[0], os.cpu_count() or 1
+    if load <= cpus + 1 or result["delay_us"]["p99"] < STALL_US:
+        return []
+    return ["This machine has more work than CPUs, which adds to the delay and jitter shown."]
+
+
+def suggest_inside(path: Path) -> str:
+    """A sentence with an --inside that has one end of the busiest flow, and not the other."""
+    if not (sampled := sample(path)):
+        return "The capture starts with no IP packets."
+    ends = busiest_pair(sampled)
+    near, far = sorted(ends, key=lambda end: not any(end in net for net in PRIVATE))
+    lengths = (24, 32) if near.version == 4 else (64, 128)
+    choices: list[Network] = [*PRIVATE]
+    choices += [ipaddress.ip_network((near, length), strict=False) for length in lengths]
+    best = next((net for net in choices if near in net and far not in net), choices[-1])
+    return f"The busiest flow goes from {ends[0]} to {ends[1]}: try --inside {best}."
