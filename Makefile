@@ -1,13 +1,12 @@
 # Every target installs what it needs. docs/development.md describes them.
 PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
-PACKAGE := build/python/esplane
 C_FILES = $(shell git ls-files '*.c' '*.h')
 
 .PHONY: all packages demo test test-tools test-slow lint-tools lint format clean
 .NOTPARALLEL:
 
-all: packages $(BIN)/esplane build/build.ninja $(PACKAGE)
+all: packages $(BIN)/esplane build/build.ninja
 	@ninja -C build
 
 packages:
@@ -16,16 +15,10 @@ packages:
 build/build.ninja:
 	meson setup build
 
-# The checkout's folders, laid out as the installed package is, so that edits need no install.
-$(PACKAGE): Makefile
-	@mkdir -p $@/libexec && touch $@/__init__.py $@
-	@ln -sfn -t $@ $(addprefix ../../../,toolkit pcap_traces report replay bench sim cli)
-	@ln -sf ../../../esplaned ../../../bench/esplane-bench ../../../sim/esplane-sim $@/libexec/
-
 $(BIN)/esplane: packaging/setup/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r $<
-	echo ../../../../build/python > $$(echo .venv/lib/python3*/site-packages)/esplane.pth
+	echo $(CURDIR) > $$(echo .venv/lib/python3*/site-packages)/esplane.pth
 	printf '#!%s\nfrom esplane.cli.main import main\nmain()\n' "$(CURDIR)/$(BIN)/python" > $@
 	chmod +x $@
 

@@ -44,12 +44,7 @@ libexec = get_option('libexecdir') / 'esplane'
 if get_option('python_package')
   python = import('python').find_installation(pure: false)
   libexec = python.get_install_dir() / 'esplane/libexec'
-  python.install_sources('packaging/python/__init__.py', subdir: 'esplane')
-  # These folders hold C sources and build files too, which install_subdir() would take along.
-  modules_and_data = run_command('find',
-    'toolkit', 'pcap_traces', 'report', 'replay', 'bench', 'sim', 'cli',
-    '-regex', '.*[.]\\(py\\|html\\|yaml\\|pcap\\)', check: true).stdout().split()
-  python.install_sources(modules_and_data, subdir: 'esplane', preserve_path: true)
+  install_subdir('esplane', install_dir: python.get_install_dir())
 endif
 
 subdir('memory')
@@ -60,8 +55,15 @@ subdir('ctrl/config')
 subdir('ctrl')
 subdir('sim')
 subdir('bench')
+
+# The programs and their data lie side by side, in the build folder as in an install.
 esplaned = executable('esplaned', esplaned_sources, dependencies: [ctrl, systemd],
   install: true, install_dir: libexec)
+executable('esplane-bench', bench_sources, dependencies: [ctrl, pcap],
+  install: true, install_dir: libexec)
+executable('esplane-sim', sim_sources, include_directories: root, dependencies: jansson,
+  install: true, install_dir: libexec)
+import('fs').copyfile('sim/ixp2400.yaml', install: true, install_dir: libexec)
 
 if get_option('tests') and cmocka.found()
   subdir('tests/crypto')

@@ -2,9 +2,9 @@
 
 #include <signal.h>
 
-#include "ctrl/util/log.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
+#include "ctrl/util/log.h"
 #include "dataplane/ports/eal.h"
 
 bool job_fail(struct job *job, int status)

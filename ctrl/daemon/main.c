@@ -2,9 +2,9 @@
 #include <sys/prctl.h>
 
 #include "ctrl/daemon/job.h"
-#include "ctrl/util/log.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
+#include "ctrl/util/log.h"
 
 static void print_json(json_t *object)
 {

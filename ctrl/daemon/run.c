@@ -3,8 +3,8 @@
 
 #include "ctrl/daemon/job.h"
 #include "ctrl/daemon/telemetry.h"
-#include "ctrl/util/log.h"
 #include "ctrl/socket/control.h"
+#include "ctrl/util/log.h"
 #include "dataplane/ports/ethdev.h"
 
 #define DEFAULT_MTU 1500

@@ -1,8 +1,8 @@
 /* What the gateway's own files share, and services do not need. */
 #pragma once
 
-#include "ctrl/util/log.h"
 #include "ctrl/gateway/service.h"
+#include "ctrl/util/log.h"
 
 #define SERVICES_MAX 12
 #define SPI_BUCKETS 4096
@@ -71,11 +71,11 @@ bool gateway_apply(struct gateway *gateway, struct config *next, struct reload_s
 		   char error[CONFIG_ERROR_MAX]);
 void gateway_remove_tunnels(struct gateway *gateway);
 
-/* exposure.c */
+/* leak_check.c */
 
 /* False if traffic that is meant to stay protected could leave in clear on the way to next. */
-bool reload_exposes_nothing(const struct gateway *gateway, const struct config *next,
-			    char error[CONFIG_ERROR_MAX]);
+bool reload_cannot_leak(const struct gateway *gateway, const struct config *next,
+			char error[CONFIG_ERROR_MAX]);
 
 /* rules.c */
 

@@ -107,8 +107,8 @@ static unsigned line_of_lost_protection(const struct gateway *gateway, const str
 	return line ? line : line_of_lost_interface(gateway, next);
 }
 
-bool reload_exposes_nothing(const struct gateway *gateway, const struct config *next,
-			    char error[CONFIG_ERROR_MAX])
+bool reload_cannot_leak(const struct gateway *gateway, const struct config *next,
+			char error[CONFIG_ERROR_MAX])
 {
 	const struct config_tunnel *unrouted = NULL;
 

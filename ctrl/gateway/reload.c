@@ -130,7 +130,7 @@ enum reload_result gateway_reload(struct gateway *gateway, const char *path,
 	enum reload_result result = RELOAD_REFUSED;
 
 	if (next && needs_no_restart(gateway->config, next, error) &&
-	    reload_exposes_nothing(gateway, next, error) && services_accept(gateway, next, error))
+	    reload_cannot_leak(gateway, next, error) && services_accept(gateway, next, error))
 		result = gateway_apply(gateway, next, summary, error) ? RELOAD_DONE : RELOAD_FAILED;
 	if (result != RELOAD_DONE) {
 		log_warning("%s; the running configuration stays", error);

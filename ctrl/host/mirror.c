@@ -70,7 +70,7 @@ static void publish(struct mirror *mirror)
 	mirror->choice_outdated = false;
 	if (same)
 		return;
-	dataplane_set_routes(gateway->dataplane, must(routes_create(chosen.items, chosen.count)));
+	dataplane_set_fib(gateway->dataplane, must(fib_create(chosen.items, chosen.count)));
 	/* The way to a peer may now have another MTU. */
 	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++)
 		tunnel_link_refresh(mirror->host, gateway->tunnels[i]);

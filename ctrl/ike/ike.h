@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "ctrl/gateway/service.h"
 #include "ctrl/ike/vici.h"
 #include "ctrl/ike/wire.h"
-#include "ctrl/gateway/service.h"
 #include "ctrl/util/timer.h"
 
 #define IKE_NAME_MAX (CONFIG_NAME_MAX + 24)

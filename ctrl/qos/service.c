@@ -1,9 +1,9 @@
 /* Turns the qos: section into a scheduler, and reports on its classes. */
 #include "ctrl/gateway/service.h"
 
-#include "ctrl/util/log.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
+#include "ctrl/util/log.h"
 #include "dataplane/core/clock.h"
 #include "dataplane/qos/plan.h"
 

@@ -17,7 +17,7 @@ enum exit {
 	EXIT_HAIRPIN, /* back to RX, for the outbound policy */
 };
 
-struct passage {
+struct metadata {
 	uint64_t arrival;
 	const struct next_hop *hop; /* from RX; for a decrypted packet, from the worker */
 	uint32_t trace;
@@ -39,7 +39,7 @@ struct batch {
 	bool classed, traced;
 	struct rte_mbuf *mbufs[BATCH_MAX] CACHE_ALIGNED;
 	struct ipsec_packet packets[BATCH_MAX];
-	struct passage passages[BATCH_MAX];
+	struct metadata metadata[BATCH_MAX];
 	struct sighting sightings[BATCH_MAX];
 };
 

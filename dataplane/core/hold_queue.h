@@ -9,15 +9,15 @@
 #define WAITING_PER_SHARE 128 /* so that one dead neighbour or peer cannot fill the room */
 #define WAITING_MAX 1024
 
-struct waiting_room {
+struct hold_queue {
 	struct arrival_queue queue;
 	uint8_t shares[WAITING_SHARES];
 	uint64_t review_at;
 };
 
 /* False if it has waited long enough, or there is no room. awaited is any hash of what for. */
-static inline bool waiting_room_admit(struct waiting_room *room, const struct arrival *arrival,
-				      uint64_t awaited, uint64_t now)
+static inline bool hold_queue_admit(struct hold_queue *room, const struct arrival *arrival,
+				    uint64_t awaited, uint64_t now)
 {
 	uint8_t *share = &room->shares[awaited * 0x9e3779b97f4a7c15 >> 56];
 
@@ -30,13 +30,13 @@ static inline bool waiting_room_admit(struct waiting_room *room, const struct ar
 	return arrival_queue_push(&room->queue, arrival);
 }
 
-static inline bool waiting_room_is_due(const struct waiting_room *room, uint64_t now)
+static inline bool hold_queue_is_due(const struct hold_queue *room, uint64_t now)
 {
 	return room->queue.count && now >= room->review_at;
 }
 
 /* Returns how many packets the caller must now pop, each to be sent, dropped or admitted again. */
-static inline unsigned waiting_room_review(struct waiting_room *room, uint64_t now)
+static inline unsigned hold_queue_review(struct hold_queue *room, uint64_t now)
 {
 	if (room->queue.count)
 		memset(room->shares, 0, sizeof(room->shares));

@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-struct sa_route pipeline_route_sa(const struct pipeline *pipeline, const struct routes *routes,
+struct sa_route pipeline_route_sa(const struct pipeline *pipeline, const struct fib *routes,
 				  const struct sa *sa)
 {
 	const struct endpoints *ends = &shared_acquire(sa->path)->ends;

@@ -14,10 +14,10 @@
 #include "dataplane/core/clock.h"
 #include "dataplane/core/doorbell.h"
 #include "dataplane/core/events.h"
-#include "dataplane/tables/listeners.h"
 #include "dataplane/core/port.h"
-#include "dataplane/qos/scheduler.h"
 #include "dataplane/core/trace.h"
+#include "dataplane/qos/scheduler.h"
+#include "dataplane/tables/listeners.h"
 #include "dataplane/tables/tunnel.h"
 #include "ipsec/policy.h"
 #include "ipsec/sa_index.h"
@@ -27,7 +27,7 @@ struct tables {
 	struct sa_index *sas;
 	struct listeners *listeners;
 	struct policy *host_allow; /* bypass where the WAN may reach the gateway */
-	struct routes *routes;	   /* NULL while no port has an address */
+	struct fib *routes;	   /* NULL while no port has an address */
 	struct qos *qos;	   /* NULL without QoS */
 	struct trace *trace;	   /* NULL unless tracing */
 };
@@ -58,7 +58,7 @@ struct pipeline {
 
 	struct mailbox events CACHE_ALIGNED, to_host;
 	struct doorbell rx_bell, worker_bell, tx_bell;
-	bool pressed CACHE_ALIGNED;	 /* RX is making large batches, in a folded placement */
+	bool under_load CACHE_ALIGNED;	 /* RX is making large batches, in a folded placement */
 	unsigned tx_holds CACHE_ALIGNED; /* packets that TX has retired but still has */
 	struct lane lanes[DIRECTIONS];
 };
@@ -73,14 +73,14 @@ static inline struct tunnel *pipeline_find_tunnel(const struct pipeline *pipelin
 
 /* The way to a destination that is expected on one side. Routes may say otherwise. */
 ALWAYS_INLINE const struct next_hop *
-pipeline_next_hop(const struct pipeline *pipeline, const struct routes *routes, enum port_role side,
+pipeline_next_hop(const struct pipeline *pipeline, const struct fib *routes, enum port_role side,
 		  unsigned version, union ip_bits source, union ip_bits destination)
 {
 	const struct next_hop *fixed = &pipeline->role_hops[side];
 
 	if (!routes)
 		return fixed;
-	const struct next_hop *hop = routes_lookup(routes, version, source, destination);
+	const struct next_hop *hop = fib_lookup(routes, version, source, destination);
 
 	return fixed->kind == HOP_READY && hop->kind < HOP_HOST ? fixed : hop;
 }
@@ -104,7 +104,7 @@ struct sa_route {
 	uint32_t inner_mtu; /* the largest clear packet that needs no fragmentation */
 };
 
-struct sa_route pipeline_route_sa(const struct pipeline *pipeline, const struct routes *routes,
+struct sa_route pipeline_route_sa(const struct pipeline *pipeline, const struct fib *routes,
 				  const struct sa *sa);
 /* NULL if the packet is not traced, or its trace has been replaced. */
 struct trace_record *pipeline_trace_record(const struct pipeline *pipeline, uint32_t id);

@@ -57,11 +57,11 @@ bool datagram_key_equal(const struct datagram_key *a, const struct datagram_key 
 	       ip_bits_equal(a->destination, b->destination);
 }
 
-static void release(struct reassembly *reassembly, struct clerk *clerk, struct datagram *datagram,
-		    enum drop_reason reason)
+static void release(struct reassembly *reassembly, struct slow_path *slow,
+		    struct datagram *datagram, enum drop_reason reason)
 {
 	for (unsigned i = 0; i < datagram->count; i++)
-		clerk_drop(clerk, datagram->pieces[i].mbuf, datagram->pieces[i].trace, reason);
+		slow_path_drop(slow, datagram->pieces[i].mbuf, datagram->pieces[i].trace, reason);
 	reassembly->count -= datagram->count;
 	reassembly->keys[datagram - reassembly->datagrams].version = 0;
 	datagram->count = 0;
@@ -80,14 +80,14 @@ static struct datagram *oldest(struct reassembly *reassembly)
 	return found;
 }
 
-void reassembly_expire(struct reassembly *reassembly, struct clerk *clerk, uint64_t now)
+void reassembly_expire(struct reassembly *reassembly, struct slow_path *slow, uint64_t now)
 {
 	while (reassembly->count && reassembly->next_deadline <= now) {
 		struct datagram *datagram = oldest(reassembly);
 
 		reassembly->next_deadline = datagram->deadline;
 		if (datagram->deadline <= now)
-			release(reassembly, clerk, datagram, DROP_REASSEMBLY_FAILED);
+			release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
 	}
 }
 
@@ -104,13 +104,13 @@ void reassembly_age(struct reassembly *reassembly, uint64_t time)
 }
 
 /* Under a flood the oldest gives way, so a real packet, whose pieces come together, still wins. */
-static struct datagram *find_or_begin(struct reassembly *reassembly, struct clerk *clerk,
+static struct datagram *find_or_begin(struct reassembly *reassembly, struct slow_path *slow,
 				      const struct datagram_key *key)
 {
 	struct datagram *datagram = NULL;
 
 	if (reassembly->count >= REASSEMBLY_BUFFERS)
-		release(reassembly, clerk, oldest(reassembly), DROP_REASSEMBLY_FAILED);
+		release(reassembly, slow, oldest(reassembly), DROP_REASSEMBLY_FAILED);
 	for (unsigned i = 0; i < REASSEMBLY_DATAGRAMS; i++) {
 		if (datagram_key_equal(&reassembly->keys[i], key))
 			return &reassembly->datagrams[i];
@@ -119,10 +119,10 @@ static struct datagram *find_or_begin(struct reassembly *reassembly, struct cler
 	}
 	if (!datagram) {
 		datagram = oldest(reassembly);
-		release(reassembly, clerk, datagram, DROP_REASSEMBLY_FAILED);
+		release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
 	}
 	reassembly->keys[datagram - reassembly->datagrams] = *key;
-	datagram->deadline = clerk->now + REASSEMBLY_TIMEOUT;
+	datagram->deadline = slow->now + REASSEMBLY_TIMEOUT;
 	datagram->received = datagram->total = 0;
 	return datagram;
 }
@@ -188,21 +188,21 @@ static struct rte_mbuf *join(const struct buffers *buffers, const struct datagra
 	return whole;
 }
 
-static struct rte_mbuf *complete(struct reassembly *reassembly, struct clerk *clerk,
+static struct rte_mbuf *complete(struct reassembly *reassembly, struct slow_path *slow,
 				 struct datagram *datagram)
 {
-	struct rte_mbuf *whole = join(clerk->pipeline->buffers, datagram);
+	struct rte_mbuf *whole = join(slow->pipeline->buffers, datagram);
 
 	/* The last piece to come lives on as the whole packet, so it is no drop. */
 	if (whole) {
 		rte_pktmbuf_free(datagram->pieces[--datagram->count].mbuf);
 		reassembly->count--;
 	}
-	release(reassembly, clerk, datagram, whole ? DROP_REASSEMBLED : DROP_REASSEMBLY_FAILED);
+	release(reassembly, slow, datagram, whole ? DROP_REASSEMBLED : DROP_REASSEMBLY_FAILED);
 	return whole;
 }
 
-struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct clerk *clerk,
+struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct slow_path *slow,
 				const struct datagram_key *key, const struct arrival *arrival)
 {
 	struct fragment fragment = read_fragment(buffer_data(arrival->mbuf));
@@ -210,16 +210,16 @@ struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct clerk *cle
 	struct piece piece = {arrival->mbuf, arrival->trace, fragment.offset, length};
 
 	if (!length || (fragment.more && length % 8) || fragment.offset + length > IP_LENGTH_MAX) {
-		clerk_drop(clerk, piece.mbuf, piece.trace, DROP_MALFORMED);
+		slow_path_drop(slow, piece.mbuf, piece.trace, DROP_MALFORMED);
 		return NULL;
 	}
-	struct datagram *datagram = find_or_begin(reassembly, clerk, key);
+	struct datagram *datagram = find_or_begin(reassembly, slow, key);
 	enum fit fit = judge(datagram, piece, fragment.more);
 
 	if (fit != FITS) {
-		clerk_drop(clerk, piece.mbuf, piece.trace, DROP_REASSEMBLY_FAILED);
+		slow_path_drop(slow, piece.mbuf, piece.trace, DROP_REASSEMBLY_FAILED);
 		if (fit == CONFLICTS)
-			release(reassembly, clerk, datagram, DROP_REASSEMBLY_FAILED);
+			release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
 		return NULL;
 	}
 	datagram->pieces[datagram->count++] = piece;
@@ -227,5 +227,5 @@ struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct clerk *cle
 	datagram->received += length;
 	if (!fragment.more)
 		datagram->total = fragment.offset + length;
-	return datagram->received == datagram->total ? complete(reassembly, clerk, datagram) : NULL;
+	return datagram->received == datagram->total ? complete(reassembly, slow, datagram) : NULL;
 }

@@ -43,8 +43,8 @@ struct datagram_key datagram_key(const uint8_t *ip, uint8_t scope);
 bool datagram_key_equal(const struct datagram_key *a, const struct datagram_key *b);
 
 /* Takes the fragment. Returns the whole packet if it was the last to come, with its trace. */
-struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct clerk *clerk,
+struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct slow_path *slow,
 				const struct datagram_key *key, const struct arrival *arrival);
-void reassembly_expire(struct reassembly *reassembly, struct clerk *clerk, uint64_t now);
+void reassembly_expire(struct reassembly *reassembly, struct slow_path *slow, uint64_t now);
 /* Counts idle time that a replay has jumped over against the fragments that are waiting. */
 void reassembly_age(struct reassembly *reassembly, uint64_t time);

@@ -22,10 +22,10 @@ static const uint32_t host_packets_per_second[HOST_TRAFFIC_KINDS] = {
 	[HOST_NEIGHBOURS] = HOST_NEIGHBOURS_PER_SECOND,
 };
 
-void clerk_end_trace(struct clerk *clerk, uint32_t trace, enum trace_outcome outcome,
-		     enum drop_reason reason, unsigned port)
+void slow_path_end_trace(struct slow_path *slow, uint32_t trace, enum trace_outcome outcome,
+			 enum drop_reason reason, unsigned port)
 {
-	struct trace_record *record = pipeline_trace_record(clerk->pipeline, trace);
+	struct trace_record *record = pipeline_trace_record(slow->pipeline, trace);
 
 	if (!record)
 		return;
@@ -35,29 +35,30 @@ void clerk_end_trace(struct clerk *clerk, uint32_t trace, enum trace_outcome out
 	shared_publish(record->outcome, outcome);
 }
 
-void clerk_drop(struct clerk *clerk, struct rte_mbuf *mbuf, uint32_t trace, enum drop_reason reason)
+void slow_path_drop(struct slow_path *slow, struct rte_mbuf *mbuf, uint32_t trace,
+		    enum drop_reason reason)
 {
-	shared_add(clerk->drops[reason], 1);
+	shared_add(slow->drops[reason], 1);
 	if (trace)
-		clerk_end_trace(clerk, trace, TRACE_DROPPED, reason, 0);
+		slow_path_end_trace(slow, trace, TRACE_DROPPED, reason, 0);
 	rte_pktmbuf_free(mbuf);
 }
 
-static enum drop_reason post_to_host(struct clerk *clerk, const struct arrival *arrival,
+static enum drop_reason post_to_host(struct slow_path *slow, const struct arrival *arrival,
 				     enum host_traffic kind)
 {
 	struct rte_mbuf *mbuf = arrival->mbuf;
 	struct host_packet packet = {mbuf, arrival->tunnel, arrival->port,
 				     arrival->flags & ARRIVAL_FRAMED};
 
-	if (!rate_limit_allows(&clerk->host_limits[kind], host_packets_per_second[kind], HOST_BURST,
-			       clerk->now))
+	if (!rate_limit_allows(&slow->host_limits[kind], host_packets_per_second[kind], HOST_BURST,
+			       slow->now))
 		return DROP_RATE_LIMITED;
 	if (packet.framed)
 		buffer_set(mbuf, buffer_data(mbuf) - RTE_ETHER_HDR_LEN,
 			   mbuf->pkt_len + RTE_ETHER_HDR_LEN);
 	/* Bulk traffic leaves part of the queue to what keeps the links and tunnels up. */
-	struct mailbox *mailbox = &clerk->pipeline->to_host;
+	struct mailbox *mailbox = &slow->pipeline->to_host;
 	bool vital = kind == HOST_NEIGHBOURS || kind == HOST_IKE;
 
 	if (!vital && rte_ring_free_count(mailbox->ring) < rte_ring_get_capacity(mailbox->ring) / 4)
@@ -65,16 +66,16 @@ static enum drop_reason post_to_host(struct clerk *clerk, const struct arrival *
 	return mailbox_post(mailbox, &packet, sizeof(packet)) ? DROP_NONE : DROP_QUEUE_FULL;
 }
 
-void clerk_give_to_host(struct clerk *clerk, const struct arrival *arrival, enum host_traffic kind)
+void slow_path_punt(struct slow_path *slow, const struct arrival *arrival, enum host_traffic kind)
 {
-	enum drop_reason reason = post_to_host(clerk, arrival, kind);
+	enum drop_reason reason = post_to_host(slow, arrival, kind);
 
 	if (reason) {
-		clerk_drop(clerk, arrival->mbuf, arrival->trace, reason);
+		slow_path_drop(slow, arrival->mbuf, arrival->trace, reason);
 		return;
 	}
-	shared_add(clerk->to_host, 1);
-	clerk_end_trace(clerk, arrival->trace, TRACE_TO_HOST, DROP_NONE, arrival->port);
+	shared_add(slow->to_host, 1);
+	slow_path_end_trace(slow, arrival->trace, TRACE_TO_HOST, DROP_NONE, arrival->port);
 }
 
 static const struct ip_address *port_address(const struct port *port, unsigned version)
@@ -107,11 +108,11 @@ static const struct ip_address *error_source(const struct pipeline *pipeline,
 	return address;
 }
 
-static void send_error(struct clerk *clerk, const struct arrival *cause, struct rte_mbuf *error)
+static void send_error(struct slow_path *slow, const struct arrival *cause, struct rte_mbuf *error)
 {
 	struct arrival reply = {
 		.mbuf = error,
-		.time = clerk->now,
+		.time = slow->now,
 		.tunnel = cause->tunnel,
 		.origin = ORIGIN_REPLY,
 		.port = cause->port,
@@ -120,62 +121,62 @@ static void send_error(struct clerk *clerk, const struct arrival *cause, struct 
 		.dscp = DSCP_COPY,
 	};
 
-	shared_add(clerk->generated, 1);
+	shared_add(slow->generated, 1);
 	if (cause->origin == ORIGIN_TWIN || cause->origin == ORIGIN_INTERFACE)
-		clerk_give_to_host(clerk, &reply, HOST_LAN);
-	else if (!pipeline_send_to_rx(clerk->pipeline, &reply))
-		clerk_drop(clerk, error, NO_TRACE, DROP_QUEUE_FULL);
+		slow_path_punt(slow, &reply, HOST_LAN);
+	else if (!pipeline_send_to_rx(slow->pipeline, &reply))
+		slow_path_drop(slow, error, NO_TRACE, DROP_QUEUE_FULL);
 }
 
-void clerk_refuse(struct clerk *clerk, const struct arrival *arrival, enum drop_reason reason,
-		  uint32_t mtu, const struct sa *sa)
+void slow_path_reject(struct slow_path *slow, const struct arrival *arrival,
+		      enum drop_reason reason, uint32_t mtu, const struct sa *sa)
 {
 	const uint8_t *ip = buffer_data(arrival->mbuf);
 	uint32_t length = arrival->mbuf->pkt_len;
 
 	if (arrival->origin != ORIGIN_REPLY && icmp_error_is_allowed(ip, length) &&
-	    rate_limit_allows(&clerk->icmp_limit, ICMP_PER_SECOND, ICMP_BURST, clerk->now)) {
-		struct rte_mbuf *error = buffer_take(clerk->pipeline->buffers, ICMP_ERROR_MAX);
+	    rate_limit_allows(&slow->icmp_limit, ICMP_PER_SECOND, ICMP_BURST, slow->now)) {
+		struct rte_mbuf *error = buffer_take(slow->pipeline->buffers, ICMP_ERROR_MAX);
 
 		if (error) {
 			buffer_set(error, buffer_data(error),
 				   icmp_write_error(buffer_data(error), ip, length,
-						    error_source(clerk->pipeline, arrival, sa),
+						    error_source(slow->pipeline, arrival, sa),
 						    reason == DROP_TOO_BIG ? mtu : 0));
-			send_error(clerk, arrival, error);
+			send_error(slow, arrival, error);
 		}
 	}
-	clerk_drop(clerk, arrival->mbuf, arrival->trace, reason);
+	slow_path_drop(slow, arrival->mbuf, arrival->trace, reason);
 }
 
-void clerk_raise(struct clerk *clerk, const struct dataplane_event *event)
+void slow_path_raise(struct slow_path *slow, const struct dataplane_event *event)
 {
-	if (rate_limit_allows(&clerk->event_limits[event->kind], EVENTS_PER_SECOND, EVENT_BURST,
-			      clerk->now))
-		mailbox_post(&clerk->pipeline->events, event, sizeof(*event));
+	if (rate_limit_allows(&slow->event_limits[event->kind], EVENTS_PER_SECOND, EVENT_BURST,
+			      slow->now))
+		mailbox_post(&slow->pipeline->events, event, sizeof(*event));
 }
 
-uint64_t clerk_resolve(struct clerk *clerk, const struct next_hop *hop, unsigned version,
-		       union ip_bits destination)
+uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, unsigned version,
+			   union ip_bits destination)
 {
 	struct ip_address address =
 		hop->gateway.version ? hop->gateway : (struct ip_address){destination, version};
 	uint64_t hash = be64toh(address.bits.words[0]) >> 32 ^ be64toh(address.bits.words[1]);
-	uint64_t *next = &clerk->next_resolve[hash % RTE_DIM(clerk->next_resolve)];
+	uint64_t *next = &slow->next_resolve[hash % RTE_DIM(slow->next_resolve)];
 
-	if (clerk->now >= *next) {
-		*next = clerk->now + RESOLVE_INTERVAL;
-		clerk_raise(clerk, &(struct dataplane_event){.kind = EVENT_RESOLVE,
-							     .port = hop->port,
-							     .address = address});
+	if (slow->now >= *next) {
+		*next = slow->now + RESOLVE_INTERVAL;
+		slow_path_raise(slow, &(struct dataplane_event){.kind = EVENT_RESOLVE,
+								.port = hop->port,
+								.address = address});
 	}
 	return hash;
 }
 
-void clerk_add_stats(const struct clerk *clerk, struct dataplane_stats *stats)
+void slow_path_add_stats(const struct slow_path *slow, struct dataplane_stats *stats)
 {
 	for (unsigned reason = 0; reason < DROP_REASONS; reason++)
-		stats->drops[reason] += shared_load(clerk->drops[reason]);
-	stats->host += shared_load(clerk->to_host);
-	stats->generated += shared_load(clerk->generated);
+		stats->drops[reason] += shared_load(slow->drops[reason]);
+	stats->host += shared_load(slow->to_host);
+	stats->generated += shared_load(slow->generated);
 }

@@ -1,5 +1,5 @@
 /*
- * The ways a packet can end other than on a port, and their accounts. RX and TX each have a clerk
+ * The ways a packet can end other than on a port, and their accounts. RX and TX each have a slow
  * of their own, so every counter has one writer.
  */
 #pragma once
@@ -18,7 +18,7 @@ enum host_traffic {
 	HOST_TRAFFIC_KINDS,
 };
 
-struct clerk {
+struct slow_path {
 	struct pipeline *pipeline;
 	uint64_t now; /* its stage keeps this current */
 	uint64_t generated, to_host;
@@ -29,21 +29,21 @@ struct clerk {
 };
 
 /* These three take the packet. */
-void clerk_drop(struct clerk *clerk, struct rte_mbuf *mbuf, uint32_t trace,
-		enum drop_reason reason);
-void clerk_give_to_host(struct clerk *clerk, const struct arrival *arrival, enum host_traffic kind);
+void slow_path_drop(struct slow_path *slow, struct rte_mbuf *mbuf, uint32_t trace,
+		    enum drop_reason reason);
+void slow_path_punt(struct slow_path *slow, const struct arrival *arrival, enum host_traffic kind);
 /*
  * Drops it as ttl_exceeded or too_big, and sends its source the ICMP error, back the way it came.
  * sa is the one that it came out of or was bound for, if any.
  */
-void clerk_refuse(struct clerk *clerk, const struct arrival *arrival, enum drop_reason reason,
-		  uint32_t mtu, const struct sa *sa);
+void slow_path_reject(struct slow_path *slow, const struct arrival *arrival,
+		      enum drop_reason reason, uint32_t mtu, const struct sa *sa);
 
-void clerk_raise(struct clerk *clerk, const struct dataplane_event *event);
+void slow_path_raise(struct slow_path *slow, const struct dataplane_event *event);
 /* Asks Linux for the neighbour of an unresolved hop. Returns a hash of its address. */
-uint64_t clerk_resolve(struct clerk *clerk, const struct next_hop *hop, unsigned version,
-		       union ip_bits destination);
-void clerk_end_trace(struct clerk *clerk, uint32_t trace, enum trace_outcome outcome,
-		     enum drop_reason reason, unsigned port);
+uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, unsigned version,
+			   union ip_bits destination);
+void slow_path_end_trace(struct slow_path *slow, uint32_t trace, enum trace_outcome outcome,
+			 enum drop_reason reason, unsigned port);
 /* For the control thread. */
-void clerk_add_stats(const struct clerk *clerk, struct dataplane_stats *stats);
+void slow_path_add_stats(const struct slow_path *slow, struct dataplane_stats *stats);

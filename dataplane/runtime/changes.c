@@ -29,7 +29,7 @@ static void release_listeners(void *listeners)
 
 static void release_routes(void *routes)
 {
-	routes_destroy(routes);
+	fib_destroy(routes);
 }
 
 static void release_qos(void *qos)
@@ -63,7 +63,7 @@ void dataplane_free_tables(struct dataplane *dataplane)
 	policy_destroy(tables->policy);
 	policy_destroy(tables->host_allow);
 	listeners_destroy(tables->listeners);
-	routes_destroy(tables->routes);
+	fib_destroy(tables->routes);
 	free(tables->sas);
 	free(tables->trace);
 	free(dataplane->pipeline.tunnels);
@@ -93,7 +93,7 @@ void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints
 		or_abort(listeners_create(ends, count)), release_listeners);
 }
 
-void dataplane_set_routes(struct dataplane *dataplane, struct routes *routes)
+void dataplane_set_fib(struct dataplane *dataplane, struct fib *routes)
 {
 	REPLACE(dataplane, dataplane->pipeline.tables.routes, routes, release_routes);
 }

@@ -6,9 +6,9 @@
 
 #include "dataplane/core/buffers.h"
 #include "dataplane/core/events.h"
-#include "dataplane/runtime/placement.h"
 #include "dataplane/core/port.h"
 #include "dataplane/core/trace.h"
+#include "dataplane/runtime/placement.h"
 #include "dataplane/tables/tunnel.h"
 #include "ipsec/policy.h"
 
@@ -53,7 +53,7 @@ void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector
 /* Where IPsec packets end: every tunnel's local address, and its port if it takes ESP in UDP. */
 void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
 			     uint32_t count);
-void dataplane_set_routes(struct dataplane *dataplane, struct routes *routes);
+void dataplane_set_fib(struct dataplane *dataplane, struct fib *routes);
 /* NULL turns it off. What the old one still holds goes to the new one, in order. */
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos);
 

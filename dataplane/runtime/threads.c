@@ -33,7 +33,7 @@ static unsigned step_in_turns(const struct thread *thread)
 {
 	struct dataplane *dataplane = thread->dataplane;
 
-	if (!(thread->rx || shared_load(dataplane->pipeline.pressed)) ||
+	if (!(thread->rx || shared_load(dataplane->pipeline.under_load)) ||
 	    !take_turn(&dataplane->rx_taken))
 		return 0;
 	unsigned work = rx_step(dataplane->rx);
@@ -61,7 +61,7 @@ static unsigned step(const struct thread *thread)
 static uint64_t rx_may_sleep(const struct thread *thread, uint64_t now, uint64_t quiet)
 {
 	const struct pipeline *pipeline = &thread->dataplane->pipeline;
-	struct rx_rest rest = rx_rest(thread->rx);
+	struct rx_idle rest = rx_idle(thread->rx);
 	uint64_t sleep = rest.until > now + WAKE_EARLY ? rest.until - now - WAKE_EARLY : 0;
 
 	/* Nobody rings when the ring has room again, or when the last batch has left it. */
@@ -85,7 +85,7 @@ static uint64_t may_sleep(const struct thread *thread, uint64_t now, uint64_t qu
 	struct dataplane *dataplane = thread->dataplane;
 	uint64_t sleep = 0;
 
-	if (shared_load(dataplane->halt) || shared_load(dataplane->pipeline.pressed))
+	if (shared_load(dataplane->halt) || shared_load(dataplane->pipeline.under_load))
 		return 0;
 	if (!dataplane->placement.folded)
 		return stages_may_sleep(thread, now, quiet);

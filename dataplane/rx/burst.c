@@ -2,8 +2,8 @@
  * The short path: a whole, untagged, plain IP packet that can leave at once. It has no side effect
  * until it is sure of a packet, and leaves every other case, drops included, to the general path.
  */
-#include "dataplane/net/icmp.h"
 #include "dataplane/net/ethernet.h"
+#include "dataplane/net/icmp.h"
 #include "dataplane/rx/state.h"
 
 #define PREFETCH_AHEAD 4
@@ -14,7 +14,7 @@ struct burst {
 	const struct port *port;
 	struct rte_mbuf **mbuf;
 	struct ipsec_packet *packet, *end;
-	struct passage *passage;
+	struct metadata *meta;
 	uint64_t time;
 	uint8_t port_index;
 	/* Outbound: the last decision, which stands while the memo holds and there are no routes.
@@ -33,10 +33,10 @@ ALWAYS_INLINE struct ipsec_packet *append(struct burst *burst, struct rte_mbuf *
 					  uint32_t length, uint8_t traffic_class)
 {
 	*burst->mbuf++ = mbuf;
-	*burst->passage++ = (struct passage){.arrival = burst->time,
-					     .hop = burst->hop,
-					     .in_port = burst->port_index,
-					     .traffic_class = traffic_class};
+	*burst->meta++ = (struct metadata){.arrival = burst->time,
+					   .hop = burst->hop,
+					   .in_port = burst->port_index,
+					   .traffic_class = traffic_class};
 	packet_describe(burst->packet, ip, length, burst->sa);
 	return burst->packet++;
 }
@@ -119,7 +119,7 @@ ALWAYS_INLINE struct qos_pass pass_or_queue(const struct burst *burst, struct rt
 	struct qos_pass pass = {0};
 
 	if (burst->packet != burst->end)
-		pass = qos->ops->pass(qos, ip, length, &facts, rx->clerk.now);
+		pass = qos->ops->pass(qos, ip, length, &facts, rx->slow.now);
 	if (pass.granted)
 		return pass;
 	buffer_set(mbuf, ip, length);
@@ -227,7 +227,7 @@ ALWAYS_INLINE unsigned take_run(struct rx *rx, unsigned port, struct rte_mbuf **
 	if (batch) {
 		burst.mbuf = &batch->mbufs[batch->count];
 		burst.packet = &batch->packets[batch->count];
-		burst.passage = &batch->passages[batch->count];
+		burst.meta = &batch->metadata[batch->count];
 		burst.end = &batch->packets[BATCH_MAX];
 	}
 	/* QoS takes what the batch cannot. */

@@ -12,7 +12,7 @@ static void retake(struct rx *rx, struct arrival_queue *queue, unsigned count)
 
 void rx_review_waiting(struct rx *rx)
 {
-	retake(rx, &rx->waiting.queue, waiting_room_review(&rx->waiting, rx->clerk.now));
+	retake(rx, &rx->waiting.queue, hold_queue_review(&rx->waiting, rx->slow.now));
 }
 
 /*

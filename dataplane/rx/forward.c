@@ -29,9 +29,9 @@ void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 	batch->classed |= arrival->traffic_class != NO_CLASS;
 	batch->traced |= arrival->trace != NO_TRACE;
 	batch->mbufs[slot] = arrival->mbuf;
-	batch->passages[slot] =
-		(struct passage){arrival->time, arrival->hop,	arrival->trace,
-				 arrival->port, arrival->flags, arrival->traffic_class};
+	batch->metadata[slot] =
+		(struct metadata){arrival->time, arrival->hop,	 arrival->trace,
+				  arrival->port, arrival->flags, arrival->traffic_class};
 }
 
 void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival)
@@ -45,7 +45,7 @@ void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_facts *facts)
 {
 	struct qos *qos = rx->tables.qos;
-	enum drop_reason reason = qos->ops->enqueue(qos, arrival, facts, rx->clerk.now);
+	enum drop_reason reason = qos->ops->enqueue(qos, arrival, facts, rx->slow.now);
 
 	if (reason)
 		rx_drop(rx, arrival, reason);
@@ -88,7 +88,7 @@ void rx_send_in_pieces(struct rx *rx, struct arrival *arrival, const struct read
 		return;
 	}
 	rte_pktmbuf_free(arrival->mbuf);
-	shared_add(rx->clerk.generated, fragments.count - 1);
+	shared_add(rx->slow.generated, fragments.count - 1);
 	arrival->flags &= ~ARRIVAL_FRAMED;
 	for (unsigned i = 0; i < fragments.count; i++) {
 		arrival->mbuf = fragments.pieces[i];
@@ -100,13 +100,13 @@ void rx_send_in_pieces(struct rx *rx, struct arrival *arrival, const struct read
 bool rx_wait(struct rx *rx, const struct arrival *arrival, uint64_t awaited)
 {
 	return rx->give_up_at == NEVER &&
-	       waiting_room_admit(&rx->waiting, arrival, awaited, rx->clerk.now);
+	       hold_queue_admit(&rx->waiting, arrival, awaited, rx->slow.now);
 }
 
 bool rx_wait_for_neighbour(struct rx *rx, const struct arrival *arrival, const struct next_hop *hop,
 			   unsigned version, union ip_bits destination)
 {
-	return rx_wait(rx, arrival, clerk_resolve(&rx->clerk, hop, version, destination));
+	return rx_wait(rx, arrival, slow_path_resolve(&rx->slow, hop, version, destination));
 }
 
 void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct reading *reading,
@@ -118,7 +118,7 @@ void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct readi
 	if (!hop_is_port(hop))
 		rx_drop(rx, arrival, DROP_NO_ROUTE);
 	else if (!(arrival->flags & ARRIVAL_KEEP_TTL) && ip_ttl(reading->ip) <= 1)
-		clerk_refuse(&rx->clerk, arrival, DROP_TTL_EXCEEDED, 0, NULL);
+		slow_path_reject(&rx->slow, arrival, DROP_TTL_EXCEEDED, 0, NULL);
 	else if (hop->kind == HOP_UNRESOLVED) {
 		if (!rx_wait_for_neighbour(rx, arrival, hop, version,
 					   ip_destination(reading->ip, version)))
@@ -128,7 +128,7 @@ void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct readi
 	else if (ip_may_fragment(reading->ip))
 		rx_send_in_pieces(rx, arrival, reading, hop->mtu);
 	else
-		clerk_refuse(&rx->clerk, arrival, DROP_TOO_BIG, hop->mtu, NULL);
+		slow_path_reject(&rx->slow, arrival, DROP_TOO_BIG, hop->mtu, NULL);
 }
 
 void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct reading *reading)
@@ -141,7 +141,7 @@ void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct reading 
 	struct datagram_key key =
 		datagram_key(reading->ip, arrival->origin * PORTS_MAX + arrival->port);
 
-	arrival->mbuf = reassembly_add(&rx->reassembly, &rx->clerk, &key, arrival);
+	arrival->mbuf = reassembly_add(&rx->reassembly, &rx->slow, &key, arrival);
 	if (!arrival->mbuf)
 		return;
 	arrival->flags = (arrival->flags & ~ARRIVAL_FRAMED) | ARRIVAL_REASSEMBLED;

@@ -39,8 +39,8 @@ static void take_not_ip(struct rx *rx, struct arrival *arrival, const struct por
 	else if (arrival->origin == ORIGIN_TWIN)
 		rx_take_packet(rx, arrival);
 	else
-		clerk_give_to_host(&rx->clerk, arrival,
-				   port->role == PORT_WAN ? HOST_NEIGHBOURS : HOST_LAN);
+		slow_path_punt(&rx->slow, arrival,
+			       port->role == PORT_WAN ? HOST_NEIGHBOURS : HOST_LAN);
 }
 
 void rx_take_frame(struct rx *rx, struct arrival *arrival)

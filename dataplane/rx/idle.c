@@ -21,17 +21,17 @@ static bool holds_nothing(const struct rx *rx)
 static void finish(struct rx *rx)
 {
 	if (rx->give_up_at == NEVER)
-		rx->give_up_at = rx->clerk.now;
-	reassembly_expire(&rx->reassembly, &rx->clerk, NEVER);
+		rx->give_up_at = rx->slow.now;
+	reassembly_expire(&rx->reassembly, &rx->slow, NEVER);
 	rx_review_waiting(rx);
 	if (holds_nothing(rx))
 		shared_publish(rx->drained, true);
 }
 
-struct rx_rest rx_rest(struct rx *rx)
+struct rx_idle rx_idle(struct rx *rx)
 {
 	const struct qos *qos = rx->tables.qos;
-	struct rx_rest rest = {.until = qos ? qos->ops->next_due(qos) : NEVER,
+	struct rx_idle rest = {.until = qos ? qos->ops->next_due(qos) : NEVER,
 			       .polls = has_unpublished(rx)};
 	bool finished = true, empty = holds_nothing(rx);
 
@@ -41,7 +41,7 @@ struct rx_rest rx_rest(struct rx *rx)
 		if (empty && port->ops->idle) {
 			uint64_t skipped = port->skipped;
 
-			port->ops->idle(port, rx->clerk.now);
+			port->ops->idle(port, rx->slow.now);
 			reassembly_age(&rx->reassembly, port->skipped - skipped);
 			if (qos)
 				qos->ops->age(rx->tables.qos, port->skipped - skipped);

@@ -63,12 +63,12 @@ static void report_path_mtu(struct rx *rx, const struct reading *reading, const 
 
 	if ((protocol != IPPROTO_UDP && !is_ipsec(protocol)) || quoted.payload_length < offset + 4)
 		return;
-	clerk_raise(&rx->clerk, &(struct dataplane_event){
-					.kind = EVENT_PATH_MTU,
-					.spi = get32(quoted.payload + offset),
-					.mtu = icmp_reported_mtu(version, icmp),
-					.address = {quoted.flow.remote, version},
-				});
+	slow_path_raise(&rx->slow, &(struct dataplane_event){
+					   .kind = EVENT_PATH_MTU,
+					   .spi = get32(quoted.payload + offset),
+					   .mtu = icmp_reported_mtu(version, icmp),
+					   .address = {quoted.flow.remote, version},
+				   });
 }
 
 static enum drop_reason refusal(const struct rx *rx, const struct policy_rule *rule)
@@ -84,15 +84,15 @@ static void to_gateway(struct rx *rx, struct arrival *arrival, const struct read
 	bool link_control = icmp && icmp_is_link_control(flow->version, icmp);
 
 	if (is_ike(rx, flow))
-		clerk_give_to_host(&rx->clerk, arrival, HOST_IKE);
+		slow_path_punt(&rx->slow, arrival, HOST_IKE);
 	/* RFC 6980 5. Linux could no longer tell that it came in fragments. */
 	else if (link_control && arrival->flags & ARRIVAL_REASSEMBLED)
 		rx_drop(rx, arrival, DROP_MALFORMED);
 	else if (link_control)
-		clerk_give_to_host(&rx->clerk, arrival, HOST_NEIGHBOURS);
+		slow_path_punt(&rx->slow, arrival, HOST_NEIGHBOURS);
 	else if ((icmp && icmp_reported_mtu(flow->version, icmp)) ||
 		 host_is_allowed(rx, rule, flow))
-		clerk_give_to_host(&rx->clerk, arrival, HOST_WAN);
+		slow_path_punt(&rx->slow, arrival, HOST_WAN);
 	else
 		rx_drop(rx, arrival, refusal(rx, rule));
 }
@@ -101,7 +101,7 @@ static void to_gateway(struct rx *rx, struct arrival *arrival, const struct read
 static bool belongs_in_a_tunnel(const struct rx *rx, const struct flow *flow)
 {
 	return rx->tables.routes &&
-	       routes_lookup(rx->tables.routes, flow->version, flow->local, flow->remote)->kind ==
+	       fib_lookup(rx->tables.routes, flow->version, flow->local, flow->remote)->kind ==
 		       HOP_TUNNEL;
 }
 
@@ -117,7 +117,7 @@ static void in_transit(struct rx *rx, struct arrival *arrival, const struct read
 	else if (rule->action == POLICY_BYPASS)
 		rx_forward_clear(rx, arrival, reading, hop);
 	else if (rule->action == POLICY_HOST && addressed)
-		clerk_give_to_host(&rx->clerk, arrival, HOST_WAN);
+		slow_path_punt(&rx->slow, arrival, HOST_WAN);
 	else
 		rx_drop(rx, arrival, refusal(rx, rule));
 }

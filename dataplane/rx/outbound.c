@@ -147,7 +147,7 @@ static void in_transit(struct rx *rx, struct arrival *arrival, const struct read
 		rx_forward_clear(rx, arrival, reading, hop);
 	else if (rule->action == POLICY_HOST && hop->kind != HOP_TUNNEL &&
 		 rx->pipeline->ports[arrival->port]->addressed)
-		clerk_give_to_host(&rx->clerk, arrival, decrypted ? HOST_DECRYPTED : HOST_LAN);
+		slow_path_punt(&rx->slow, arrival, decrypted ? HOST_DECRYPTED : HOST_LAN);
 	else if (decrypted && hop->kind == HOP_NONE)
 		rx_drop(rx, arrival, DROP_NO_ROUTE);
 	else
@@ -162,7 +162,7 @@ static void from_port_or_tunnel(struct rx *rx, struct arrival *arrival,
 
 	if (arrival->origin == ORIGIN_PORT && rx->pipeline->ports[arrival->port]->addressed) {
 		if (hop->kind == HOP_HOST || !address_is_routable(flow->remote, flow->version)) {
-			clerk_give_to_host(&rx->clerk, arrival, HOST_LAN);
+			slow_path_punt(&rx->slow, arrival, HOST_LAN);
 			return;
 		}
 		if (!may_be_forwarded(arrival, reading)) {

@@ -33,7 +33,7 @@ static void refuse(struct rx *rx, const struct arrival *arrival, enum drop_reaso
 		   uint32_t mtu)
 {
 	shared_add(arrival->sa->tunnel->drops[reason], 1);
-	clerk_refuse(&rx->clerk, arrival, reason, mtu, arrival->sa);
+	slow_path_reject(&rx->slow, arrival, reason, mtu, arrival->sa);
 }
 
 /* An error of ours goes back through the tunnel whatever its source address (RFC 4301 6.2). */
@@ -57,11 +57,11 @@ static bool wait_for_sa(struct rx *rx, const struct arrival *arrival, const stru
 {
 	if (!shared_load(tunnel->settings.acquires))
 		return false;
-	if (rx->clerk.now >= tunnel->next_acquire) {
-		tunnel->next_acquire = rx->clerk.now + ACQUIRE_INTERVAL;
-		clerk_raise(&rx->clerk, &(struct dataplane_event){.kind = EVENT_ACQUIRE,
-								  .tunnel = tunnel->id,
-								  .flow = *flow});
+	if (rx->slow.now >= tunnel->next_acquire) {
+		tunnel->next_acquire = rx->slow.now + ACQUIRE_INTERVAL;
+		slow_path_raise(&rx->slow, &(struct dataplane_event){.kind = EVENT_ACQUIRE,
+								     .tunnel = tunnel->id,
+								     .flow = *flow});
 	}
 	return rx_wait(rx, arrival, tunnel->id);
 }

@@ -14,7 +14,7 @@ struct rx *rx_create(struct pipeline *pipeline, const struct placement *placemen
 	if (!rx)
 		return NULL;
 	memset(rx, 0, sizeof(*rx));
-	rx->pipeline = rx->clerk.pipeline = pipeline;
+	rx->pipeline = rx->slow.pipeline = pipeline;
 	rx->has_worker = placement->threads[0].worker != NO_WORKER;
 	rx->has_tx = placement->threads[0].tx;
 	rx->alone = placement->thread_count == 1;
@@ -114,7 +114,7 @@ static unsigned serve_other_threads(struct rx *rx, unsigned room)
 static unsigned serve_qos(struct rx *rx, struct qos *qos, unsigned room)
 {
 	struct arrival arrivals[BATCH_MAX];
-	uint64_t now = rx->clerk.now < rx->give_up_at ? rx->clerk.now : NEVER;
+	uint64_t now = rx->slow.now < rx->give_up_at ? rx->slow.now : NEVER;
 	unsigned count = room ? qos->ops->dequeue(qos, arrivals, room, now) : 0;
 
 	for (struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
@@ -155,7 +155,7 @@ static void claim_lines(const struct rx_lane *lane, unsigned count)
 
 	for (unsigned i = first; i < end; i++) {
 		__builtin_prefetch(&lane->open->packets[i], 1);
-		__builtin_prefetch(&lane->open->passages[i], 1);
+		__builtin_prefetch(&lane->open->metadata[i], 1);
 	}
 }
 
@@ -165,7 +165,7 @@ static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
 	struct rte_mbuf *frames[BATCH_MAX];
 	uint64_t times[BATCH_MAX];
 	uint64_t start = rx->pipeline->profile ? clock_now() : 0;
-	unsigned count = port->ops->receive(port, frames, times, room, rx->clerk.now);
+	unsigned count = port->ops->receive(port, frames, times, room, rx->slow.now);
 
 	if (!count)
 		return 0;
@@ -176,7 +176,7 @@ static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
 		claim_lines(&rx->lanes[port->role == PORT_LAN ? OUTBOUND : INBOUND], count);
 	shared_add(port->received, count);
 	if (!port->scheduled)
-		for (uint64_t i = 0, now = rx->clerk.now; i < count; i++)
+		for (uint64_t i = 0, now = rx->slow.now; i < count; i++)
 			times[i] = now;
 	rx_take_burst(rx, index, frames, times, count);
 	return count;
@@ -257,27 +257,27 @@ static unsigned serve_lane(struct rx *rx, enum direction direction)
 		if (!full)
 			break;
 		if (round + 1 < rx->lead)
-			rx->clerk.now = clock_now();
+			rx->slow.now = clock_now();
 	}
 	return work;
 }
 
 static void call_for_help(struct rx *rx)
 {
-	bool pressed = rx->largest >= WORTH_WAKING_A_HELPER;
+	bool under_load = rx->largest >= WORTH_WAKING_A_HELPER;
 
 	rx->largest = 0;
-	if (pressed == rx->pipeline->pressed)
+	if (under_load == rx->pipeline->under_load)
 		return;
-	shared_store(rx->pipeline->pressed, pressed);
-	if (pressed)
+	shared_store(rx->pipeline->under_load, under_load);
+	if (under_load)
 		doorbell_ring(&rx->pipeline->worker_bell, WORKERS_MAX);
 }
 
 unsigned rx_step(struct rx *rx)
 {
 	uint64_t epoch = shared_acquire(rx->pipeline->epoch);
-	uint64_t start = rx->clerk.now = clock_now(), port_time = rx->port_time;
+	uint64_t start = rx->slow.now = clock_now(), port_time = rx->port_time;
 
 	if (RARELY(rx->old_qos))
 		rx_finish_adopting(rx);
@@ -285,14 +285,14 @@ unsigned rx_step(struct rx *rx)
 		rx_adopt_epoch(rx, epoch);
 	if (RARELY(shared_load(rx->pipeline->stopping)) && rx->give_up_at == NEVER)
 		rx->give_up_at = start + DRAIN_MAX;
-	if (RARELY(waiting_room_is_due(&rx->waiting, start)))
+	if (RARELY(hold_queue_is_due(&rx->waiting, start)))
 		rx_review_waiting(rx);
 	if (RARELY(rx->reassembly.count))
-		reassembly_expire(&rx->reassembly, &rx->clerk, start);
+		reassembly_expire(&rx->reassembly, &rx->slow, start);
 	unsigned work = serve_lane(rx, INBOUND);
 
 	if (work)
-		rx->clerk.now = clock_now();
+		rx->slow.now = clock_now();
 	work += serve_lane(rx, OUTBOUND);
 	if (rx->has_worker && !rx->alone)
 		call_for_help(rx);
@@ -313,7 +313,7 @@ bool rx_is_drained(const struct rx *rx)
 
 void rx_add_stats(const struct rx *rx, struct dataplane_stats *stats)
 {
-	clerk_add_stats(&rx->clerk, stats);
+	slow_path_add_stats(&rx->slow, stats);
 	stats->times.port_receive = shared_load(rx->port_time);
 	stats->times.rx = shared_load(rx->own_time);
 }

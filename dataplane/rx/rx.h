@@ -13,13 +13,13 @@ void rx_destroy(struct rx *rx);
 /* Never blocks. Returns how much work it did. */
 unsigned rx_step(struct rx *rx);
 
-struct rx_rest {
+struct rx_idle {
 	uint64_t until; /* when it next has something to do, if no packet comes unannounced */
 	bool polls;	/* work may come at any moment, and nobody will ring */
 };
 
 /* After a step that did nothing. This is also where an empty gateway skips time, or finishes. */
-struct rx_rest rx_rest(struct rx *rx);
+struct rx_idle rx_idle(struct rx *rx);
 
 /* The rest are for the control thread. */
 

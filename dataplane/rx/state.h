@@ -1,11 +1,11 @@
 /* RX's own state, and what its files offer each other. */
 #pragma once
 
-#include "dataplane/net/slow_path.h"
+#include "dataplane/core/hold_queue.h"
 #include "dataplane/net/ethernet.h"
 #include "dataplane/net/reassembly.h"
+#include "dataplane/net/slow_path.h"
 #include "dataplane/rx/rx.h"
-#include "dataplane/core/hold_queue.h"
 
 struct rx_lane {
 	struct lane *lane;
@@ -26,12 +26,12 @@ struct rx {
 	bool tracing;
 	struct qos *old_qos; /* replaced, and not yet empty */
 	uint64_t give_up_at; /* once stopping */
-	struct clerk clerk;
+	struct slow_path slow;
 	uint64_t port_time, own_time;
 	uint64_t seen_epoch CACHE_ALIGNED;
 	bool drained;
 	struct rx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
-	struct waiting_room waiting;
+	struct hold_queue waiting;
 	struct reassembly reassembly;
 	struct datagram_key fragmented_ike; /* the host's latest */
 };
@@ -96,7 +96,7 @@ void rx_trace_note(struct rx *rx, const struct arrival *arrival, const struct fl
 
 static inline void rx_drop(struct rx *rx, const struct arrival *arrival, enum drop_reason reason)
 {
-	clerk_drop(&rx->clerk, arrival->mbuf, arrival->trace, reason);
+	slow_path_drop(&rx->slow, arrival->mbuf, arrival->trace, reason);
 }
 
 static inline enum drop_reason discard_reason(const struct policy *policy,

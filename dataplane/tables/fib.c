@@ -8,7 +8,7 @@ struct destination {
 	uint32_t first, count;
 };
 
-struct routes {
+struct fib {
 	struct classifier classifier;
 	struct destination *destinations; /* the longest prefixes first, then one with no routes */
 	struct route *list;
@@ -39,7 +39,7 @@ static int longest_first_then_by_hop(const void *left, const void *right)
 	return order ? order : memcmp(a->hop.macs, b->hop.macs, sizeof(a->hop.macs));
 }
 
-static bool index_routes(struct routes *routes, uint32_t count)
+static bool index_routes(struct fib *routes, uint32_t count)
 {
 	uint32_t made = 0;
 
@@ -58,9 +58,9 @@ static bool index_routes(struct routes *routes, uint32_t count)
 			       sizeof(*routes->destinations), made);
 }
 
-struct routes *routes_create(const struct route *list, uint32_t count)
+struct fib *fib_create(const struct route *list, uint32_t count)
 {
-	struct routes *routes = calloc(1, sizeof(*routes));
+	struct fib *routes = calloc(1, sizeof(*routes));
 
 	if (!routes)
 		return NULL;
@@ -75,11 +75,11 @@ struct routes *routes_create(const struct route *list, uint32_t count)
 		if (index_routes(routes, count))
 			return routes;
 	}
-	routes_destroy(routes);
+	fib_destroy(routes);
 	return NULL;
 }
 
-void routes_destroy(struct routes *routes)
+void fib_destroy(struct fib *routes)
 {
 	if (!routes)
 		return;
@@ -89,8 +89,8 @@ void routes_destroy(struct routes *routes)
 	free(routes);
 }
 
-const struct next_hop *routes_lookup(const struct routes *routes, unsigned version,
-				     union ip_bits source, union ip_bits destination)
+const struct next_hop *fib_lookup(const struct fib *routes, unsigned version, union ip_bits source,
+				  union ip_bits destination)
 {
 	struct flow v4 = {.remote = destination, .version = 4};
 	struct flow v6 = {.remote = destination, .version = 6};

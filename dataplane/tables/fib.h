@@ -30,11 +30,11 @@ struct route {
 	struct next_hop hop;
 };
 
-struct routes;
+struct fib;
 
 /* Copies the list, which may be in any order. NULL if memory is short. */
-struct routes *routes_create(const struct route *list, uint32_t count);
-void routes_destroy(struct routes *routes);
+struct fib *fib_create(const struct route *list, uint32_t count);
+void fib_destroy(struct fib *routes);
 /* Never NULL. */
-const struct next_hop *routes_lookup(const struct routes *routes, unsigned version,
-				     union ip_bits source, union ip_bits destination);
+const struct next_hop *fib_lookup(const struct fib *routes, unsigned version, union ip_bits source,
+				  union ip_bits destination);

@@ -1,6 +1,6 @@
 /* What TX does with a packet other than to send it as the worker left it. */
-#include "dataplane/net/fragment.h"
 #include "dataplane/net/ethernet.h"
+#include "dataplane/net/fragment.h"
 #include "dataplane/tx/state.h"
 
 static void send_in_pieces(struct tx *tx, struct tx_lane *lane, const struct arrival *arrival,
@@ -11,12 +11,12 @@ static void send_in_pieces(struct tx *tx, struct tx_lane *lane, const struct arr
 						  arrival->mbuf->pkt_len, mtu, &fragments);
 
 	if (reason) {
-		clerk_drop(&tx->clerk, arrival->mbuf, arrival->trace, reason);
+		slow_path_drop(&tx->slow, arrival->mbuf, arrival->trace, reason);
 		return;
 	}
 	rte_pktmbuf_free(arrival->mbuf);
-	shared_add(tx->clerk.generated, fragments.count - 1);
-	clerk_end_trace(&tx->clerk, arrival->trace, TRACE_SENT, DROP_NONE, arrival->hop->port);
+	shared_add(tx->slow.generated, fragments.count - 1);
+	slow_path_end_trace(&tx->slow, arrival->trace, TRACE_SENT, DROP_NONE, arrival->hop->port);
 	for (unsigned i = 0; i < fragments.count; i++) {
 		struct rte_mbuf *piece = fragments.pieces[i];
 
@@ -38,7 +38,7 @@ static void send_to_fit(struct tx *tx, struct tx_lane *lane, const struct arriva
 		send_in_pieces(tx, lane, arrival, mtu, sample);
 		return;
 	}
-	clerk_end_trace(&tx->clerk, arrival->trace, TRACE_SENT, DROP_NONE, arrival->hop->port);
+	slow_path_end_trace(&tx->slow, arrival->trace, TRACE_SENT, DROP_NONE, arrival->hop->port);
 	link_frame_ip(mbuf, buffer_data(mbuf), mbuf->pkt_len, arrival->hop);
 	tx_post(tx, lane, arrival->hop->port, mbuf, sample);
 }
@@ -61,18 +61,18 @@ static void send_or_wait(struct tx *tx, struct arrival *arrival)
 	else if (hop->kind == HOP_READY)
 		send_to_fit(tx, &tx->lanes[INBOUND], arrival, hop->mtu,
 			    (struct sample){arrival->time, length, arrival->offset, NO_CLASS});
-	else if (!waiting_room_admit(
+	else if (!hold_queue_admit(
 			 &tx->waiting, arrival,
-			 clerk_resolve(&tx->clerk, hop, version, ip_destination(ip, version)),
-			 tx->clerk.now))
+			 slow_path_resolve(&tx->slow, hop, version, ip_destination(ip, version)),
+			 tx->slow.now))
 		reason = DROP_NO_NEIGHBOUR;
 	if (reason)
-		clerk_drop(&tx->clerk, arrival->mbuf, arrival->trace, reason);
+		slow_path_drop(&tx->slow, arrival->mbuf, arrival->trace, reason);
 }
 
 void tx_review_waiting(struct tx *tx)
 {
-	for (unsigned count = waiting_room_review(&tx->waiting, tx->clerk.now); count; count--) {
+	for (unsigned count = hold_queue_review(&tx->waiting, tx->slow.now); count; count--) {
 		struct arrival arrival = arrival_queue_pop(&tx->waiting.queue);
 
 		send_or_wait(tx, &arrival);
@@ -89,49 +89,49 @@ static void drop(struct tx *tx, enum direction direction, const struct ipsec_pac
 		shared_add(packet->sa->drops[reason], 1);
 	if (direction == INBOUND && (reason == DROP_TTL_EXCEEDED || reason == DROP_TOO_BIG)) {
 		buffer_set(arrival->mbuf, packet->data, packet->length);
-		clerk_refuse(&tx->clerk, arrival, reason, arrival->hop->mtu, packet->sa);
+		slow_path_reject(&tx->slow, arrival, reason, arrival->hop->mtu, packet->sa);
 	} else {
-		clerk_drop(&tx->clerk, arrival->mbuf, arrival->trace, reason);
+		slow_path_drop(&tx->slow, arrival->mbuf, arrival->trace, reason);
 	}
 }
 
 void tx_take_unusual(struct tx *tx, enum direction direction, struct batch *batch, unsigned index)
 {
 	const struct ipsec_packet *packet = &batch->packets[index];
-	const struct passage *passage = &batch->passages[index];
+	const struct metadata *meta = &batch->metadata[index];
 	struct tx_lane *lane = &tx->lanes[direction];
-	struct sample sample = sample_of(direction, packet, passage);
+	struct sample sample = sample_of(direction, packet, meta);
 	struct arrival arrival = {
 		.mbuf = batch->mbufs[index],
-		.time = passage->arrival,
-		.hop = passage->hop,
+		.time = meta->arrival,
+		.hop = meta->hop,
 		.tunnel = packet->sa ? packet->sa->tunnel->id : NO_TUNNEL,
-		.trace = passage->trace,
+		.trace = meta->trace,
 		.offset = packet->first_length,
 		.origin = ORIGIN_DECRYPTED,
-		.port = passage->in_port,
+		.port = meta->in_port,
 		.traffic_class = NO_CLASS,
 		.dscp = DSCP_COPY,
 	};
 
 	if (packet->verdict) {
 		drop(tx, direction, packet, &arrival);
-	} else if (passage->exit == EXIT_SEND) {
-		clerk_end_trace(&tx->clerk, arrival.trace, TRACE_SENT, DROP_NONE,
-				arrival.hop->port);
+	} else if (meta->exit == EXIT_SEND) {
+		slow_path_end_trace(&tx->slow, arrival.trace, TRACE_SENT, DROP_NONE,
+				    arrival.hop->port);
 		tx_post(tx, lane, arrival.hop->port, arrival.mbuf, sample);
-	} else if (passage->exit == EXIT_FRAGMENT) {
+	} else if (meta->exit == EXIT_FRAGMENT) {
 		uint32_t mtu =
 			direction == OUTBOUND
 				? pipeline_route_sa(tx->pipeline, tx->routes, packet->sa).outer_mtu
 				: PORT_MTU_UNLIMITED;
 
 		send_to_fit(tx, lane, &arrival, RTE_MIN(mtu, arrival.hop->mtu), sample);
-	} else if (passage->exit == EXIT_RESOLVE) {
+	} else if (meta->exit == EXIT_RESOLVE) {
 		send_or_wait(tx, &arrival);
-	} else if (passage->exit == EXIT_HOST) {
-		clerk_give_to_host(&tx->clerk, &arrival, HOST_DECRYPTED);
+	} else if (meta->exit == EXIT_HOST) {
+		slow_path_punt(&tx->slow, &arrival, HOST_DECRYPTED);
 	} else if (!pipeline_send_to_rx(tx->pipeline, &arrival)) {
-		clerk_drop(&tx->clerk, arrival.mbuf, arrival.trace, DROP_QUEUE_FULL);
+		slow_path_drop(&tx->slow, arrival.mbuf, arrival.trace, DROP_QUEUE_FULL);
 	}
 }

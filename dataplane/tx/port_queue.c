@@ -17,14 +17,14 @@ static void record_classes(struct tx *tx, const struct tx_lane *lane)
 	for (unsigned class = 0; class < TRAFFIC_CLASSES_MAX; class ++)
 		if (counts[class])
 			meter_record_class(&tx->classes[class], sorted[class], counts[class],
-					   tx->clerk.now);
+					   tx->slow.now);
 }
 
 void tx_record_samples(struct tx *tx, struct tx_lane *lane)
 {
 	if (!lane->sample_count)
 		return;
-	uint64_t now = tx->clerk.now, elapsed = now > tx->start ? now - tx->start : 0;
+	uint64_t now = tx->slow.now, elapsed = now > tx->start ? now - tx->start : 0;
 
 	for (unsigned port = 0; port < tx->pipeline->port_count; port++)
 		elapsed += shared_load(tx->pipeline->ports[port]->skipped);
@@ -39,18 +39,18 @@ COLD static void keep_or_drop_rest(struct tx *tx, struct outbox *outbox, unsigne
 {
 	memmove(outbox->frames, outbox->frames + sent, outbox->count * sizeof(*outbox->frames));
 	if (!outbox->stuck_since)
-		outbox->stuck_since = tx->clerk.now;
-	if (tx->clerk.now - outbox->stuck_since < PATIENCE)
+		outbox->stuck_since = tx->slow.now;
+	if (tx->slow.now - outbox->stuck_since < PATIENCE)
 		return;
 	tx->unsent -= outbox->count;
 	while (outbox->count)
-		clerk_drop(&tx->clerk, outbox->frames[--outbox->count], NO_TRACE, DROP_TX_FULL);
+		slow_path_drop(&tx->slow, outbox->frames[--outbox->count], NO_TRACE, DROP_TX_FULL);
 }
 
 static unsigned flush_port(struct tx *tx, struct outbox *outbox, struct port *port)
 {
 	uint64_t start = tx->pipeline->profile ? clock_now() : 0;
-	unsigned sent = port->ops->transmit(port, outbox->frames, outbox->count, tx->clerk.now);
+	unsigned sent = port->ops->transmit(port, outbox->frames, outbox->count, tx->slow.now);
 
 	if (sent) {
 		if (start)
@@ -84,7 +84,7 @@ void tx_post(struct tx *tx, struct tx_lane *lane, unsigned port, struct rte_mbuf
 	if (outbox->count == OUTBOX_MAX || lane->sample_count == BATCH_MAX)
 		tx_flush(tx, lane);
 	if (outbox->count == OUTBOX_MAX) {
-		clerk_drop(&tx->clerk, frame, NO_TRACE, DROP_TX_FULL);
+		slow_path_drop(&tx->slow, frame, NO_TRACE, DROP_TX_FULL);
 		return;
 	}
 	outbox->frames[outbox->count++] = frame;

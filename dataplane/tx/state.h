@@ -1,10 +1,10 @@
 /* TX's own state, and what its files offer each other. */
 #pragma once
 
+#include "dataplane/core/hold_queue.h"
 #include "dataplane/net/slow_path.h"
 #include "dataplane/tx/meter.h"
 #include "dataplane/tx/tx.h"
-#include "dataplane/core/hold_queue.h"
 
 #define OUTBOX_MAX (4 * BATCH_MAX)
 
@@ -27,14 +27,14 @@ struct tx_lane {
 
 struct tx {
 	struct pipeline *pipeline;
-	const struct routes *routes; /* those that the waiting packets last tried */
+	const struct fib *routes; /* those that the waiting packets last tried */
 	uint64_t start, reordered;
 	uint64_t port_time, own_time;
 	unsigned unsent; /* in all outboxes */
-	struct clerk clerk;
+	struct slow_path slow;
 	uint64_t seen_epoch CACHE_ALIGNED;
 	struct tx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
-	struct waiting_room waiting;
+	struct hold_queue waiting;
 	struct timeline timeline;
 	struct meter classes[TRAFFIC_CLASSES_MAX];
 };
@@ -54,12 +54,12 @@ void tx_take_unusual(struct tx *tx, enum direction direction, struct batch *batc
 void tx_review_waiting(struct tx *tx);
 
 ALWAYS_INLINE struct sample sample_of(enum direction direction, const struct ipsec_packet *packet,
-				      const struct passage *passage)
+				      const struct metadata *meta)
 {
 	return (struct sample){
-		.arrival = passage->arrival,
+		.arrival = meta->arrival,
 		.clear_length = direction == OUTBOUND ? packet->first_length : packet->length,
 		.protected_length = direction == OUTBOUND ? packet->length : packet->first_length,
-		.traffic_class = passage->traffic_class,
+		.traffic_class = meta->traffic_class,
 	};
 }

@@ -16,7 +16,7 @@ struct tx *tx_create(struct pipeline *pipeline)
 
 	if (tx == MAP_FAILED)
 		return NULL;
-	tx->pipeline = tx->clerk.pipeline = pipeline;
+	tx->pipeline = tx->slow.pipeline = pipeline;
 	tx->timeline.bin_width = FIRST_BIN_WIDTH;
 	return tx;
 }
@@ -60,13 +60,13 @@ COLD static void report_sighting(struct tx *tx, const struct ipsec_packet *packe
 
 	if (packet->flags & PACKET_AUTHENTIC && sa->esp.icv_length &&
 	    packet->sequence > sa->window.highest)
-		clerk_raise(&tx->clerk, &(struct dataplane_event){
-						.kind = EVENT_PEER_MOVED,
-						.tunnel = sa->tunnel->id,
-						.spi = sa->esp.spi,
-						.address = sighting->address,
-						.udp_port = sighting->port,
-					});
+		slow_path_raise(&tx->slow, &(struct dataplane_event){
+						   .kind = EVENT_PEER_MOVED,
+						   .tunnel = sa->tunnel->id,
+						   .spi = sa->esp.spi,
+						   .address = sighting->address,
+						   .udp_port = sighting->port,
+					   });
 }
 
 /* RFC 4303 3.4.3. A replay is named so whatever else is wrong with it. */
@@ -123,7 +123,7 @@ ALWAYS_INLINE unsigned take_run(struct tx *tx, enum direction direction, struct 
 				unsigned first, bool *committed)
 {
 	struct tx_lane *lane = &tx->lanes[direction];
-	const struct next_hop *hop = batch->passages[first].hop;
+	const struct next_hop *hop = batch->metadata[first].hop;
 
 	if (!hop || batch->packets[first].verdict)
 		return first;
@@ -131,17 +131,17 @@ ALWAYS_INLINE unsigned take_run(struct tx *tx, enum direction direction, struct 
 	struct outbox *outbox = &lane->outboxes[port];
 	struct rte_mbuf **frame = outbox->frames + outbox->count;
 	struct sample *sample = lane->samples + lane->sample_count;
-	uint64_t now = tx->clerk.now;
+	uint64_t now = tx->slow.now;
 	unsigned room = RTE_MIN(OUTBOX_MAX - outbox->count, BATCH_MAX - lane->sample_count);
 	unsigned end = RTE_MIN(batch->count, first + room);
 
 	for (; i < end; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
-		const struct passage *passage = &batch->passages[i];
+		const struct metadata *meta = &batch->metadata[i];
 
 		if (i + PREFETCH_AHEAD < end && packet[PREFETCH_AHEAD].sa)
 			__builtin_prefetch(&packet[PREFETCH_AHEAD].sa->packets, 1);
-		if (RARELY(packet->verdict | passage->exit || passage->hop->port != port))
+		if (RARELY(packet->verdict | meta->exit || meta->hop->port != port))
 			break;
 		commit(tx, direction, batch, i, now);
 		if (direction == INBOUND && RARELY(packet->verdict)) {
@@ -149,7 +149,7 @@ ALWAYS_INLINE unsigned take_run(struct tx *tx, enum direction direction, struct 
 			break;
 		}
 		*frame++ = batch->mbufs[i];
-		*sample++ = sample_of(direction, packet, passage);
+		*sample++ = sample_of(direction, packet, meta);
 	}
 	outbox->count += i - first;
 	lane->sample_count += i - first;
@@ -174,9 +174,9 @@ ALWAYS_INLINE void take_batch(struct tx *tx, enum direction direction, struct ba
 		if (i == count)
 			break;
 		if (!committed)
-			commit(tx, direction, batch, i, tx->clerk.now);
+			commit(tx, direction, batch, i, tx->slow.now);
 		if (batch->traced)
-			note_in_trace(tx, &batch->packets[i], batch->passages[i].trace);
+			note_in_trace(tx, &batch->packets[i], batch->metadata[i].trace);
 		tx_take_unusual(tx, direction, batch, i);
 	}
 }
@@ -184,12 +184,12 @@ ALWAYS_INLINE void take_batch(struct tx *tx, enum direction direction, struct ba
 /* A worker may have used newer routes, and its packets must not pass those that waited for them. */
 static void follow_routes(struct tx *tx)
 {
-	const struct routes *routes = shared_acquire(tx->pipeline->tables.routes);
+	const struct fib *routes = shared_acquire(tx->pipeline->tables.routes);
 	bool changed = routes != tx->routes;
 
 	tx->routes = routes;
 	if (RARELY(tx->waiting.queue.count) &&
-	    (changed || waiting_room_is_due(&tx->waiting, tx->clerk.now)))
+	    (changed || hold_queue_is_due(&tx->waiting, tx->slow.now)))
 		tx_review_waiting(tx);
 }
 
@@ -213,7 +213,7 @@ ALWAYS_INLINE unsigned serve_lane(struct tx *tx, enum direction direction)
 	     (!tx->unsent || tx_has_room(tx, lane));
 	     i++) {
 		struct batch *batch = lane_batch(shared, position);
-		uint64_t start = tx->clerk.now = clock_now(), port_time = tx->port_time;
+		uint64_t start = tx->slow.now = clock_now(), port_time = tx->port_time;
 
 		follow_routes(tx);
 		take_batch(tx, direction, batch);
@@ -229,7 +229,7 @@ ALWAYS_INLINE unsigned serve_lane(struct tx *tx, enum direction direction)
 
 COLD static unsigned catch_up(struct tx *tx, uint64_t epoch)
 {
-	tx->clerk.now = clock_now();
+	tx->slow.now = clock_now();
 	follow_routes(tx);
 	shared_publish(tx->seen_epoch, epoch);
 	unsigned sent = tx_flush(tx, &tx->lanes[OUTBOUND]) + tx_flush(tx, &tx->lanes[INBOUND]);
@@ -264,7 +264,7 @@ uint64_t tx_seen_epoch(const struct tx *tx)
 
 void tx_add_stats(const struct tx *tx, bool stopped, struct dataplane_stats *stats)
 {
-	clerk_add_stats(&tx->clerk, stats);
+	slow_path_add_stats(&tx->slow, stats);
 	stats->reordered = shared_load(tx->reordered);
 	stats->times.port_transmit = shared_load(tx->port_time);
 	stats->times.tx = shared_load(tx->own_time);

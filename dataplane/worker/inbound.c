@@ -5,7 +5,7 @@
 struct view {
 	const struct pipeline *pipeline;
 	const struct policy *policy;
-	const struct routes *routes;
+	const struct fib *routes;
 };
 
 /* Before decryption, which may write over the outer headers. */
@@ -82,14 +82,14 @@ ALWAYS_INLINE enum exit choose_exit(const struct view *view, const struct sa *sa
 }
 
 ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf *mbuf,
-				       const struct ipsec_packet *packet, struct passage *passage,
+				       const struct ipsec_packet *packet, struct metadata *meta,
 				       const struct flow *flow)
 {
 	enum drop_reason reason = check_policy(view, packet, flow);
 
 	if (RARELY(reason))
 		return reason;
-	const struct next_hop *hop = passage->hop = pipeline_next_hop(
+	const struct next_hop *hop = meta->hop = pipeline_next_hop(
 		view->pipeline, view->routes, PORT_LAN, flow->version, flow->remote, flow->local);
 	enum exit exit = choose_exit(view, packet->sa, flow, hop);
 	bool is_hop = packet->sa->mode == MODE_TUNNEL;
@@ -97,7 +97,7 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 	if (RARELY(may_be_tcp_syn(packet->data)))
 		worker_clamp_mss(view->pipeline, packet);
 	if (RARELY(exit == EXIT_HOST || exit == EXIT_HAIRPIN)) {
-		leave_to_tx(mbuf, packet, passage, exit);
+		leave_to_tx(mbuf, packet, meta, exit);
 		return DROP_NONE;
 	}
 	if (RARELY(view->routes && !address_is_routable(flow->remote, flow->version)))
@@ -112,7 +112,7 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 	if (is_hop)
 		ip_decrement_ttl(packet->data);
 	if (RARELY(exit != EXIT_SEND))
-		leave_to_tx(mbuf, packet, passage, exit);
+		leave_to_tx(mbuf, packet, meta, exit);
 	else
 		link_frame_ip(mbuf, packet->data, packet->length, hop);
 	return DROP_NONE;
@@ -121,9 +121,9 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 __attribute__((noinline)) static enum drop_reason deliver_any(const struct view *view,
 							      struct rte_mbuf *mbuf,
 							      const struct ipsec_packet *packet,
-							      struct passage *passage)
+							      struct metadata *meta)
 {
-	struct trace_record *record = pipeline_trace_record(view->pipeline, passage->trace);
+	struct trace_record *record = pipeline_trace_record(view->pipeline, meta->trace);
 	struct ip_layout layout;
 	struct flow flow;
 
@@ -131,7 +131,7 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 		return DROP_MALFORMED;
 	if (record)
 		record->flow = flow;
-	return deliver(view, mbuf, packet, passage, &flow);
+	return deliver(view, mbuf, packet, meta, &flow);
 }
 
 /* The packet has passed ip_check() already. */
@@ -160,16 +160,16 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 	ipsec_unprotect(worker->transformer, batch->packets, batch->count);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
-		struct passage *passage = &batch->passages[i];
+		struct metadata *meta = &batch->metadata[i];
 		struct flow flow;
 
 		if (RARELY(!packet->sa))
-			finish_clear(batch->mbufs[i], packet, passage);
+			finish_clear(batch->mbufs[i], packet, meta);
 		else if (RARELY(packet->verdict))
 			continue;
-		else if (!passage->trace && read_plain_ipv4(packet, &flow))
-			packet->verdict = deliver(&view, batch->mbufs[i], packet, passage, &flow);
+		else if (!meta->trace && read_plain_ipv4(packet, &flow))
+			packet->verdict = deliver(&view, batch->mbufs[i], packet, meta, &flow);
 		else
-			packet->verdict = deliver_any(&view, batch->mbufs[i], packet, passage);
+			packet->verdict = deliver_any(&view, batch->mbufs[i], packet, meta);
 	}
 }

@@ -10,7 +10,7 @@ static void prepare(const struct pipeline *pipeline, struct batch *batch)
 		if (!packet->sa)
 			continue;
 		if (packet->sa->mode == MODE_TUNNEL &&
-		    !(batch->passages[i].flags & ARRIVAL_KEEP_TTL))
+		    !(batch->metadata[i].flags & ARRIVAL_KEEP_TTL))
 			ip_decrement_ttl(packet->data);
 		if (RARELY(may_be_tcp_syn(packet->data)))
 			worker_clamp_mss(pipeline, packet);
@@ -24,16 +24,16 @@ void worker_outbound(struct worker *worker, struct batch *batch)
 	ipsec_protect(worker->transformer, batch->packets, batch->count);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		const struct ipsec_packet *packet = &batch->packets[i];
-		struct passage *passage = &batch->passages[i];
+		struct metadata *meta = &batch->metadata[i];
 
 		if (!packet->sa)
-			finish_clear(batch->mbufs[i], packet, passage);
+			finish_clear(batch->mbufs[i], packet, meta);
 		else if (RARELY(packet->verdict))
 			continue;
-		else if (RARELY(packet->length > passage->hop->mtu ||
+		else if (RARELY(packet->length > meta->hop->mtu ||
 				packet->flags & PACKET_MAY_FRAGMENT))
-			leave_to_tx(batch->mbufs[i], packet, passage, EXIT_FRAGMENT);
+			leave_to_tx(batch->mbufs[i], packet, meta, EXIT_FRAGMENT);
 		else
-			link_frame_ip(batch->mbufs[i], packet->data, packet->length, passage->hop);
+			link_frame_ip(batch->mbufs[i], packet->data, packet->length, meta->hop);
 	}
 }

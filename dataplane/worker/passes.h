@@ -30,22 +30,22 @@ ALWAYS_INLINE bool may_be_tcp_syn(const uint8_t *ip)
 
 /* For a packet that passes in clear. RX has seen to its TTL, its size and its neighbour. */
 ALWAYS_INLINE void finish_clear(struct rte_mbuf *mbuf, const struct ipsec_packet *packet,
-				const struct passage *passage)
+				const struct metadata *meta)
 {
-	if (RARELY(passage->flags & ARRIVAL_SEND_FRAME)) {
+	if (RARELY(meta->flags & ARRIVAL_SEND_FRAME)) {
 		link_frame(mbuf, packet->data, packet->length, packet->data - RTE_ETHER_HDR_LEN,
-			   passage->hop->vlan, get16(packet->data - 2));
+			   meta->hop->vlan, get16(packet->data - 2));
 		return;
 	}
-	if (!(passage->flags & ARRIVAL_KEEP_TTL))
+	if (!(meta->flags & ARRIVAL_KEEP_TTL))
 		ip_decrement_ttl(packet->data);
-	link_frame_ip(mbuf, packet->data, packet->length, passage->hop);
+	link_frame_ip(mbuf, packet->data, packet->length, meta->hop);
 }
 
 /* For a packet that TX has more to do with than to send it. */
 static inline void leave_to_tx(struct rte_mbuf *mbuf, const struct ipsec_packet *packet,
-			       struct passage *passage, enum exit exit)
+			       struct metadata *meta, enum exit exit)
 {
 	buffer_set(mbuf, packet->data, packet->length);
-	passage->exit = exit;
+	meta->exit = exit;
 }

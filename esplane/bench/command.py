@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from esplane.bench import compare as comparison
-from esplane.bench import user_scenario, machine, matrix_view, session_view, targets_view
+from esplane.bench import machine, matrix_view, session_view, targets_view, user_scenario
 from esplane.bench import matrix as costs
 from esplane.bench import targets as goals
 from esplane.bench.calls import calls
@@ -44,7 +44,9 @@ def choose_scenario(flags: dict[str, Any]) -> Scenario:
     of_tunnel = ("proposal", "ah", "mode", "compress", "tunnels", "replay_window")
     if flags["config"]:
         refuse_flags("cannot go with -c, which gives the tunnel", [*of_tunnel, "plain"])
-        return replace(user_scenario.scenario_of(flags["config"], direction), engine=flags["engine"])
+        return replace(
+            user_scenario.scenario_of(flags["config"], direction), engine=flags["engine"]
+        )
     if flags["plain"]:
         refuse_flags("cannot go with --plain, which has no tunnel", of_tunnel)
         return Scenario(esp=None, direction=direction)

@@ -79,7 +79,7 @@ def cost(seconds: float) -> tuple[list[Json], Json]:
     """Small packets in turn through gateways that differ only in their qos: section."""
     plain = Scenario()
     # A tunnel's rate, however high, sends every packet through two queues.
-    queueing = Scenario(given_tunnels=[plain.tunnels[0] | {"qos": {"rate": "1000Gbit"}}])
+    queueing = Scenario(user_tunnels=[plain.tunnels[0] | {"qos": {"rate": "1000Gbit"}}])
     classed = Rig(settings={"qos": {"rate": "1000Gbit", "classes": FOUR_CLASSES}})
     packets = lap.make_lap(loads.fixed(64), plain.tunnels)
     dscps = loads.Load("", "", {46: 1, 10: 1, 0: 2}).sizes(len(packets)).tolist()

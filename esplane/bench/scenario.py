@@ -41,7 +41,7 @@ class Scenario:
     tunnel_count: int = 1
     engine: str = "auto"
     replay_window: int = 1024
-    given_tunnels: Sequence[Json] = field(default=(), repr=False, compare=False)
+    user_tunnels: Sequence[Json] = field(default=(), repr=False, compare=False)
 
     @property
     def protects(self) -> bool:
@@ -70,7 +70,7 @@ class Scenario:
     @cached_property
     def tunnels(self) -> list[Json]:
         """As the gateway under test has them."""
-        return list(self.given_tunnels) or list(map(self.tunnel, range(self.tunnel_count)))
+        return list(self.user_tunnels) or list(map(self.tunnel, range(self.tunnel_count)))
 
     @cached_property
     def far_tunnels(self) -> list[Json]:
@@ -84,7 +84,7 @@ class Scenario:
     def far_end(self) -> "Scenario":
         """The same traffic, at the other gateway."""
         direction = INBOUND if self.direction == OUTBOUND else OUTBOUND
-        return replace(self, direction=direction, given_tunnels=self.far_tunnels)
+        return replace(self, direction=direction, user_tunnels=self.far_tunnels)
 
     def write_config(self, path: Path, far: bool = False, **settings: Any) -> Path:
         settings = {"legacy_algorithms": True, "crypto_engine": self.engine, **settings}

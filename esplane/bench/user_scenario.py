@@ -41,6 +41,6 @@ def scenario_of(config: Path, direction: str) -> Scenario:
             compress=tunnel["compress"],
             direction=direction,
             replay_window=tunnel["replay_window"],
-            given_tunnels=[tunnel],
+            user_tunnels=[tunnel],
         )
     raise InputError(f"{config}: the benchmark needs an IPv4 tunnel with manual `{way}:` keys")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from esplane.cli import demo_qos
 from esplane.captures import loads, synthesis
+from esplane.cli import demo_qos
 from esplane.replay import advice
 from esplane.replay.pair.run import Setup, run_pair
 from esplane.report import charts, plots, tables, terminal

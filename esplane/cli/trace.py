@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from esplane.cli.running import find_socket, gateway_options
 from esplane.captures.capture import CaptureWriter
+from esplane.cli.running import find_socket, gateway_options
 from esplane.toolkit import control
 from esplane.toolkit.errors import Failure
 from esplane.toolkit.messages import say

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
 from typing import Annotated, Literal
 
 from esplane.sim import settings
 from esplane.sim.settings import Range
+from esplane.toolkit.daemon import LIBEXEC
 from esplane.toolkit.errors import InputError
 
 ENGINES_MAX = 62  # the core has 64, and each link takes one
@@ -155,7 +155,7 @@ class Machine:
 
 
 def ixp2400_text() -> str:
-    return (resources.files("esplane.sim") / "ixp2400.yaml").read_text(encoding="utf-8")
+    return (LIBEXEC / "ixp2400.yaml").read_text(encoding="utf-8")
 
 
 @cache

@@ -7,20 +7,22 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from importlib import resources
 from pathlib import Path
 from typing import Any, NoReturn
 
 from esplane.toolkit.errors import Failure, InputError
 
 DAEMON = "esplaned"
+PACKAGE = Path(__file__).parents[1]
+# An install has the programs inside the package, and a clone has them beside it.
+LIBEXEC = PACKAGE / "libexec" if (PACKAGE / "libexec").is_dir() else PACKAGE.parent / "build"
 MISSING_LIBRARY = re.compile(r"error while loading shared libraries: ([^:\s]+)")
 
 Argument = str | int | float | Path
 
 
 def find_program(name: str = DAEMON) -> Path:
-    path = Path(str(resources.files("esplane") / "libexec" / name))
+    path = LIBEXEC / name
     if not os.access(path, os.X_OK):
         raise Failure(f"{path} is missing: run `make` in a clone, or install esplane again")
     return path

@@ -66,7 +66,7 @@ static void check_whole(const struct rte_mbuf *whole, uint8_t id)
 }
 
 /* Whether the fragment now waits, or has been dropped. */
-static bool add_fragment(struct clerk *clerk, struct input *input)
+static bool add_fragment(struct slow_path *slow, struct input *input)
 {
 	uint8_t shape = take_byte(input), id = take_byte(input);
 	uint16_t offset = take_word(input) & ~7u, length = take_word(input);
@@ -86,7 +86,7 @@ static bool add_fragment(struct clerk *clerk, struct input *input)
 	memcpy(ip + start, pattern + id + offset, length);
 	ip_finish_header(ip, start + length);
 	struct datagram_key key = datagram_key(ip, shape & OTHER_SCOPE);
-	struct rte_mbuf *whole = reassembly_add(&reassembly, clerk, &key, &arrival);
+	struct rte_mbuf *whole = reassembly_add(&reassembly, slow, &key, &arrival);
 
 	if (whole)
 		check_whole(whole, id);
@@ -97,19 +97,19 @@ static bool add_fragment(struct clerk *clerk, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
 	struct input input = {data, length};
-	struct clerk clerk = {&pipeline, SECOND};
+	struct slow_path slow = {&pipeline, SECOND};
 	uint64_t owed = 0;
 
 	reassembly.next_deadline = 0;
 	while (input.length) {
-		owed += add_fragment(&clerk, &input);
-		clerk.now += take_byte(&input) * 20 * MILLISECOND;
-		reassembly_expire(&reassembly, &clerk, clerk.now);
+		owed += add_fragment(&slow, &input);
+		slow.now += take_byte(&input) * 20 * MILLISECOND;
+		reassembly_expire(&reassembly, &slow, slow.now);
 		CHECK(reassembly.count == buffers_in_use(pipeline.buffers));
 	}
-	reassembly_expire(&reassembly, &clerk, clerk.now + REASSEMBLY_TIMEOUT);
+	reassembly_expire(&reassembly, &slow, slow.now + REASSEMBLY_TIMEOUT);
 	CHECK(!reassembly.count && !buffers_in_use(pipeline.buffers));
-	CHECK(owed == clerk.drops[DROP_REASSEMBLED] + clerk.drops[DROP_REASSEMBLY_FAILED] +
-			      clerk.drops[DROP_MALFORMED]);
+	CHECK(owed == slow.drops[DROP_REASSEMBLED] + slow.drops[DROP_REASSEMBLY_FAILED] +
+			      slow.drops[DROP_MALFORMED]);
 	return 0;
 }

@@ -140,7 +140,7 @@ void rig_set_routes(struct rig *rig, bool resolved)
 				.tunnel = rig->gateway->tunnels[ROUTED_TUNNEL]->tunnel->id}};
 		ip_address_parse(table[i].address, &routes[i].prefix.address);
 	}
-	dataplane_set_routes(rig->gateway->dataplane, routes_create(routes, RTE_DIM(routes)));
+	dataplane_set_fib(rig->gateway->dataplane, fib_create(routes, RTE_DIM(routes)));
 }
 
 static struct config *load_configuration(struct rig_plan plan)

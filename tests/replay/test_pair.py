@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from esplane.cli import demo
 from esplane.captures import capture
+from esplane.cli import demo
 from esplane.replay.pair import crossing
 from esplane.replay.pair.split import Pace, paced
 from esplane.toolkit.errors import Failure

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import user_scenario, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from esplane.captures import loads
+from esplane.pcap_traces import loads
 from esplane.sim import gateway, knobs, workload
 from esplane.sim.machine import ixp2400
 from esplane.sim.outcome import Fate

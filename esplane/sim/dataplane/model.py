@@ -1,7 +1,7 @@
 """esplane's own dataplane as a second machine: cores that run stages on an ordered ring.
 
-It follows dataplane/runtime/placement.c and the step functions. An event is a whole batch, so SimPy is
-fast enough here.
+It follows dataplane/runtime/placement.c and the step functions. An event is a whole batch, so
+SimPy is fast enough here.
 """
 
 from collections import deque
