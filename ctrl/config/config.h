@@ -146,6 +146,9 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 			    char error[CONFIG_ERROR_MAX]);
 /* Wipes the keys. Takes NULL. */
 void config_free(struct config *config);
+/* False, with the cause in error, if a key that is read only at the start differs. */
+bool config_needs_no_restart(const struct config *old, const struct config *next,
+			     char error[CONFIG_ERROR_MAX]);
 
 /* The configuration in the file's own shape, with defaults filled in and lists always lists. */
 json_t *config_to_json(const struct config *config, bool with_keys);

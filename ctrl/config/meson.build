@@ -1,5 +1,5 @@
 config_sources = files(
-  'arena.c', 'config.c', 'document.c', 'gateway.c', 'ike.c', 'lookup.c', 'match.c', 'message.c',
+  'arena.c', 'compare.c', 'config.c', 'document.c', 'gateway.c', 'ike.c', 'lookup.c', 'match.c', 'message.c',
   'policy.c', 'port.c', 'prefix.c', 'proposal.c', 'protocol.c', 'qos.c',
   'qos_values.c', 'reader.c', 'reference.c',
   'ike_proposal.c', 'shadow.c', 'tidy.c', 'tunnel.c', 'tunnel_parts.c', 'value.c')
