@@ -1,6 +1,7 @@
 # Every target installs what it needs. docs/development.md describes them.
 PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
+INSTALL := packaging/setup/install-packages
 C_FILES = $(shell git ls-files '*.c' '*.h')
 
 .PHONY: all packages demo test test-tools test-slow lint-tools lint format clean
@@ -10,17 +11,14 @@ all: packages $(BIN)/esplane build/build.ninja
 	@ninja -C build
 
 packages:
-	@packaging/setup/install-packages packaging/setup/build.packages
+	@$(INSTALL) packaging/setup/build.packages
 
-build/build.ninja:
-	meson setup build
+build/build.ninja: build/strongswan
+	meson setup build $$([ ! -f $@ ] || echo --reconfigure)
 
-$(BIN)/esplane: packaging/setup/requirements.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r $<
-	echo $(CURDIR) > $$(echo .venv/lib/python3*/site-packages)/esplane.pth
-	printf '#!%s\nfrom esplane.cli.main import main\nmain()\n' "$(CURDIR)/$(BIN)/python" > $@
-	chmod +x $@
+$(BIN)/esplane: packaging/setup/requirements.txt pyproject.toml
+	[ -x $(BIN)/pip ] || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r $< --editable .
 
 .venv/dev-tools: packaging/setup/requirements-dev.txt $(BIN)/esplane
 	$(BIN)/pip install -q -r $<
@@ -30,7 +28,7 @@ demo: all
 	$(BIN)/esplane demo
 
 test-tools: packages
-	@packaging/setup/install-packages packaging/setup/test*.packages
+	@$(INSTALL) packaging/setup/test*.packages
 
 test: test-tools all .venv/dev-tools
 	meson setup --reconfigure build > /dev/null
@@ -41,9 +39,9 @@ test-slow: test-tools all .venv/dev-tools
 	$(BIN)/pytest -m slow
 
 lint-tools:
-	@packaging/setup/install-packages packaging/setup/lint.packages
+	@$(INSTALL) packaging/setup/lint.packages
 
-lint: lint-tools test-tools all .venv/dev-tools lint-plugin
+lint: lint-tools test-tools all .venv/dev-tools
 	clang-format --dry-run --Werror $(C_FILES)
 	run-clang-tidy -quiet -p build > build/clang-tidy.log 2>&1 || \
 		{ grep -A3 -E 'error:' build/clang-tidy.log; false; }

@@ -41,11 +41,6 @@ systemd = dependency('libsystemd', not_found_message: advice.format('libsystemd-
 cmocka = dependency('cmocka', required: false)
 
 libexec = get_option('libexecdir') / 'esplane'
-if get_option('python_package')
-  python = import('python').find_installation(pure: false)
-  libexec = python.get_install_dir() / 'esplane/libexec'
-  install_subdir('esplane', install_dir: python.get_install_dir())
-endif
 
 subdir('memory')
 subdir('crypto')
@@ -55,6 +50,7 @@ subdir('ctrl/config')
 subdir('ctrl')
 subdir('sim')
 subdir('bench')
+subdir('plugin')
 
 # The programs and their data lie side by side, in the build folder as in an install.
 esplaned = executable('esplaned', esplaned_sources, dependencies: [ctrl, systemd],
@@ -63,6 +59,9 @@ executable('esplane-bench', bench_sources, dependencies: [ctrl, pcap],
   install: true, install_dir: libexec)
 executable('esplane-sim', sim_sources, include_directories: root, dependencies: jansson,
   install: true, install_dir: libexec)
+shared_library('strongswan-esplane', plugin_sources, dependencies: strongswan,
+  gnu_symbol_visibility: 'hidden', install: true, install_dir: libexec, install_mode: 'rw-r--r--',
+  build_rpath: strongswan_libraries, install_rpath: strongswan_libraries)
 import('fs').copyfile('sim/ixp2400.yaml', install: true, install_dir: libexec)
 
 if get_option('tests') and cmocka.found()

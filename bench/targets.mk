@@ -2,7 +2,7 @@
 
 # Each rewrites the tables of one docs page, and leaves JSON and an HTML report in build/.
 bench: all
-	@packaging/setup/install-packages packaging/setup/bench.packages
+	@$(INSTALL) packaging/setup/bench.packages
 	$(BIN)/esplane bench targets --docs docs/performance.md \
 		--stats build/bench.json --report build/bench.html
 

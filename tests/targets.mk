@@ -8,7 +8,7 @@ build/guest-kernel/vmlinuz:
 	cp $(@D)/boot/vmlinuz-* $@
 
 qemu-tools: test-tools
-	@packaging/setup/install-packages packaging/setup/qemu.packages
+	@$(INSTALL) packaging/setup/qemu.packages
 	@$(MAKE) --no-print-directory build/guest-kernel/vmlinuz
 
 test-slow: qemu-tools

@@ -73,7 +73,7 @@ def test_unit_is_valid_and_confined(root, environment, tmp_path):
 
 
 def test_programs_are_hardened(root):
-    programs = list(root.glob("usr/libexec/esplane/*"))
+    programs = list(root.glob("usr/libexec/esplane/*esplane*"))
     assert len(programs) == 4
     for program in programs:
         elf = run("readelf", "--wide", "-h", "-l", "-d", "--dyn-syms", program)

@@ -38,12 +38,9 @@ def install(venv, source):
 
 
 def test_wheel_holds_every_module_and_data_file_and_no_c(wheel):
-    folders = ("toolkit", "pcap_traces", "report", "replay", "bench", "sim", "cli")
-    tracked = run("git", "ls-files", *folders, cwd=ROOT).split()
-    for_building = (".c", ".h", ".mk", "meson.build")
-    wanted = {f"esplane/{name}" for name in tracked if not name.endswith(for_building)}
+    wanted = set(run("git", "ls-files", "esplane", cwd=ROOT).split())
     held = {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("esplane/")}
-    assert held == wanted | PROGRAMS | {"esplane/__init__.py"}
+    assert held == wanted | PROGRAMS | {"esplane/libexec/ixp2400.yaml"}
 
 
 def test_demo_runs_from_a_wheel(venv, wheel, tmp_path):

@@ -1,0 +1,17 @@
+# Debian has no package of strongSwan's headers: fetch-strongswan leaves them in the build folder.
+fetched = meson.project_build_root() / 'strongswan'
+fetched_version = run_command('cat', fetched / 'version', check: false).stdout().strip()
+strongswan_libraries = '/usr/lib/ipsec'
+
+plugin_sources = files('kernel.c', 'plugin.c', 'sessions.c', 'shared_keys.c')
+strongswan = disabler()
+if fetched_version != ''
+  # strongSwan adds conversions of its own to printf, and passes `this` to every method.
+  strongswan = declare_dependency(
+    compile_args: ['-DSTRONGSWAN_VERSION="@0@"'.format(fetched_version),
+      '-include', meson.current_source_dir() / 'strongswan_config.h',
+      '-isystem', fetched / 'include/libstrongswan', '-isystem', fetched / 'include/libcharon',
+      '-Wno-format', '-Wno-unused-parameter'],
+    dependencies: [cc.find_library('charon', dirs: strongswan_libraries),
+      cc.find_library('strongswan', dirs: strongswan_libraries)])
+endif
