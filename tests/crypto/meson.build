@@ -26,5 +26,3 @@ if cc.has_header('simde/simde-arch.h')
     c_args: '-DHAVE_EMULATION', link_with: emulation, dependencies: crypto_tests),
     args: 'emulated', timeout: 300)
 endif
-
-executable('crypto-speed', 'speed.c', 'bare.c', dependencies: crypto_tests)
