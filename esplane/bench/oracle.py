@@ -1,23 +1,39 @@
-"""Opens and checks a gateway's output with OpenSSL and zlib, sharing no code with the gateway."""
+"""Opens and checks a gateway's output with scapy, sharing no code with the gateway."""
 
 import hmac
+import re
+import struct
 import zlib
 from collections.abc import Sequence
 from ipaddress import IPv4Address
-from typing import Any
+from types import SimpleNamespace
 
-from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
+from scapy.layers import ipsec
+from scapy.layers.inet import IP
 
 from esplane.bench import lap
 from esplane.bench.program import Json
 from esplane.toolkit.errors import Failure
 from esplane.toolkit.keys import Algorithm, suite_of
 
-IP_HEADER, UDP_HEADER, ESP_HEADER, AH_HEADER, IPCOMP_HEADER = 20, 8, 8, 12, 4
+IP_HEADER, UDP_HEADER, AH_HEADER, IPCOMP_HEADER = 20, 8, 12, 4
 IPIP, ESP, AH, IPCOMP = 4, 50, 51, 108
 HOPS_MAX = 2
 FRAGMENT_BITS = 0x3FFF
+# By keyword, less its numbers. Debian 12's scapy has no GMAC, and its GCM takes only a whole ICV.
+CIPHERS = {
+    "null": ipsec.CRYPT_ALGOS["NULL"],
+    "des": ipsec.CRYPT_ALGOS["3DES"],
+    "aes": ipsec.CRYPT_ALGOS["AES-CBC"],
+    "aesctr": ipsec.CRYPT_ALGOS["AES-CTR"],
+    "aesccm": ipsec.CRYPT_ALGOS["AES-CCM"],
+    "chachapoly": ipsec.CRYPT_ALGOS["CHACHA20-POLY1305"],
+    "aesgmac": ipsec.CryptAlgo("GMAC", None, None, iv_size=8),
+    "aesgcm": ipsec.CryptAlgo(
+        "GCM", algorithms.AES, modes.GCM, 1, 8, format_mode_iv=lambda sa, iv: sa.crypt_salt + iv
+    ),
+}
 
 
 class WrongOutput(Failure):
@@ -35,16 +51,8 @@ def refuse_fragment(packet: bytes) -> None:
         raise Failure("packets came back in fragments: choose smaller ones, or raise the MTUs")
 
 
-def triple_des(key: bytes) -> Any:
-    try:
-        from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
-    except ImportError:  # before cryptography 43
-        return getattr(algorithms, "TripleDES")(key)  # noqa: B009
-    return TripleDES(key)
-
-
 def xcbc(key: bytes, message: bytes) -> bytes:
-    """RFC 3566 4."""
+    """RFC 3566 4, which scapy lacks."""
     constants = b"".join(bytes([number]) * 16 for number in (1, 2, 3))
     derived = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(constants)
     mask = derived[16:32]
@@ -56,44 +64,14 @@ def xcbc(key: bytes, message: bytes) -> bytes:
     return chain.update(message[:-16] + last)[-16:]
 
 
-def check_icv(integrity: Algorithm, key: bytes, message: bytes, icv: bytes) -> None:
-    if integrity.iv_length:  # AES-GMAC in AH, RFC 4543 4
-        iv = icv[: integrity.iv_length]
-        expected = iv + aead.AESGCM(key[:-4]).encrypt(key[-4:] + iv, b"", message)
-    elif integrity.keyword == "aesxcbc":
+def check_icv(algorithm: Algorithm, key: bytes, message: bytes, iv: bytes, icv: bytes) -> None:
+    if algorithm.iv_length:  # AES-GMAC, RFC 4543
+        expected = aead.AESGCM(key[:-4]).encrypt(key[-4:] + iv, b"", message)
+    elif algorithm.keyword == "aesxcbc":
         expected = xcbc(key, message)
     else:
-        expected = hmac.digest(key, message, integrity.keyword.removesuffix("_96"))
-    require(icv == expected[: integrity.icv_length], "an ICV does not match")
-
-
-def decrypt(cipher: Algorithm, key: bytes, iv: bytes, text: bytes) -> bytes:
-    if cipher.keyword == "null":
-        return text
-    if cipher.keyword.endswith("ctr"):  # RFC 3686 4
-        counter = modes.CTR(key[-4:] + iv + (1).to_bytes(4, "big"))
-        return Cipher(algorithms.AES(key[:-4]), counter).decryptor().update(text)
-    require(len(text) % len(iv) == 0, "a payload is not a whole number of blocks")
-    block = triple_des((key * 3)[:24]) if cipher.keyword.endswith("des") else algorithms.AES(key)
-    plain: bytes = Cipher(block, modes.CBC(iv)).decryptor().update(text)
-    return plain
-
-
-def open_combined(cipher: Algorithm, salted: bytes, header: bytes, rest: bytes) -> bytes:
-    """RFCs 4106, 4309, 4543 and 7634."""
-    key, salt = salted[: cipher.key_length], salted[cipher.key_length :]
-    iv, sealed = rest[: cipher.iv_length], rest[cipher.iv_length :]
-    text, icv = sealed[: -cipher.icv_length], sealed[-cipher.icv_length :]
-    if "ccm" in cipher.keyword:
-        return aead.AESCCM(key, len(icv)).decrypt(salt + iv, sealed, header)
-    if "chacha" in cipher.keyword:
-        return aead.ChaCha20Poly1305(key).decrypt(salt + iv, sealed, header)
-    gcm = Cipher(algorithms.AES(key), modes.GCM(salt + iv, icv, len(icv))).decryptor()
-    if "gmac" in cipher.keyword:
-        gcm.authenticate_additional_data(header + iv + text)
-        return text + gcm.finalize()
-    gcm.authenticate_additional_data(header)
-    return gcm.update(text) + gcm.finalize()
+        expected = hmac.digest(key, message, algorithm.keyword.removesuffix("_96"))
+    require(bool(icv) and expected.startswith(icv), "an ICV does not match")
 
 
 class Protocol:
@@ -110,31 +88,28 @@ class Protocol:
         )
 
     def open_esp(self, data: bytes) -> tuple[int, bytes]:
-        cipher, integrity = self.suite.cipher, self.suite.integrity
+        cipher, integrity, icv = self.suite.cipher, self.suite.integrity, self.suite.icv_length
         assert cipher
         require(data[:4] == self.spi, "an SPI is not the tunnel's")
-        if cipher.icv_length:
-            header = data[:4] + self.high + data[4:ESP_HEADER]
-            plain = open_combined(cipher, self.cipher_key, header, data[ESP_HEADER:])
-        else:
-            start, end = ESP_HEADER + cipher.iv_length, len(data) - self.suite.icv_length
-            if integrity:
-                check_icv(integrity, self.integrity_key, data[:end] + self.high, data[end:])
-            plain = decrypt(cipher, self.cipher_key, data[ESP_HEADER:start], data[start:end])
-        end = len(plain) - 2 - plain[-2]
-        require(plain[end:-2] == bytes(range(1, plain[-2] + 1)), "ESP's padding is not 1, 2, 3...")
-        return plain[-1], plain[:end]
+        if integrity:
+            check_icv(integrity, self.integrity_key, data[:-icv] + self.high, b"", data[-icv:])
+        elif "gmac" in cipher.keyword:
+            covered = data[:4] + self.high + data[4:-icv]
+            check_icv(cipher, self.cipher_key, covered, data[8:16], data[-icv:])
+        key = self.cipher_key[: cipher.key_length] * (3 if cipher.keyword == "des" else 1)
+        salted = SimpleNamespace(crypt_salt=self.cipher_key[cipher.key_length :])
+        algorithm = CIPHERS[re.sub(r"\d", "", cipher.keyword)]
+        plain = algorithm.decrypt(salted, ipsec.ESP(data), key, icv, self.suite.esn)
+        return plain.nh, bytes(plain.data)
 
     def open_ah(self, ip: bytes, data: bytes) -> tuple[int, bytes]:
-        """RFC 4302 3.3.3: the ICV takes the fields that change on the way as zeros."""
         integrity = self.suite.integrity
         assert integrity
         require(data[4:8] == self.spi, "an SPI is not the tunnel's")
-        end = AH_HEADER + integrity.icv_length
-        fixed = ip[:1] + b"\0" + ip[2:6] + bytes(3) + ip[9:10] + bytes(2) + ip[12:]
-        blank = data[: AH_HEADER + integrity.iv_length].ljust(end, b"\0")
-        message = fixed + blank + data[end:] + self.high
-        check_icv(integrity, self.integrity_key, message, data[AH_HEADER:end])
+        start, end = AH_HEADER + integrity.iv_length, AH_HEADER + integrity.icv_length
+        fixed = bytes(ipsec.zero_mutable_fields(IP(ip) / ipsec.AH(icv=b"")))[:IP_HEADER]
+        covered = fixed + data[:start].ljust(end, b"\0") + data[end:] + self.high
+        check_icv(integrity, self.integrity_key, covered, data[AH_HEADER:start], data[start:end])
         return data[0], data[(data[1] + 2) * 4 :]
 
 
@@ -195,9 +170,9 @@ class Oracle:
             raise WrongOutput("a packet's outer addresses are no tunnel's")
         try:
             inner = unprotect(tunnel, packet)
-        except InvalidTag:
+        except ipsec.IPSecIntegrityError:
             raise WrongOutput("an ICV does not match") from None
-        except (IndexError, ValueError, zlib.error):
+        except (IndexError, ValueError, struct.error, zlib.error):
             raise WrongOutput("a packet is malformed") from None
         owner = self.tunnels.get((inner[12:16], inner[16:IP_HEADER]))
         require(owner is tunnel, "a packet left through the wrong tunnel")

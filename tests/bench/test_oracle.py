@@ -22,6 +22,7 @@ SUITES = [
     {"esp": "aes256gcm8"},
     {"esp": "aes128ccm12"},
     {"esp": "aes128gmac"},
+    {"esp": "aes256gmac-esn"},
     {"esp": "chacha20poly1305"},
     {"esp": "aes128gcm16", "udp_encap": True},
     {"esp": "aes128-sha1", "mode": "transport"},

@@ -10,15 +10,8 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from scapy.layers.ipsec import AUTH_ALGOS, CRYPT_ALGOS, AuthAlgo, CryptAlgo
 from scapy.utils import strxor
 
-
-class _TruncatedGcm(CryptAlgo):
-    """scapy's own AES-GCM knows only the 16-byte ICV."""
-
-    def new_cipher(self, key, mode_iv, digest=None):
-        return Cipher(algorithms.AES(key), modes.GCM(mode_iv, digest, min_tag_length=8))
-
-
-_GCM_ANY_ICV = _TruncatedGcm(
+# scapy's own AES-GCM knows only the 16-byte ICV.
+_GCM_ANY_ICV = CryptAlgo(
     "AES-GCM",
     algorithms.AES,
     modes.GCM,
