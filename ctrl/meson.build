@@ -16,5 +16,5 @@ ctrl = declare_dependency(
   link_with: static_library('ctrl', ctrl_sources, dependencies: ctrl_dependencies))
 
 esplaned_sources = files(
-  'daemon/files.c', 'daemon/job.c', 'daemon/main.c', 'daemon/options.c', 'daemon/replay.c',
+  'daemon/job.c', 'daemon/main.c', 'daemon/options.c', 'daemon/replay.c',
   'daemon/run.c', 'daemon/telemetry.c')

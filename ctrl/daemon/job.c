@@ -66,7 +66,7 @@ bool job_begin(struct job *job, const struct options *options)
 		config_load(options->config, live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, job->error);
 
 	job->plan.config = config;
-	if (!config || !options_check_files(options, job->error))
+	if (!config)
 		return job_fail(job, EXIT_BAD_INPUT);
 	if (!placement_plan(&job->plan.placement, config->cores, config->core_count,
 			    options->workers ? options->workers : config->workers, cause,

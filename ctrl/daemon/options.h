@@ -26,5 +26,3 @@ struct options {
 extern const char usage[];
 
 bool options_parse(struct options *options, int argc, char **argv, char error[CONFIG_ERROR_MAX]);
-/* Refuses an output that is an input or another output, or that cannot be written. */
-bool options_check_files(const struct options *options, char error[CONFIG_ERROR_MAX]);

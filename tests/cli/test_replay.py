@@ -101,10 +101,13 @@ def test_two_replays_run_at_once(tmp_path, site, clear):
         ("-c site.yaml --lan-in clear.pcap --topspeed --pps 5", "only one"),
         ("-c site.yaml --lan-in clear.pcap --wan-out ./clear.pcap", "would overwrite --lan-in"),
         ("-c site.yaml --lan-in clear.pcap --report site.yaml", "would overwrite --config"),
+        ("-c site.yaml --lan-in clear.pcap --wan-out link", "would overwrite --lan-in"),
+        ("-c site.yaml --lan-in clear.pcap --lan-out a --stats ./a", "would overwrite --lan-out"),
         ("-c site.yaml --lan-in clear.pcap --stats no/stats.json", "there is no folder"),
     ],
 )
 def test_bad_input_is_named_and_changes_no_file(tmp_path, site, clear, flags, cause):
+    (tmp_path / "link").hardlink_to(clear)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert cause in refused("replay", *flags.split(), cwd=tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

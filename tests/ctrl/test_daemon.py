@@ -17,7 +17,6 @@ def capture(gateway, tunnel):
 
 def test_a_bad_flag_or_file_is_one_line_and_exit_2(gateway, capture):
     folder, before = gateway.folder, capture.read_bytes()
-    (folder / "link").symlink_to(capture)
     cases = {
         "--workers takes a whole number from 1 to 32": ["--workers", "0"],
         "--loop takes a whole number": ["--loop", "-1"],
@@ -27,16 +26,6 @@ def test_a_bad_flag_or_file_is_one_line_and_exit_2(gateway, capture):
         "--dance is not a flag": ["--dance"],
         "--stats needs a value": ["--stats"],
         '"stray" follows no flag': ["stray"],
-        "--wan-out would overwrite --lan-in": ["--wan-out", folder / "link"],
-        "--stats would overwrite the configuration": ["--stats", gateway.config],
-        "--stats would overwrite --lan-out": [
-            "--lan-out",
-            f"{folder}/a",
-            "--stats",
-            f"{folder}/./a",
-        ],
-        "--stats needs a file, not a folder": ["--stats", folder],
-        "--stats cannot be written": ["--stats", folder / "missing" / "stats.json"],
         "absent.pcap: No such file": ["--wan-in", folder / "absent.pcap"],
     }
     for cause, flags in cases.items():

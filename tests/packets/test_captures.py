@@ -156,17 +156,6 @@ def test_unknown_link_type_is_named(gateway):
     assert "radio.pcap" in process.stderr and "802" in process.stderr
 
 
-@pytest.mark.parametrize("flag", ["--wan-out", "--stats"])
-def test_an_output_never_overwrites_an_input(gateway, tunnel, flag):
-    capture = pcap.write_packets(gateway.folder / "input.pcap", [tunnel.outbound()])
-    link = gateway.folder / "another name"
-    link.hardlink_to(capture)
-    before = capture.read_bytes(), gateway.config.read_bytes()
-    for output in (link, gateway.config):
-        assert gateway.run("--lan-in", capture, flag, output).returncode == 2
-    assert (capture.read_bytes(), gateway.config.read_bytes()) == before
-
-
 @pytest.mark.parametrize(("flag", "count"), [("--wan-out", 1), ("--wan-out", 9000), ("--stats", 1)])
 def test_full_disk_is_an_error(gateway, tunnel, flag, count):
     capture = pcap.write_packets(gateway.folder / "input.pcap", [tunnel.outbound(1000)] * count)
