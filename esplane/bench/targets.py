@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import product
 from operator import itemgetter
 from statistics import median
@@ -120,6 +120,13 @@ class Targets:
         title = "Median delay of VoIP at 10% of one core's capacity"
         yield target("voip_delay", title, delay, "µs", at_most=2)
 
+    def idle(self) -> Iterator[Json]:
+        with idle_gateway(Scenario()) as gateway:
+            before = gateway.cpu_seconds()
+            time.sleep(self.seconds)
+            share = 100 * (gateway.cpu_seconds() - before) / self.seconds
+        yield target("idle_cpu", "An idle gateway's share of one core", share, "%", at_most=5)
+
     def replay_window(self) -> Iterator[Json]:
         """No target, but the comparison runs without the window, so this gives its cost."""
         with ExitStack() as stack:
@@ -140,13 +147,19 @@ class Targets:
         yield from ()
 
 
-def start_up(scenario: Scenario) -> tuple[float, int]:
-    """How long `esplane run` takes until it answers, and its resident bytes then."""
+@contextmanager
+def idle_gateway(scenario: Scenario) -> Iterator[Gateway]:
     with (
         scratch_folder() as folder,
         Gateway(scenario, IDLE_PORTS, 1500, usable_cpus()[0], folder) as gateway,
     ):
         wait_until(gateway, gateway.stats)
+        yield gateway
+
+
+def start_up(scenario: Scenario) -> tuple[float, int]:
+    """How long `esplane run` takes until it answers, and its resident bytes then."""
+    with idle_gateway(scenario) as gateway:
         return time.monotonic() - gateway.started, gateway.resident_bytes()
 
 
@@ -155,6 +168,7 @@ GROUPS = {
     "stages": Targets.serial_stages,
     "tunnels": Targets.many_tunnels,
     "voip": Targets.voice,
+    "idle": Targets.idle,
     "window": Targets.replay_window,
 }
 

@@ -33,12 +33,13 @@ def test_a_paced_trial_sends_its_packets_on_schedule(tester):
 def test_the_source_does_not_slow_down_for_the_gateway(tester):
     """A billion packets a second, which all fall due within 20 microseconds."""
     waited = tester.trial(20e-6, pps=1e9)
-    assert waited["lost"] == 0
+    assert (waited["missed"], waited["lost"]) == (0, 0)
     assert waited["delay_us"]["max"] >= waited["seconds"] * 1e6 / 2
 
     overrun = tester.trial(20e-6, pps=1e9, queue=100)
-    assert overrun["sent"] + overrun["missed"] == waited["sent"]
-    assert overrun["lost"] == overrun["missed"] > 0
+    assert overrun["missed"] > 0
+    assert overrun["received"] == overrun["sent"] == waited["sent"] - overrun["missed"]
+    assert overrun["lost"] == overrun["missed"]
 
 
 def test_output_under_other_keys_fails_the_trial(tester, monkeypatch):

@@ -113,9 +113,8 @@ def test_with_every_worker_frozen_the_port_overruns_and_the_rest_keep_their_orde
     packets = [tunnel.outbound(number=number) for number in range(6000)]
     with frozen(wired, "esplane-w1", "esplane-w2"):
         wired.send("lan", *packets)
-        time.sleep(1)
-        assert wired.waiting("wan") == []
         wait_until(lambda: "rx_missed" in drops(wired), "the port's count")
+        assert wired.waiting("wan") == []
     wait_until(
         lambda: wired.ask("stats")["packets"]["out"] + drops(wired)["rx_missed"] == len(packets),
         "the rest to leave",

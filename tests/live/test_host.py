@@ -2,8 +2,6 @@
 
 import contextlib
 import socket
-import time
-from pathlib import Path
 
 import pytest
 from scapy.layers.inet import ICMP
@@ -253,23 +251,3 @@ def test_default_host_lets_nftables_filter_and_masquerade_the_rest(lab):
     sites.west.reload()
     assert sites.west_host.ping(WEST_ROUTER[4], count=1, wait=0.3) == 0
     assert sites.west.run("cat /proc/sys/net/ipv6/conf/all/forwarding") == "0\n"
-
-
-def test_idle_gateway_uses_under_five_percent_of_a_core(lab):
-    sites = TwoSites(lab).start()
-    assert sites.west_host.ping(EAST_HOST[4]) == 3
-
-    def busy_seconds():
-        threads = Path(f"/proc/{sites.west.process.pid}/task").iterdir()
-        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
-
-    def second_is_quiet():
-        before, start = busy_seconds(), time.monotonic()
-        time.sleep(1)
-        shares.append((busy_seconds() - before) / (time.monotonic() - start))
-        return shares[-1] < 0.05
-
-    # Whatever else the machine does only adds to the count, so the best second is the truest.
-    shares = []
-    wait_until(second_is_quiet, lambda: f"under 5%, not {shares}")
-    print(shares)
