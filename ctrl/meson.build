@@ -5,11 +5,11 @@ ctrl_sources = files(
   'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
   'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c',
   'socket/trace.c',
-  'upkeep/lifetimes.c', 'upkeep/nat.c', 'upkeep/path_mtu.c', 'upkeep/sweep.c', 'upkeep/watch.c')
+  'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c', 'services/qos.c',
+  'services/sweep.c', 'services/watchdog.c')
 ctrl_dependencies = [config, dataplane, jansson, libevent]
 subdir('host')
 subdir('ike')
-subdir('qos')
 
 ctrl = declare_dependency(
   dependencies: ctrl_dependencies,

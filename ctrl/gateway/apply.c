@@ -2,7 +2,7 @@
  * Moves a gateway from one configuration to the next; the first comes from none. All that can
  * fail comes before the first change. A tunnel that keeps its name keeps its objects.
  */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 #include <malloc.h>
 

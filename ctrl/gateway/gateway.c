@@ -1,5 +1,5 @@
 /* A gateway's life, from its buffers to its services. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 #include <sys/eventfd.h>
 

@@ -4,7 +4,7 @@
  * Nobody can tell which traffic that will be, so a reload that makes an interface must either
  * take protection from nothing, or let nothing out in clear.
  */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 static bool passes_cleartext(const struct config *config)
 {

@@ -1,5 +1,5 @@
 /* Decides whether a running gateway can take a new configuration. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 #include <sys/stat.h>
 

@@ -1,5 +1,5 @@
 /* Turns a configuration into the dataplane's policy and listeners. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 /* One rule like the model for each selector. Returns their number, and only counts for NULL. */
 static uint32_t write_rules(struct policy_rule *rules, uint32_t at, struct policy_rule model,

@@ -1,5 +1,5 @@
 /* An SA's life in the control thread, whoever made its keys. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 #include "ctrl/manual/manual.h"
 #include "dataplane/core/clock.h"

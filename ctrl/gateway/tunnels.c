@@ -1,5 +1,5 @@
 /* The gateway's tunnels, by name and by id. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 #include <search.h>
 

@@ -1,3 +1,3 @@
 ctrl_sources += files(
-  'attempts.c', 'calls.c', 'charon.c', 'commands.c', 'connections.c', 'reasons.c', 'requests.c',
-  'sas.c', 'service.c', 'sessions.c', 'spawn.c', 'vici.c')
+  'charon.c', 'child_sas.c', 'commands.c', 'connections.c', 'faults.c', 'ike_sas.c', 'initiate.c',
+  'requests.c', 'rpc.c', 'service.c', 'spawn.c', 'vici.c')

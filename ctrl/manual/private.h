@@ -1,7 +1,7 @@
 /* For the files of ctrl/manual/ only. */
 #pragma once
 
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/manual/ledger.h"
 #include "ctrl/manual/manual.h"
 

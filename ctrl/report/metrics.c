@@ -1,6 +1,6 @@
 #include "ctrl/report/metrics.h"
 
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/manual/manual.h"
 #include "ctrl/report/stats.h"
 #include "dataplane/core/clock.h"

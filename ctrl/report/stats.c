@@ -1,6 +1,6 @@
 #include "ctrl/report/stats.h"
 
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/manual/manual.h"
 #include "ctrl/report/values.h"
 #include "dataplane/core/clock.h"

@@ -1,5 +1,5 @@
 /* The control socket's own commands. docs/operating.md describes them. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/socket/control.h"

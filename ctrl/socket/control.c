@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/report/values.h"
 
 #define CLIENTS_MAX 64

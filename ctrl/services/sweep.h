@@ -1,7 +1,7 @@
 /* A service that does no more than visit every tunnel now and then. */
 #pragma once
 
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 
 typedef void tunnel_visitor(struct gateway *gateway, struct gateway_tunnel *tunnel, uint64_t now);
 

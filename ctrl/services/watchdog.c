@@ -1,5 +1,5 @@
 /* Watches the ports' links and the dataplane's threads. */
-#include "ctrl/gateway/core.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/util/timer.h"
 

@@ -3,7 +3,7 @@
 #include <rte_udp.h>
 
 #include "ctrl/manual/manual.h"
-#include "ctrl/upkeep/sweep.h"
+#include "ctrl/services/sweep.h"
 #include "dataplane/core/clock.h"
 
 #define PERIOD (200 * MILLISECOND)

@@ -3,7 +3,7 @@
  * and sequence numbers to the packet, so this only notices those. Seconds are enforced here.
  */
 #include "ctrl/report/stats.h"
-#include "ctrl/upkeep/sweep.h"
+#include "ctrl/services/sweep.h"
 #include "dataplane/core/clock.h"
 
 #define PERIOD (50 * MILLISECOND)

@@ -1,4 +1,4 @@
-#include "ctrl/upkeep/sweep.h"
+#include "ctrl/services/sweep.h"
 
 #include "ctrl/util/timer.h"
 

@@ -2,7 +2,7 @@
  * Path MTU from ICMP (RFC 4301 8.2, RFC 1191, RFC 8201). Anyone can send such a message, so it
  * must quote a live SPI and its peer, can only lower the figure, and not below a floor.
  */
-#include "ctrl/upkeep/sweep.h"
+#include "ctrl/services/sweep.h"
 #include "dataplane/core/clock.h"
 
 #define FLOOR_IPV4 576u

@@ -1,1 +1,0 @@
-ctrl_sources += files('service.c')
