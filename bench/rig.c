@@ -1,6 +1,8 @@
 #include "bench/rig.h"
 
 #include "bench/request.h"
+#include "ctrl/gateway/sas.h"
+#include "ctrl/services/all.h"
 #include "dataplane/ports/eal.h"
 #include "dataplane/ports/ethdev.h"
 
@@ -72,8 +74,11 @@ static void start_dpdk(struct buffer_plan plan, const char *const *devices, unsi
 static struct gateway_plan plan_gateway(const char *path, bool profile)
 {
 	struct config *config = path ? config_load(path, CONFIG_FOR_REPLAY, error) : NULL;
-	struct gateway_plan plan = {
-		.config = config, .events = rig.events, .port_count = 2, .profile = profile};
+	struct gateway_plan plan = {.config = config,
+				    .events = rig.events,
+				    .services = all_services,
+				    .port_count = 2,
+				    .profile = profile};
 
 	/* The user did not write this file, so its name and line would only puzzle. */
 	if (!config)

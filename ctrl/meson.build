@@ -1,12 +1,13 @@
 ctrl_sources = files(
-  'gateway/apply.c', 'gateway/leak_check.c', 'gateway/gateway.c', 'util/log.c', 'gateway/reload.c', 'gateway/rules.c', 'gateway/sas.c', 'gateway/tunnels.c',
+  'util/log.c',
+  'gateway/apply.c', 'gateway/gateway.c', 'gateway/leak_check.c', 'gateway/reload.c',
+  'gateway/rules.c', 'gateway/sas.c', 'gateway/service.c', 'gateway/tunnels.c',
+  'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
+  'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c', 'socket/trace.c',
   'manual/install.c', 'manual/ledger.c', 'manual/ledger_file.c', 'manual/manual.c',
   'manual/reserve.c', 'manual/spec.c',
-  'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
-  'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c',
-  'socket/trace.c',
-  'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c', 'services/qos.c',
-  'services/sweep.c', 'services/watchdog.c')
+  'services/all.c', 'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c',
+  'services/qos.c', 'services/watchdog.c')
 ctrl_dependencies = [config, dataplane, jansson, libevent]
 subdir('host')
 subdir('ike')

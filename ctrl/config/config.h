@@ -6,13 +6,13 @@
 #include "crypto/crypto.h"
 #include "ctrl/config/ike.h"
 #include "ctrl/config/qos.h"
+#include "ctrl/util/error.h"
 #include "ipsec/selector.h"
 #include "ipsec/terms.h"
 
 #define CONFIG_PORTS_MAX 8
 #define CONFIG_TUNNELS_MAX 100000
 #define CONFIG_WORKERS_MAX 32
-#define CONFIG_ERROR_MAX 512
 #define CONFIG_POLICIES_MAX 100000
 #define CONFIG_SELECTORS_MAX 1000000 /* in all, once lists and ranges are multiplied out */
 #define CONFIG_FILE_MAX (128 << 20)

@@ -4,6 +4,7 @@
 
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
+#include "ctrl/services/all.h"
 #include "ctrl/util/log.h"
 #include "dataplane/ports/eal.h"
 
@@ -56,6 +57,7 @@ bool job_begin(struct job *job, const struct options *options)
 	*job = (struct job){
 		.options = options,
 		.plan = {.events = create_events(),
+			 .services = all_services,
 			 .live = live,
 			 .profile = options->profile,
 			 .stall_seed = options->stall_seed},

@@ -1,12 +1,10 @@
 /*
- * Moves a gateway from one configuration to the next; the first comes from none. All that can
- * fail comes before the first change. A tunnel that keeps its name keeps its objects.
+ * Moves a gateway from one configuration to the next; the first comes from none. Nothing here
+ * can fail: reload.c has asked all that could.
  */
 #include "ctrl/gateway/private.h"
 
 #include <malloc.h>
-
-#include "ctrl/manual/manual.h"
 
 struct tunnel_list {
 	struct gateway_tunnel **items;
@@ -16,7 +14,6 @@ struct tunnel_list {
 static void empty_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel)
 {
 	TELL_SERVICES(gateway, tunnel_removed, tunnel);
-	manual_tunnel_removed(gateway, tunnel);
 	while (!LIST_EMPTY(&tunnel->sas))
 		gateway_remove_sa(gateway, LIST_FIRST(&tunnel->sas));
 }
@@ -48,7 +45,7 @@ static void announce_changes(struct gateway *gateway)
 		struct gateway_tunnel *tunnel = gateway->tunnels[i];
 
 		if (tunnel->changed)
-			tunnel_announce(gateway, tunnel);
+			gateway_tunnel_changed(gateway, tunnel);
 		tunnel->changed = false;
 	}
 }
@@ -66,7 +63,7 @@ static struct tunnel_list switch_tunnels(struct gateway *gateway, struct config 
 		if (!tunnels[i])
 			tunnels[i] = tunnel_create(gateway, &next->tunnels[i]);
 		tunnels[i]->config = &next->tunnels[i];
-		tunnel_publish(gateway, tunnels[i], tunnels[i]->tunnel->settings.path_mtu);
+		gateway_publish_tunnel(gateway, tunnels[i], tunnels[i]->tunnel->settings.path_mtu);
 	}
 	free(gateway->tunnels);
 	gateway->tunnels = tunnels;
@@ -79,7 +76,7 @@ static struct reload_summary summarise(const struct gateway *gateway, uint32_t r
 	struct reload_summary summary = {.removed = removed};
 
 	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
-		if (gateway->tunnels[i]->generation == gateway->core->generation)
+		if (gateway->tunnels[i]->generation == gateway->priv->generation)
 			summary.added++;
 		else
 			summary.changed += gateway->tunnels[i]->changed;
@@ -87,20 +84,15 @@ static struct reload_summary summarise(const struct gateway *gateway, uint32_t r
 	return summary;
 }
 
-bool gateway_apply(struct gateway *gateway, struct config *next, struct reload_summary *summary,
-		   char error[CONFIG_ERROR_MAX])
+struct reload_summary gateway_apply(struct gateway *gateway, struct config *next)
 {
 	struct config *old = gateway->config;
-	struct manual_keys *keys = manual_prepare(gateway, next, error);
 
-	if (!keys)
-		return false;
-	gateway->core->reloading = true;
-	gateway->core->generation++;
+	gateway->priv->reloading = true;
+	gateway->priv->generation++;
 	struct tunnel_list removed = switch_tunnels(gateway, next);
 
-	/* SAs come before the policy that sends packets to them. */
-	manual_apply(gateway, keys);
+	TELL_SERVICES(gateway, commit);
 	rules_publish_listeners(gateway);
 	rules_publish_policy(gateway);
 	for (uint32_t i = 0; i < removed.count; i++)
@@ -108,19 +100,18 @@ bool gateway_apply(struct gateway *gateway, struct config *next, struct reload_s
 	free(removed.items);
 
 	TELL_SERVICES(gateway, reloaded, old);
-	*summary = summarise(gateway, removed.count);
-	gateway->core->reloading = false;
+	struct reload_summary summary = summarise(gateway, removed.count);
+
+	gateway->priv->reloading = false;
 	announce_changes(gateway);
 	config_free(old);
 	malloc_trim(0); /* the working lists were as large as the configuration */
 	gateway_reclaim_soon(gateway);
-	return true;
+	return summary;
 }
 
 void gateway_remove_tunnels(struct gateway *gateway)
 {
-	if (!gateway->config)
-		return;
 	dataplane_set_policy(gateway->dataplane, must(policy_create(NULL, 0, POLICY_DISCARD)));
 	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
 		empty_tunnel(gateway, gateway->tunnels[i]);

@@ -101,7 +101,7 @@ static unsigned line_of_lost_interface(const struct gateway *gateway, const stru
 static unsigned line_of_lost_protection(const struct gateway *gateway, const struct config *next)
 {
 	struct policy *policy = rules_create_policy(gateway, next);
-	unsigned line = line_of_lost_rule(gateway->core->policy, policy);
+	unsigned line = line_of_lost_rule(gateway->policy, policy);
 
 	policy_destroy(policy);
 	return line ? line : line_of_lost_interface(gateway, next);

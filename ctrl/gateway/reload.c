@@ -6,13 +6,18 @@
 static bool services_accept(const struct gateway *gateway, const struct config *next,
 			    char error[CONFIG_ERROR_MAX])
 {
-	for (unsigned i = 0; i < gateway->core->service_count; i++) {
-		const struct running_service *running = &gateway->core->services[i];
-
-		if (running->service->accepts &&
-		    !running->service->accepts(running->state, next, error))
+	FOR_EACH_SERVICE(gateway, accepts)
+		if (!each->service->accepts(each->state, next, error))
 			return false;
-	}
+	return true;
+}
+
+static bool services_prepare(const struct gateway *gateway, const struct config *next,
+			     char error[CONFIG_ERROR_MAX])
+{
+	FOR_EACH_SERVICE(gateway, prepare)
+		if (!each->service->prepare(each->state, next, error))
+			return false;
 	return true;
 }
 
@@ -37,12 +42,13 @@ enum reload_result gateway_reload(struct gateway *gateway, const char *path,
 
 	if (next && config_needs_no_restart(gateway->config, next, error) &&
 	    reload_cannot_leak(gateway, next, error) && services_accept(gateway, next, error))
-		result = gateway_apply(gateway, next, summary, error) ? RELOAD_DONE : RELOAD_FAILED;
+		result = services_prepare(gateway, next, error) ? RELOAD_DONE : RELOAD_FAILED;
 	if (result != RELOAD_DONE) {
 		log_warning("%s; the running configuration stays", error);
 		config_free(next);
 		return result;
 	}
+	*summary = gateway_apply(gateway, next);
 	for (unsigned i = 0; i < next->warning_count; i++)
 		log_warning("%s", next->warnings[i]);
 	log_info("reloaded %s: tunnels added %u, removed %u, changed %u", next->path,

@@ -1,6 +1,14 @@
 /* Turns a configuration into the dataplane's policy and listeners. */
 #include "ctrl/gateway/private.h"
 
+bool gateway_routes_choose(const struct gateway *gateway, const struct config_tunnel *tunnel)
+{
+	for (unsigned i = 0; tunnel->interface && i < gateway->port_count; i++)
+		if (gateway->ports[i]->addressed)
+			return true;
+	return false;
+}
+
 /* One rule like the model for each selector. Returns their number, and only counts for NULL. */
 static uint32_t write_rules(struct policy_rule *rules, uint32_t at, struct policy_rule model,
 			    const struct selector_list *selectors)
@@ -59,8 +67,10 @@ struct policy *rules_create_policy(const struct gateway *gateway, const struct c
 
 void rules_publish_policy(struct gateway *gateway)
 {
-	gateway->core->policy = rules_create_policy(gateway, gateway->config);
-	dataplane_set_policy(gateway->dataplane, gateway->core->policy);
+	struct policy *policy = rules_create_policy(gateway, gateway->config);
+
+	gateway->policy = policy;
+	dataplane_set_policy(gateway->dataplane, policy);
 	dataplane_set_host_allow(gateway->dataplane, &gateway->config->host_allow);
 }
 

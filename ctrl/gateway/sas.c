@@ -1,7 +1,6 @@
-/* An SA's life in the control thread, whoever made its keys. */
-#include "ctrl/gateway/private.h"
+#include "ctrl/gateway/sas.h"
 
-#include "ctrl/manual/manual.h"
+#include "ctrl/gateway/private.h"
 #include "dataplane/core/clock.h"
 
 uint64_t sa_position(const struct sa *sa)
@@ -10,8 +9,8 @@ uint64_t sa_position(const struct sa *sa)
 					 : shared_load(sa->window.highest);
 }
 
-struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tunnel *tunnel,
-				     const struct sa_spec *spec, const struct lifetime *soft)
+struct gateway_sa *gateway_create_sa(struct gateway_tunnel *tunnel, const struct sa_spec *spec,
+				     const struct lifetime *soft)
 {
 	struct gateway_sa *sa = calloc(1, sizeof(*sa));
 
@@ -22,27 +21,12 @@ struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tun
 		free(sa);
 		return NULL;
 	}
-	sa->gateway = gateway;
 	sa->tunnel = tunnel;
 	sa->hard = spec->hard;
 	if (soft)
 		sa->soft = *soft;
 	sa->installed = clock_now();
 	LIST_INSERT_HEAD(&tunnel->sas, sa, link);
-	return sa;
-}
-
-struct gateway_sa *gateway_install_sa(struct gateway *gateway, struct gateway_tunnel *tunnel,
-				      const struct sa_spec *spec, const struct lifetime *soft,
-				      void *owner)
-{
-	struct gateway_sa *sa = gateway_create_sa(gateway, tunnel, spec, soft);
-
-	if (!sa)
-		return NULL;
-	sa->owner = owner;
-	if (spec->direction == INBOUND)
-		gateway_use_sa(gateway, sa);
 	return sa;
 }
 
@@ -57,9 +41,9 @@ void gateway_use_sa(struct gateway *gateway, struct gateway_sa *sa)
 	/* As in the dataplane, it goes ahead of the others. */
 	LIST_REMOVE(sa, link);
 	LIST_INSERT_HEAD(&sa->tunnel->sas, sa, link);
-	LIST_INSERT_HEAD(&gateway->core->outbound_by_spi[sa_outer_spi(sa->sa) % SPI_BUCKETS], sa,
+	LIST_INSERT_HEAD(&gateway->priv->outbound_by_spi[sa_outer_spi(sa->sa) % SPI_BUCKETS], sa,
 			 spi_link);
-	tunnel_announce(gateway, sa->tunnel);
+	gateway_tunnel_changed(gateway, sa->tunnel);
 }
 
 struct gateway_sa *gateway_find_outbound_sa(const struct gateway *gateway, uint32_t spi,
@@ -67,7 +51,7 @@ struct gateway_sa *gateway_find_outbound_sa(const struct gateway *gateway, uint3
 {
 	struct gateway_sa *sa;
 
-	LIST_FOREACH(sa, &gateway->core->outbound_by_spi[spi % SPI_BUCKETS], spi_link)
+	LIST_FOREACH(sa, &gateway->priv->outbound_by_spi[spi % SPI_BUCKETS], spi_link)
 		if (sa_outer_spi(sa->sa) == spi &&
 		    ip_address_equal(&sa->sa->path->ends.remote, peer))
 			return sa;
@@ -80,8 +64,8 @@ void gateway_move_sa(struct gateway *gateway, struct gateway_sa *sa, const struc
 
 	dataplane_move_sa(gateway->dataplane, sa->sa, ends);
 	if (new_path)
-		tunnel_publish(gateway, sa->tunnel, 0);
-	tunnel_announce(gateway, sa->tunnel);
+		gateway_publish_tunnel(gateway, sa->tunnel, 0);
+	gateway_tunnel_changed(gateway, sa->tunnel);
 }
 
 static void add_counts(struct traffic_counts *counts, const struct sa *sa)
@@ -117,9 +101,15 @@ static void release_sa(void *object)
 		add_counts(sa->tunnel->past, sa->sa);
 		LIST_REMOVE(sa, link);
 	}
-	manual_sa_released(sa);
+	if (sa->released)
+		sa->released(sa);
 	sa_destroy(sa->sa);
 	free(sa);
+}
+
+void gateway_reclaim_soon(struct gateway *gateway)
+{
+	event_active(gateway->priv->reclaim_timer, EV_TIMEOUT, 0);
 }
 
 void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa)
@@ -137,10 +127,25 @@ void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa)
 	dataplane_retire(gateway->dataplane, release_sa, sa);
 	gateway_reclaim_soon(gateway);
 	if (was_sending)
-		tunnel_announce(gateway, tunnel);
+		gateway_tunnel_changed(gateway, tunnel);
 }
 
 bool gateway_sa_has_aged(const struct gateway_sa *sa, const struct lifetime *lifetime)
 {
 	return lifetime->seconds && (clock_now() - sa->installed) / SECOND >= lifetime->seconds;
+}
+
+struct gateway_sa *gateway_outbound_sa(const struct gateway_tunnel *tunnel)
+{
+	struct gateway_sa *sa;
+
+	LIST_FOREACH(sa, &tunnel->sas, link)
+		if (sa->in_use && sa->sa->direction == OUTBOUND && !sa->hard_reached)
+			return sa;
+	return NULL;
+}
+
+bool gateway_tunnel_is_up(const struct gateway_tunnel *tunnel)
+{
+	return gateway_outbound_sa(tunnel);
 }

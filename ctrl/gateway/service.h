@@ -3,13 +3,11 @@
 
 #include "ctrl/gateway/gateway.h"
 
-struct control_client;
+#define SERVICES_MAX 16
 
-/* Answers once, now or later. Takes the reference. It is harmless if the client has gone. */
-void control_answer(struct control_client *client, json_t *answer);
-/* Answers {"error": ...}, with "bad_input": true where the request was at fault. */
-__attribute__((format(printf, 3, 4))) void control_refuse(struct control_client *client,
-							  bool bad_input, const char *format, ...);
+struct control_client;
+struct gateway_sa;
+struct gateway_tunnel;
 
 struct control_command {
 	const char *name; /* NULL ends a list */
@@ -25,10 +23,19 @@ struct service {
 	bool (*start)(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX]);
 	/* May refuse a reload, before anything has changed. */
 	bool (*accepts)(void *state, const struct config *config, char error[CONFIG_ERROR_MAX]);
+	/* All have accepted it. The last step that may fail, so it changes nothing that runs. */
+	bool (*prepare)(void *state, const struct config *config, char error[CONFIG_ERROR_MAX]);
 	/* Before a reload frees the tunnel. The service removes the SAs that it owns. */
 	void (*tunnel_removed)(void *state, struct gateway_tunnel *tunnel);
+	/* The tunnels are the new configuration's. Its policy, which needs their SAs, is next. */
+	void (*commit)(void *state);
 	/* After a reload. The old configuration is freed once every service has seen it. */
 	void (*reloaded)(void *state, const struct config *old);
+	/* False while a part of the last reload has yet to take effect. */
+	bool (*is_settled)(void *state);
+	/* For each tunnel, every poll_period nanoseconds, or less often if there are many. */
+	void (*poll_tunnel)(void *state, struct gateway_tunnel *tunnel, uint64_t now);
+	uint64_t poll_period;
 	/* The tunnel went up or down, or its inner MTU may have changed. */
 	void (*tunnel_changed)(void *state, struct gateway_tunnel *tunnel);
 	/* Once for each kind of limit. Past a hard one the SA drops everything. */
@@ -39,9 +46,18 @@ struct service {
 	void (*describe_stats)(void *state, const struct dataplane_stats *stats, json_t *object);
 	const struct control_command *commands;
 	/* SIGTERM has come, and packets still flow: the last chance to say goodbye to a peer. */
-	void (*leaving)(void *state);
+	void (*shutdown)(void *state);
 	/* The stages have stopped. Services stop in the reverse of their starting order. */
 	void (*stop)(void *state);
 };
 
-extern const struct service host_service, ike_service, qos_service;
+/* These call the hook of the same name in each running service. */
+bool services_are_settled(const struct gateway *gateway);
+void services_lifetime_reached(const struct gateway *gateway, struct gateway_sa *sa, bool hard);
+void services_describe_tunnel(const struct gateway *gateway, const struct gateway_tunnel *tunnel,
+			      json_t *object);
+void services_describe_stats(const struct gateway *gateway, const struct dataplane_stats *stats,
+			     json_t *object);
+/* False if no service has a command of that name. */
+bool services_run_command(const struct gateway *gateway, const char *name, const json_t *request,
+			  struct control_client *client);

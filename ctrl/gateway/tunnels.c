@@ -15,14 +15,14 @@ struct gateway_tunnel *gateway_find_tunnel(const struct gateway *gateway, const 
 {
 	struct config_tunnel config = {.name = name};
 	struct gateway_tunnel wanted = {.config = &config};
-	struct gateway_tunnel **found = tfind(&wanted, &gateway->core->by_name, compare_names);
+	struct gateway_tunnel **found = tfind(&wanted, &gateway->priv->by_name, compare_names);
 
 	return found ? *found : NULL;
 }
 
 struct gateway_tunnel *gateway_tunnel_by_id(const struct gateway *gateway, uint32_t id)
 {
-	struct gateway_tunnel *tunnel = gateway->core->by_slot[id & SLOT_MASK];
+	struct gateway_tunnel *tunnel = gateway->priv->by_slot[id & SLOT_MASK];
 
 	return tunnel && tunnel->tunnel->id == id ? tunnel : NULL;
 }
@@ -32,10 +32,10 @@ struct gateway_tunnel *tunnel_create(struct gateway *gateway, const struct confi
 	struct gateway_tunnel *tunnel = must(calloc(1, sizeof(*tunnel)));
 
 	tunnel->config = config;
-	tunnel->generation = gateway->core->generation;
+	tunnel->generation = gateway->priv->generation;
 	tunnel->tunnel = must(dataplane_add_tunnel(gateway->dataplane));
-	gateway->core->by_slot[tunnel->tunnel->id & SLOT_MASK] = tunnel;
-	must(tsearch(tunnel, &gateway->core->by_name, compare_names));
+	gateway->priv->by_slot[tunnel->tunnel->id & SLOT_MASK] = tunnel;
+	must(tsearch(tunnel, &gateway->priv->by_name, compare_names));
 	return tunnel;
 }
 
@@ -45,8 +45,8 @@ void tunnel_destroy(struct gateway *gateway, struct gateway_tunnel *tunnel)
 
 	LIST_FOREACH(sa, &tunnel->retired, link)
 		sa->tunnel = NULL;
-	tdelete(tunnel, &gateway->core->by_name, compare_names);
-	gateway->core->by_slot[tunnel->tunnel->id & SLOT_MASK] = NULL;
+	tdelete(tunnel, &gateway->priv->by_name, compare_names);
+	gateway->priv->by_slot[tunnel->tunnel->id & SLOT_MASK] = NULL;
 	dataplane_remove_tunnel(gateway->dataplane, tunnel->tunnel);
 	free(tunnel->past);
 	free(tunnel);
@@ -58,7 +58,8 @@ static bool same_settings(const struct tunnel_settings *a, const struct tunnel_s
 	       a->acquires == b->acquires;
 }
 
-void tunnel_publish(struct gateway *gateway, struct gateway_tunnel *tunnel, uint32_t path_mtu)
+void gateway_publish_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel,
+			    uint32_t path_mtu)
 {
 	const struct config_tunnel *config = tunnel->config;
 	struct tunnel_settings settings = {
@@ -71,29 +72,14 @@ void tunnel_publish(struct gateway *gateway, struct gateway_tunnel *tunnel, uint
 	if (same_settings(&settings, &tunnel->tunnel->settings))
 		return;
 	dataplane_set_tunnel(gateway->dataplane, tunnel->tunnel, &settings);
-	tunnel_announce(gateway, tunnel);
+	gateway_tunnel_changed(gateway, tunnel);
 }
 
-void tunnel_announce(struct gateway *gateway, struct gateway_tunnel *tunnel)
+void gateway_tunnel_changed(struct gateway *gateway, struct gateway_tunnel *tunnel)
 {
-	if (gateway->core->reloading) {
+	if (gateway->priv->reloading) {
 		tunnel->changed = true;
 		return;
 	}
 	TELL_SERVICES(gateway, tunnel_changed, tunnel);
-}
-
-struct gateway_sa *gateway_outbound_sa(const struct gateway_tunnel *tunnel)
-{
-	struct gateway_sa *sa;
-
-	LIST_FOREACH(sa, &tunnel->sas, link)
-		if (sa->in_use && sa->sa->direction == OUTBOUND && !sa->hard_reached)
-			return sa;
-	return NULL;
-}
-
-bool gateway_tunnel_is_up(const struct gateway_tunnel *tunnel)
-{
-	return gateway_outbound_sa(tunnel);
 }

@@ -6,7 +6,7 @@
 
 #include <net/if.h>
 
-#include "ctrl/gateway/gateway.h"
+#include "ctrl/gateway/tunnels.h"
 #include "ctrl/host/netlink.h"
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "ctrl/host/mirror.h"
+#include "ctrl/socket/control.h"
 #include "ctrl/util/timer.h"
 
 #define LINK_POLL_PERIOD (100 * MILLISECOND)

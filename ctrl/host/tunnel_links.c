@@ -1,6 +1,7 @@
 /* The interfaces of routed tunnels. */
 #include "ctrl/host/host.h"
 
+#include "ctrl/gateway/sas.h"
 #include "ctrl/host/mirror.h"
 
 #define TUNNEL_LINKS_MAX 4096

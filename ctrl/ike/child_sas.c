@@ -19,9 +19,10 @@ static int compare_keys(const void *one, const void *other)
 	return ORDER(a->spi, b->spi) ?: address_order(&a->destination, &b->destination);
 }
 
-struct ike_sa *sas_find(const struct ike *ike, uint32_t spi, const struct ip_address *destination)
+struct child_sa *sas_find(const struct ike *ike, uint32_t spi, const struct ip_address *destination)
 {
-	struct ike_sa **found = tfind(&(struct sa_key){spi, *destination}, &ike->sas, compare_keys);
+	struct child_sa **found =
+		tfind(&(struct sa_key){spi, *destination}, &ike->sas, compare_keys);
 
 	return found ? *found : NULL;
 }
@@ -145,7 +146,7 @@ static uint64_t rekey_delay(const struct config_tunnel *config)
 	return delay - delay / 10000 * arc4random_uniform(1000);
 }
 
-void sas_notify(const struct ike_sa *sa, enum wire_notice_kind kind, struct wire_host peer)
+void sas_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer)
 {
 	charon_notify(sa->child->tunnel->ike,
 		      &(struct wire_notice){kind, sa->key.spi, sa->held->sa->ah.key != NULL,
@@ -157,7 +158,7 @@ static void rekey_is_due(TIMER_PARAMETERS, void *argument)
 	sas_notify(argument, WIRE_REKEY, (struct wire_host){});
 }
 
-static void start_sending(struct ike_sa *sa)
+static void start_sending(struct child_sa *sa)
 {
 	struct ike_tunnel *tunnel = sa->child->tunnel;
 	struct gateway *gateway = tunnel->ike->gateway;
@@ -173,7 +174,7 @@ static void start_sending(struct ike_sa *sa)
 	child_came_up(sa->child);
 }
 
-static struct gateway_sa *install(struct ike_sa *sa, const struct wire_call *call)
+static struct gateway_sa *install(struct child_sa *sa, const struct wire_call *call)
 {
 	const struct wire_keys *keys = &call->keys;
 	struct ike_tunnel *tunnel = sa->child->tunnel;
@@ -203,7 +204,7 @@ static struct gateway_sa *install(struct ike_sa *sa, const struct wire_call *cal
 	else if (!spec.selectors.count)
 		tunnel_blame(tunnel, "the negotiated selectors cover none of the tunnel's traffic");
 	else
-		held = gateway_install_sa(tunnel->ike->gateway, tunnel->base, &spec, &soft, sa);
+		held = gateway_create_sa(tunnel->base, &spec, &soft);
 	free(spec.selectors.items);
 	return held;
 }
@@ -216,9 +217,9 @@ bool sas_add(struct ike *ike, const struct wire_call *call)
 	if (!child || child->tunnel->held_down || key.spi < SPI_MIN ||
 	    sas_find(ike, key.spi, &key.destination))
 		return false;
-	struct ike_sa *sa = must(malloc(sizeof(*sa)));
+	struct child_sa *sa = must(malloc(sizeof(*sa)));
 
-	*sa = (struct ike_sa){key, child, .session = call->session};
+	*sa = (struct child_sa){key, child, .session = call->session};
 	sa->held = install(sa, call);
 	if (!sa->held) {
 		free(sa);
@@ -226,16 +227,19 @@ bool sas_add(struct ike *ike, const struct wire_call *call)
 		return false;
 	}
 	must(tsearch(sa, &ike->sas, compare_keys));
-	if (!call->keys.inbound)
+	sa->held->ike = sa;
+	if (call->keys.inbound)
+		gateway_use_sa(ike->gateway, sa->held);
+	else
 		start_sending(sa);
 	return true;
 }
 
-void sas_move(struct ike_sa *sa, const struct wire_call *call)
+void sas_move(struct child_sa *sa, const struct wire_call *call)
 {
 	struct ike *ike = sa->child->tunnel->ike;
 	struct ip_address destination = address_from_wire(&call->moved.destination);
-	const struct ike_sa *there = sas_find(ike, sa->key.spi, &destination);
+	const struct child_sa *there = sas_find(ike, sa->key.spi, &destination);
 	struct endpoints ends = ends_of(&call->moved.source, &call->moved.destination,
 					sa->held->sa->direction == INBOUND, call->moved.udp);
 
@@ -249,7 +253,7 @@ void sas_move(struct ike_sa *sa, const struct wire_call *call)
 	gateway_move_sa(ike->gateway, sa->held, &ends);
 }
 
-void sas_remove(struct ike_sa *sa)
+void sas_remove(struct child_sa *sa)
 {
 	struct ike_child *child = sa->child;
 	struct ike_tunnel *tunnel = child->tunnel;
@@ -271,7 +275,7 @@ void sas_remove_all(struct ike_tunnel *tunnel)
 {
 	for (struct gateway_sa *sa = LIST_FIRST(&tunnel->base->sas), *next; sa; sa = next) {
 		next = LIST_NEXT(sa, link);
-		if (sa->owner)
-			sas_remove(sa->owner);
+		if (sa->ike)
+			sas_remove(sa->ike);
 	}
 }

@@ -2,6 +2,7 @@
 #include "ctrl/ike/ike.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
+#include "ctrl/socket/control.h"
 
 #define WAIT_SECONDS 45
 
@@ -151,8 +152,8 @@ static void rekey(void *state, const json_t *request, struct control_client *cli
 	FOR_EACH_CHILD(child, tunnel)
 		child->rekey_asked = child->sending;
 	LIST_FOREACH(held, &tunnel->base->sas, link)
-		if (held->owner && held->sa->direction == OUTBOUND)
-			sas_notify(held->owner, WIRE_REKEY, (struct wire_host){});
+		if (held->ike && held->sa->direction == OUTBOUND)
+			sas_notify(held->ike, WIRE_REKEY, (struct wire_host){});
 	await(tunnel, client, true);
 }
 

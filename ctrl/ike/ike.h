@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "ctrl/gateway/sas.h"
 #include "ctrl/gateway/service.h"
 #include "ctrl/ike/vici.h"
 #include "ctrl/ike/wire.h"
@@ -77,7 +78,7 @@ struct connection {
 };
 
 /* The owner of a gateway_sa. */
-struct ike_sa {
+struct child_sa {
 	struct sa_key { /* first, as the key of ike.sas */
 		uint32_t spi;
 		struct ip_address destination;
@@ -185,11 +186,12 @@ void attempt_for_flow(struct ike_tunnel *tunnel, const struct flow *flow);
 /* sas.c */
 uint32_t sas_new_spi(const struct ike *ike, const struct wire_call *call);
 bool sas_add(struct ike *ike, const struct wire_call *call);
-struct ike_sa *sas_find(const struct ike *ike, uint32_t spi, const struct ip_address *destination);
-void sas_move(struct ike_sa *sa, const struct wire_call *call);
-void sas_remove(struct ike_sa *sa);
+struct child_sa *sas_find(const struct ike *ike, uint32_t spi,
+			  const struct ip_address *destination);
+void sas_move(struct child_sa *sa, const struct wire_call *call);
+void sas_remove(struct child_sa *sa);
 void sas_remove_all(struct ike_tunnel *tunnel);
-void sas_notify(const struct ike_sa *sa, enum wire_notice_kind kind, struct wire_host peer);
+void sas_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer);
 
 /* sessions.c */
 void session_up(struct connection *connection, const struct wire_call *call);

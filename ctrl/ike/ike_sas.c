@@ -22,7 +22,7 @@ static void stop_sending(struct connection *connection, const struct session *se
 
 	LIST_FOREACH(tunnel, &connection->tunnels, link)
 		for (struct gateway_sa *sa = LIST_FIRST(&tunnel->base->sas), *next; sa; sa = next) {
-			struct ike_sa *owner = sa->owner;
+			struct child_sa *owner = sa->ike;
 
 			next = LIST_NEXT(sa, link);
 			if (owner && owner->session == session->id && sa->sa->direction == OUTBOUND)

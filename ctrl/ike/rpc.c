@@ -39,7 +39,7 @@ static void describe_use(const struct sa *sa, struct wire_reply *reply)
 static bool answer_about_sa(struct ike *ike, const struct wire_call *call, struct wire_reply *reply)
 {
 	struct ip_address destination = address_from_wire(&call->destination);
-	struct ike_sa *sa = sas_find(ike, call->spi, &destination);
+	struct child_sa *sa = sas_find(ike, call->spi, &destination);
 
 	if (sa && call->kind == WIRE_MOVE_SA)
 		sas_move(sa, call);

@@ -29,7 +29,7 @@ static void reloaded(void *state, __attribute__((unused)) const struct config *o
 static void lifetime_reached(__attribute__((unused)) void *state, struct gateway_sa *held,
 			     bool hard)
 {
-	struct ike_sa *sa = held->owner;
+	struct child_sa *sa = held->ike;
 
 	if (!sa)
 		return;
@@ -41,7 +41,7 @@ static void lifetime_reached(__attribute__((unused)) void *state, struct gateway
 /* charon decides, since only the side that is not behind the NAT may follow (RFC 7296 2.23). */
 static void report_move(struct ike_tunnel *tunnel, const struct dataplane_event *event)
 {
-	const struct ike_sa *sa = sas_find(tunnel->ike, event->spi, &tunnel->base->config->local);
+	const struct child_sa *sa = sas_find(tunnel->ike, event->spi, &tunnel->base->config->local);
 
 	if (sa)
 		sas_notify(sa, WIRE_PEER_MOVED, address_to_wire(&event->address, event->udp_port));
@@ -73,7 +73,7 @@ static const char *state_of(struct ike_tunnel *tunnel)
 static json_t *rekey_in(const struct gateway_tunnel *tunnel)
 {
 	const struct gateway_sa *held = gateway_outbound_sa(tunnel);
-	const struct ike_sa *sa = held ? held->owner : NULL;
+	const struct child_sa *sa = held ? held->ike : NULL;
 	uint64_t now = clock_now();
 
 	if (!sa)
@@ -133,6 +133,6 @@ const struct service ike_service = {
 	.describe_tunnel = describe,
 	.describe_stats = describe_fault,
 	.commands = ike_commands,
-	.leaving = leaving,
+	.shutdown = leaving,
 	.stop = stop,
 };

@@ -3,7 +3,7 @@
 
 #include <event2/buffer.h>
 #include <event2/event.h>
-#include <stdbool.h>
+#include <stdint.h>
 
 #include "ctrl/util/log.h"
 

@@ -24,7 +24,31 @@ static void resume_numbers(struct sa_spec *spec, struct ledger_entry *const entr
 	}
 }
 
-static struct gateway_sa *create(struct gateway *gateway, struct gateway_tunnel *tunnel,
+/* No packet holds the SA any more, so the ledger can have its last numbers. */
+static void released(struct gateway_sa *sa)
+{
+	struct manual *manual = sa->manual->manual;
+
+	if (sa->sa->direction == INBOUND)
+		reserve_note_inbound(manual, sa);
+	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
+		struct ledger_entry *entry = sa->manual->entries[protocol];
+
+		if (!entry)
+			continue;
+		entry->last = RTE_MAX(entry->last, protocol_position(sa->sa, protocol));
+		entry->installed = sa->installed;
+		entry->packets = sa->earlier_packets + sa->sa->packets;
+		entry->bytes = sa->earlier_bytes + sa->sa->bytes;
+		entry->draining--;
+		ledger_release(&manual->ledger, entry);
+	}
+	free(sa->manual);
+	if (manual->waiting)
+		event_active(manual->resume, EV_TIMEOUT, 0);
+}
+
+static struct gateway_sa *create(struct manual *manual, struct gateway_tunnel *tunnel,
 				 struct sa_spec *spec)
 {
 	struct ledger_entry *const *entries = tunnel->manual->keys.entries[spec->direction];
@@ -38,17 +62,20 @@ static struct gateway_sa *create(struct gateway *gateway, struct gateway_tunnel 
 	spec->selectors = tunnel->config->selectors;
 	resume_numbers(spec, entries);
 	struct gateway_sa *sa = must(gateway_create_sa(
-		gateway, tunnel, spec, tunnel->config->ike ? NULL : &tunnel->config->soft));
+		tunnel, spec, tunnel->config->ike ? NULL : &tunnel->config->soft));
 
+	sa->manual = must(malloc(sizeof(*sa->manual)));
+	sa->manual->manual = manual;
+	sa->released = released;
 	sa->hard = hard;
 	sa->earlier_packets = past->packets;
 	sa->earlier_bytes = past->bytes;
 	if (past->installed)
 		sa->installed = past->installed;
 	if (!has_life || gateway_sa_has_aged(sa, &hard))
-		dataplane_expire_sa(gateway->dataplane, sa->sa);
+		dataplane_expire_sa(manual->gateway->dataplane, sa->sa);
 	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
-		sa->entries[protocol] = entries[protocol];
+		sa->manual->entries[protocol] = entries[protocol];
 		if (entries[protocol])
 			entries[protocol]->holders++;
 	}
@@ -60,8 +87,9 @@ static bool must_wait(struct ledger_entry *const entries[PROTOCOLS])
 	return (entries[ESP] && entries[ESP]->draining) || (entries[AH] && entries[AH]->draining);
 }
 
-static void install(struct gateway *gateway, uint32_t index, enum direction direction)
+static void install(struct manual *manual, uint32_t index, enum direction direction)
 {
+	struct gateway *gateway = manual->gateway;
 	struct gateway_tunnel *tunnel = gateway->tunnels[index];
 	struct manual_tunnel *state = tunnel->manual;
 	struct sa_spec spec;
@@ -70,37 +98,26 @@ static void install(struct gateway *gateway, uint32_t index, enum direction dire
 	    !manual_spec(gateway, gateway->config, index, direction, &spec))
 		return;
 	if (must_wait(state->keys.entries[direction])) {
-		gateway->core->manual->waiting = true;
+		manual->waiting = true;
 		return;
 	}
-	struct gateway_sa *sa = create(gateway, tunnel, &spec);
+	struct gateway_sa *sa = create(manual, tunnel, &spec);
 
 	state->sas[direction] = sa;
 	if (direction == OUTBOUND) {
 		state->position = sa_position(sa->sa);
-		reserve_grant(gateway->core->manual, sa);
+		reserve_grant(manual, sa);
 	}
 	gateway_use_sa(gateway, sa);
 	if (direction == INBOUND)
-		tunnel_announce(gateway, tunnel);
+		gateway_tunnel_changed(gateway, tunnel);
 }
 
-void manual_install_missing(struct gateway *gateway)
+void manual_install_missing(struct manual *manual)
 {
-	gateway->core->manual->waiting = gateway->core->manual->released = false;
-	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
-		install(gateway, i, INBOUND);
-		install(gateway, i, OUTBOUND);
+	manual->waiting = false;
+	for (uint32_t i = 0; i < manual->gateway->config->tunnel_count; i++) {
+		install(manual, i, INBOUND);
+		install(manual, i, OUTBOUND);
 	}
-}
-
-void manual_resume(struct gateway *gateway)
-{
-	if (gateway->core->manual->waiting && gateway->core->manual->released)
-		manual_install_missing(gateway);
-}
-
-bool gateway_is_settled(const struct gateway *gateway)
-{
-	return !gateway->core->manual->waiting;
 }

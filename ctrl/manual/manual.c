@@ -3,27 +3,9 @@
  * lifetimes and seconds change in place. Any other change makes a new SA. If that has the old one's
  * keys, it waits until no packet holds the old one, and goes on from its last number.
  */
+#include "ctrl/gateway/service.h"
 #include "ctrl/manual/private.h"
-
-bool manual_start(struct gateway *gateway, const struct config *config,
-		  char error[CONFIG_ERROR_MAX])
-{
-	struct manual *manual = must(calloc(1, sizeof(*manual)));
-
-	gateway->core->manual = manual;
-	return ledger_init(&manual->ledger, error) && reserve_start(gateway, config, error);
-}
-
-void manual_stop(struct gateway *gateway)
-{
-	struct manual *manual = gateway->core->manual;
-
-	if (!manual)
-		return;
-	reserve_stop(gateway);
-	ledger_free(&manual->ledger);
-	free(manual);
-}
+#include "ctrl/util/timer.h"
 
 static void release_keys(struct manual *manual, const struct manual_keys *keys)
 {
@@ -46,23 +28,31 @@ static void hold_keys(struct manual *manual, struct sa_spec *spec, struct manual
 	}
 }
 
-struct manual_keys *manual_prepare(struct gateway *gateway, const struct config *next,
-				   char error[CONFIG_ERROR_MAX])
+static void drop_prepared(struct manual *manual)
 {
-	struct manual *manual = gateway->core->manual;
-	struct manual_keys *keys = must(calloc(next->tunnel_count + 1, sizeof(*keys)));
+	while (manual->prepared_count)
+		release_keys(manual, &manual->prepared[--manual->prepared_count]);
+	free(manual->prepared);
+	manual->prepared = NULL;
+}
+
+/* Reserves numbers for next's SAs. False if the disk fails. */
+static bool prepare(void *state, const struct config *next, char error[CONFIG_ERROR_MAX])
+{
+	struct manual *manual = state;
 	struct sa_spec spec;
 
+	drop_prepared(manual);
+	manual->prepared = must(calloc(next->tunnel_count + 1, sizeof(*manual->prepared)));
+	manual->prepared_count = next->tunnel_count;
 	for (uint32_t i = 0; i < next->tunnel_count; i++)
 		for (unsigned direction = 0; direction < DIRECTIONS; direction++)
-			if (manual_spec(gateway, next, i, direction, &spec))
-				hold_keys(manual, &spec, &keys[i]);
-	if (reserve_save(gateway, error))
-		return keys;
-	for (uint32_t i = 0; i < next->tunnel_count; i++)
-		release_keys(manual, &keys[i]);
-	free(keys);
-	return NULL;
+			if (manual_spec(manual->gateway, next, i, direction, &spec))
+				hold_keys(manual, &spec, &manual->prepared[i]);
+	if (reserve_save(manual, error))
+		return true;
+	drop_prepared(manual);
+	return false;
 }
 
 /* Takes the SA from its tunnel's keeping. The caller removes it. */
@@ -71,42 +61,23 @@ static struct gateway_sa *disown(struct manual_tunnel *state, enum direction dir
 	struct gateway_sa *sa = state->sas[direction];
 
 	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++)
-		if (sa->entries[protocol])
-			sa->entries[protocol]->draining++;
+		if (sa->manual->entries[protocol])
+			sa->manual->entries[protocol]->draining++;
 	state->sas[direction] = NULL;
 	return sa;
 }
 
-void manual_tunnel_removed(struct gateway *gateway, struct gateway_tunnel *tunnel)
+static void tunnel_removed(void *state, struct gateway_tunnel *tunnel)
 {
+	struct manual *manual = state;
+
 	for (unsigned direction = 0; direction < DIRECTIONS; direction++)
 		if (tunnel->manual->sas[direction])
-			gateway_remove_sa(gateway, disown(tunnel->manual, direction));
-	release_keys(gateway->core->manual, &tunnel->manual->keys);
+			gateway_remove_sa(manual->gateway, disown(tunnel->manual, direction));
+	release_keys(manual, &tunnel->manual->keys);
 	free(tunnel->manual->move);
 	free(tunnel->manual);
 	tunnel->manual = NULL;
-}
-
-void manual_sa_released(struct gateway_sa *sa)
-{
-	struct manual *manual = sa->gateway->core->manual;
-
-	if (sa->sa->direction == INBOUND)
-		reserve_note_inbound(manual, sa);
-	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
-		struct ledger_entry *entry = sa->entries[protocol];
-
-		if (!entry)
-			continue;
-		entry->last = RTE_MAX(entry->last, protocol_position(sa->sa, protocol));
-		entry->installed = sa->installed;
-		entry->packets = sa->earlier_packets + sa->sa->packets;
-		entry->bytes = sa->earlier_bytes + sa->sa->bytes;
-		entry->draining--;
-		ledger_release(&manual->ledger, entry);
-		manual->released = true;
-	}
 }
 
 static bool same_suite(const struct crypto_suite *a, const struct crypto_suite *b)
@@ -142,7 +113,7 @@ static bool can_stay(const struct gateway_sa *sa, struct sa_spec *spec,
 	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
 		const struct sa_protocol_spec *wanted = spec_protocol(spec, protocol);
 
-		if (sa->entries[protocol] != entries[protocol])
+		if (sa->manual->entries[protocol] != entries[protocol])
 			return false;
 		if (wanted->spi && (!same_suite(suites[protocol], &wanted->suite) ||
 				    wanted->sequence > protocol_position(core, protocol)))
@@ -169,16 +140,16 @@ static void update_in_place(struct gateway *gateway, struct gateway_sa *sa,
 		gateway_move_sa(gateway, sa, ends);
 	if (!has_selectors(sa->sa, &tunnel->config->selectors)) {
 		dataplane_set_sa_selectors(gateway->dataplane, sa->sa, &tunnel->config->selectors);
-		tunnel_announce(gateway, tunnel);
+		gateway_tunnel_changed(gateway, tunnel);
 	}
 	if (!same_lifetime(&sa->soft, &tunnel->config->soft)) {
 		sa->soft = tunnel->config->soft;
 		sa->soft_reached = false;
-		tunnel_announce(gateway, tunnel);
+		gateway_tunnel_changed(gateway, tunnel);
 	}
 	if (sa->hard.seconds != tunnel->config->hard.seconds) {
 		sa->hard.seconds = tunnel->config->hard.seconds;
-		tunnel_announce(gateway, tunnel);
+		gateway_tunnel_changed(gateway, tunnel);
 	}
 }
 
@@ -202,15 +173,17 @@ static struct gateway_sa *review(struct gateway *gateway, uint32_t index, enum d
 		return NULL;
 	}
 	disown(state, direction);
-	tunnel_announce(gateway, tunnel);
+	gateway_tunnel_changed(gateway, tunnel);
 	if (direction == OUTBOUND)
 		return sa;
 	gateway_remove_sa(gateway, sa); /* its SPI may be wanted again */
 	return NULL;
 }
 
-void manual_apply(struct gateway *gateway, struct manual_keys *keys)
+static void commit(void *state)
 {
+	struct manual *manual = state;
+	struct gateway *gateway = manual->gateway;
 	uint32_t count = gateway->config->tunnel_count;
 	struct gateway_sa **stale = must(calloc(count + 1, sizeof(*stale)));
 
@@ -219,35 +192,41 @@ void manual_apply(struct gateway *gateway, struct manual_keys *keys)
 
 		if (!tunnel->manual)
 			tunnel->manual = must(calloc(1, sizeof(*tunnel->manual)));
-		release_keys(gateway->core->manual, &tunnel->manual->keys);
-		tunnel->manual->keys = keys[i];
+		release_keys(manual, &tunnel->manual->keys);
+		tunnel->manual->keys = manual->prepared[i];
 		review(gateway, i, INBOUND);
 		stale[i] = review(gateway, i, OUTBOUND);
 	}
-	manual_install_missing(gateway);
+	manual_install_missing(manual);
 	for (uint32_t i = 0; i < count; i++)
 		if (stale[i])
 			gateway_remove_sa(gateway, stale[i]);
 	free(stale);
-	free(keys);
+	manual->prepared_count = 0; /* the tunnels hold them now */
+	drop_prepared(manual);
 }
 
-void manual_follow_peer(struct gateway *gateway, struct gateway_tunnel *tunnel, uint32_t spi,
-			const struct ip_address *address, uint16_t port)
+/* A peer behind a NAT may change its address and port. */
+static void follow_peer(void *manual, const struct dataplane_event *event)
 {
-	struct manual_tunnel *state = tunnel->manual;
+	struct gateway *gateway = ((struct manual *)manual)->gateway;
+	struct gateway_tunnel *tunnel = event->kind == EVENT_PEER_MOVED
+						? gateway_tunnel_by_id(gateway, event->tunnel)
+						: NULL;
+	struct manual_tunnel *state = tunnel ? tunnel->manual : NULL;
 	char text[IP_ADDRESS_TEXT_MAX];
 
-	if (!state->sas[INBOUND] || sa_outer_spi(state->sas[INBOUND]->sa) != spi)
+	if (!state || !state->sas[INBOUND] || sa_outer_spi(state->sas[INBOUND]->sa) != event->spi)
 		return;
 	const struct endpoints *present = &state->sas[INBOUND]->sa->path->ends;
-	struct endpoints ends = {present->local, *address, present->local_port, port};
+	struct endpoints ends = {present->local, event->address, present->local_port,
+				 event->udp_port};
 
-	if (!ends.local_port || !port || address->version != ends.local.version ||
+	if (!ends.local_port || !ends.remote_port || ends.remote.version != ends.local.version ||
 	    same_ends(&ends, present))
 		return;
 	log_info("tunnel \"%s\": the peer has moved to %s port %u", tunnel->config->name,
-		 ip_address_format(address, text), port);
+		 ip_address_format(&ends.remote, text), ends.remote_port);
 	if (!state->move) {
 		state->move = must(malloc(sizeof(*state->move)));
 		state->move->from = *present;
@@ -257,3 +236,59 @@ void manual_follow_peer(struct gateway *gateway, struct gateway_tunnel *tunnel, 
 		if (state->sas[direction])
 			gateway_move_sa(gateway, state->sas[direction], &ends);
 }
+
+static void resume(TIMER_PARAMETERS, void *manual)
+{
+	manual_install_missing(manual);
+}
+
+static bool is_settled(void *state)
+{
+	return !((struct manual *)state)->waiting;
+}
+
+static void destroy(void *state)
+{
+	struct manual *manual = state;
+
+	drop_prepared(manual);
+	reserve_stop(manual);
+	ledger_free(&manual->ledger);
+	event_free(manual->resume);
+	free(manual);
+}
+
+static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX])
+{
+	struct manual *manual = *state = must(calloc(1, sizeof(*manual)));
+
+	manual->gateway = gateway;
+	manual->resume = must(evtimer_new(gateway->events, resume, manual));
+	if (!ledger_init(&manual->ledger, error) || !reserve_start(manual, error) ||
+	    !prepare(manual, gateway->config, error)) {
+		destroy(manual);
+		return false;
+	}
+	commit(manual);
+	return true;
+}
+
+/* The dataplane releases in order, so the ledger's last save has every SA's exact numbers. */
+static void stop(void *state)
+{
+	const struct gateway *gateway = ((struct manual *)state)->gateway;
+
+	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++)
+		tunnel_removed(state, gateway->tunnels[i]);
+	dataplane_retire(gateway->dataplane, destroy, state);
+}
+
+const struct service manual_service = {
+	.start = start,
+	.prepare = prepare,
+	.tunnel_removed = tunnel_removed,
+	.commit = commit,
+	.is_settled = is_settled,
+	.event = follow_peer,
+	.stop = stop,
+};

@@ -1,9 +1,9 @@
 /* For the files of ctrl/manual/ only. */
 #pragma once
 
-#include "ctrl/gateway/private.h"
+#include "ctrl/gateway/sas.h"
 #include "ctrl/manual/ledger.h"
-#include "ctrl/manual/manual.h"
+#include "ctrl/util/log.h"
 
 enum {
 	ESP,
@@ -14,6 +14,12 @@ enum {
 /* One tunnel's entries, each held. NULL for a protocol or direction that it does not have. */
 struct manual_keys {
 	struct ledger_entry *entries[DIRECTIONS][PROTOCOLS];
+};
+
+/* What a gateway_sa with manual keys holds of the ledger. */
+struct manual_sa {
+	struct manual *manual;
+	struct ledger_entry *entries[PROTOCOLS];
 };
 
 struct move {
@@ -28,8 +34,12 @@ struct manual_tunnel {
 };
 
 struct manual {
+	struct gateway *gateway;
 	struct ledger ledger;
-	bool waiting, released; /* an SA waits for its predecessor; one has been released since */
+	struct manual_keys *prepared; /* for each tunnel of the configuration that is to come */
+	uint32_t prepared_count;
+	bool waiting;	      /* an SA waits for its predecessor to be released */
+	struct event *resume; /* installs it */
 
 	/* Reservations, on a live gateway. */
 	char *path, *directory;
@@ -38,7 +48,6 @@ struct manual {
 	uint64_t started, looked; /* clock_now() */
 	uint64_t frames;	  /* through the ports, at the last look */
 	bool due, written;
-	char fault[CONFIG_ERROR_MAX];
 };
 
 /* spec.c */
@@ -57,18 +66,17 @@ static inline struct sa_protocol_spec *spec_protocol(struct sa_spec *spec, unsig
 /* install.c */
 
 /* Installs each SA that is wanted and absent, unless it has to wait. */
-void manual_install_missing(struct gateway *gateway);
+void manual_install_missing(struct manual *manual);
 
 /* reserve.c. These do nothing in a replay. */
 
-bool reserve_start(struct gateway *gateway, const struct config *config,
-		   char error[CONFIG_ERROR_MAX]);
-void reserve_stop(struct gateway *gateway);
+bool reserve_start(struct manual *manual, char error[CONFIG_ERROR_MAX]);
+void reserve_stop(struct manual *manual);
 /* Plans a block for an outbound SA that is to start after this number. */
 void reserve_plan(struct manual *manual, struct ledger_entry *entry, uint64_t sequence);
 /* Plans to record an inbound SA's highest number, if its high bits would be lost without. */
 void reserve_note_inbound(struct manual *manual, const struct gateway_sa *sa);
 /* Saves the plans, if any is due. */
-bool reserve_save(struct gateway *gateway, char error[CONFIG_ERROR_MAX]);
+bool reserve_save(struct manual *manual, char error[CONFIG_ERROR_MAX]);
 /* Lets an outbound SA use what has been saved. */
 void reserve_grant(const struct manual *manual, struct gateway_sa *sa);

@@ -43,11 +43,11 @@ void reserve_grant(const struct manual *manual, struct gateway_sa *sa)
 
 	if (!manual->path)
 		return;
-	if (sa->entries[ESP])
-		last = sa->entries[ESP]->saved;
-	if (sa->entries[AH]) {
-		int64_t offset = sa->entries[ESP] ? (int64_t)sa->sa->ah_sequence_offset : 0;
-		__int128 ah_last = (__int128)sa->entries[AH]->saved - offset;
+	if (sa->manual->entries[ESP])
+		last = sa->manual->entries[ESP]->saved;
+	if (sa->manual->entries[AH]) {
+		int64_t offset = sa->manual->entries[ESP] ? (int64_t)sa->sa->ah_sequence_offset : 0;
+		__int128 ah_last = (__int128)sa->manual->entries[AH]->saved - offset;
 
 		if (ah_last < last)
 			last = ah_last < 0 ? 0 : ah_last;
@@ -71,9 +71,9 @@ static bool make_folders(char *path)
 	return has_parent && (!mkdir(path, 0700) || errno == EEXIST);
 }
 
-bool reserve_save(struct gateway *gateway, char error[CONFIG_ERROR_MAX])
+bool reserve_save(struct manual *manual, char error[CONFIG_ERROR_MAX])
 {
-	struct manual *manual = gateway->core->manual;
+	const struct gateway *gateway = manual->gateway;
 
 	if (!manual->due)
 		return true;
@@ -86,9 +86,12 @@ bool reserve_save(struct gateway *gateway, char error[CONFIG_ERROR_MAX])
 	if (!ledger_save(&manual->ledger, manual->path, error))
 		return false;
 	manual->written = true;
-	for (uint32_t i = 0; gateway->tunnels && i < gateway->config->tunnel_count; i++)
-		if (gateway->tunnels[i]->manual->sas[OUTBOUND])
-			reserve_grant(manual, gateway->tunnels[i]->manual->sas[OUTBOUND]);
+	for (uint32_t i = 0; gateway->tunnels && i < gateway->config->tunnel_count; i++) {
+		const struct manual_tunnel *state = gateway->tunnels[i]->manual;
+
+		if (state && state->sas[OUTBOUND])
+			reserve_grant(manual, state->sas[OUTBOUND]);
+	}
 	return true;
 }
 
@@ -102,15 +105,15 @@ static void look_outbound(struct manual *manual, struct manual_tunnel *state, do
 
 	state->position = position;
 	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++)
-		if (sa->entries[protocol])
-			plan(manual, sa->entries[protocol], protocol_position(sa->sa, protocol),
-			     margin);
+		if (sa->manual->entries[protocol])
+			plan(manual, sa->manual->entries[protocol],
+			     protocol_position(sa->sa, protocol), margin);
 }
 
 void reserve_note_inbound(struct manual *manual, const struct gateway_sa *sa)
 {
 	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
-		struct ledger_entry *entry = sa->entries[protocol];
+		struct ledger_entry *entry = sa->manual->entries[protocol];
 
 		if (!manual->path || !entry ||
 		    !(protocol == ESP ? sa->sa->esp.esn : sa->sa->ah.esn))
@@ -124,38 +127,35 @@ void reserve_note_inbound(struct manual *manual, const struct gateway_sa *sa)
 	}
 }
 
-static void look(struct gateway *gateway, uint64_t elapsed)
+static void look(struct manual *manual, uint64_t elapsed)
 {
-	uint32_t count = gateway->config->tunnel_count;
+	uint32_t count = manual->gateway->config->tunnel_count;
 	/* Long enough for a slow disk, and for this thread to reload that many tunnels. */
 	double horizon_s = 1 + count * 200e-6;
 
 	for (uint32_t i = 0; i < count; i++) {
-		struct manual_tunnel *state = gateway->tunnels[i]->manual;
+		struct manual_tunnel *state = manual->gateway->tunnels[i]->manual;
 
 		if (state->sas[OUTBOUND])
-			look_outbound(gateway->core->manual, state, (double)elapsed / SECOND,
-				      horizon_s);
+			look_outbound(manual, state, (double)elapsed / SECOND, horizon_s);
 		if (state->sas[INBOUND])
-			reserve_note_inbound(gateway->core->manual, state->sas[INBOUND]);
+			reserve_note_inbound(manual, state->sas[INBOUND]);
 	}
 }
 
-static void save_and_report(struct gateway *gateway)
+static void save_and_report(struct manual *manual)
 {
-	struct manual *manual = gateway->core->manual;
-	char error[CONFIG_ERROR_MAX];
+	char error[CONFIG_ERROR_MAX], *fault = manual->gateway->disk_fault;
 
 	if (!manual->due)
 		return;
-	if (reserve_save(gateway, error)) {
-		if (*manual->fault)
+	if (reserve_save(manual, error)) {
+		if (*fault)
 			log_info("%s: sequence numbers are being reserved again", manual->path);
-		*manual->fault = '\0';
-	} else if (!*manual->fault) {
-		fail(manual->fault, "%s; manual tunnels stop sending when their numbers run out",
-		     error);
-		log_warning("%s", manual->fault);
+		*fault = '\0';
+	} else if (!*fault) {
+		fail(fault, "%s; manual tunnels stop sending when their numbers run out", error);
+		log_warning("%s", fault);
 	}
 }
 
@@ -171,12 +171,11 @@ static uint64_t count_frames(const struct gateway *gateway)
 
 static void tick(TIMER_PARAMETERS, void *argument)
 {
-	struct gateway *gateway = argument;
-	struct manual *manual = gateway->core->manual;
-	uint64_t now = clock_now(), frames = count_frames(gateway);
+	struct manual *manual = argument;
+	uint64_t now = clock_now(), frames = count_frames(manual->gateway);
 	uint64_t elapsed = now - manual->looked;
 	/* A look touches every SA, so it waits until some could have used much of its block. */
-	bool busy = frames - manual->frames >= manual->block / 16 && !*manual->fault;
+	bool busy = frames - manual->frames >= manual->block / 16 && !*manual->gateway->disk_fault;
 
 	if (elapsed < (busy ? TICK / 2 : SECOND))
 		return;
@@ -187,8 +186,8 @@ static void tick(TIMER_PARAMETERS, void *argument)
 	}
 	manual->looked = now;
 	manual->frames = frames;
-	look(gateway, elapsed);
-	save_and_report(gateway);
+	look(manual, elapsed);
+	save_and_report(manual);
 }
 
 /* One gateway runs on a control socket at a time, so its name keeps their files apart. */
@@ -208,15 +207,14 @@ static char *file_path(const struct config *config)
 	return must(path);
 }
 
-bool reserve_start(struct gateway *gateway, const struct config *config,
-		   char error[CONFIG_ERROR_MAX])
+bool reserve_start(struct manual *manual, char error[CONFIG_ERROR_MAX])
 {
-	struct manual *manual = gateway->core->manual;
+	const struct gateway *gateway = manual->gateway;
 
 	if (!gateway->live)
 		return true;
-	manual->directory = must(strdup(config->state_directory));
-	manual->path = file_path(config);
+	manual->directory = must(strdup(gateway->config->state_directory));
+	manual->path = file_path(gateway->config);
 	if (!ledger_load(&manual->ledger, manual->path, error))
 		return false;
 	unsigned stops = RTE_MIN(manual->ledger.unclean_stops, BLOCK_HALVINGS_MAX);
@@ -227,26 +225,20 @@ bool reserve_start(struct gateway *gateway, const struct config *config,
 	manual->block = BLOCK_MAX >> stops;
 	manual->ledger.unclean_stops = stops + 1;
 	manual->started = manual->looked = clock_now();
-	manual->timer = timer_every(gateway->events, TICK, tick, gateway);
+	manual->timer = timer_every(gateway->events, TICK, tick, manual);
 	return true;
 }
 
-void reserve_stop(struct gateway *gateway)
+void reserve_stop(struct manual *manual)
 {
-	struct manual *manual = gateway->core->manual;
 	char error[CONFIG_ERROR_MAX];
 
 	manual->ledger.unclean_stops = 0;
 	manual->due |= manual->written;
-	if (!reserve_save(gateway, error))
+	if (!reserve_save(manual, error))
 		log_warning("%s; the next start skips those that were reserved", error);
 	if (manual->timer)
 		event_free(manual->timer);
 	free(manual->path);
 	free(manual->directory);
-}
-
-const char *manual_fault(const struct gateway *gateway)
-{
-	return *gateway->core->manual->fault ? gateway->core->manual->fault : NULL;
 }

@@ -1,6 +1,7 @@
 #include "ctrl/report/describe.h"
 
-#include "ctrl/gateway/private.h"
+#include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/service.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "dataplane/core/clock.h"
@@ -125,7 +126,7 @@ json_t *describe_tunnel(const struct gateway *gateway, const struct gateway_tunn
 	json_object_set_new(object, "selectors",
 			    selectors_json(config->selectors.items, config->selectors.count));
 	add_traffic(object, tunnel);
-	TELL_SERVICES(gateway, describe_tunnel, tunnel, object);
+	services_describe_tunnel(gateway, tunnel, object);
 	return object;
 }
 
@@ -138,7 +139,7 @@ json_t *tunnel_name_json(const struct gateway *gateway, uint32_t id)
 
 json_t *describe_rule(const struct gateway *gateway, uint32_t index)
 {
-	const struct policy *policy = gateway->core->policy;
+	const struct policy *policy = gateway->policy;
 	const struct policy_rule *rule = &policy->rules[index];
 
 	return json_pack(

@@ -1,7 +1,7 @@
 /* The gateway's parts as the control socket shows them. Each returns a new reference. */
 #pragma once
 
-#include "ctrl/gateway/gateway.h"
+#include "ctrl/gateway/tunnels.h"
 
 json_t *describe_tunnel(const struct gateway *gateway, const struct gateway_tunnel *tunnel);
 /* One past the last rule is the default. */

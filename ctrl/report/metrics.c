@@ -1,8 +1,9 @@
 #include "ctrl/report/metrics.h"
 
-#include "ctrl/gateway/private.h"
-#include "ctrl/manual/manual.h"
+#include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/service.h"
 #include "ctrl/report/stats.h"
+#include "ctrl/util/log.h"
 #include "dataplane/core/clock.h"
 
 /* Histogram bounds are powers of two of nanoseconds, which the dataplane's buckets share. */
@@ -240,7 +241,7 @@ static void write_ike(struct writer *writer, const struct gateway *gateway, uint
 		if (!tunnel->config->ike)
 			continue;
 		state = json_pack("{ss}", "name", tunnel->config->name);
-		TELL_SERVICES(gateway, describe_tunnel, tunnel, state);
+		services_describe_tunnel(gateway, tunnel, state);
 		json_array_append_new(states, state);
 	}
 	begin(writer, "tunnel_state", "gauge", "1 for the state that an IKE tunnel is in.");
@@ -293,7 +294,7 @@ void metrics_write(struct evbuffer *page, const struct gateway *gateway)
 	       buffers_in_use(&gateway->buffers));
 	single(&writer, "state_disk_failing", "gauge",
 	       "1 while sequence numbers cannot be reserved on disk.",
-	       manual_fault(gateway) != NULL);
+	       *gateway->disk_fault != '\0');
 	write_packets(&writer, stats);
 	write_directions(&writer, stats->directions);
 	write_classes(&writer, json_object_get(result, "classes"), stats->classes);

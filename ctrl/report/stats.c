@@ -1,8 +1,8 @@
 #include "ctrl/report/stats.h"
 
-#include "ctrl/gateway/private.h"
-#include "ctrl/manual/manual.h"
+#include "ctrl/gateway/service.h"
 #include "ctrl/report/values.h"
+#include "ctrl/util/log.h"
 #include "dataplane/core/clock.h"
 
 const char *const direction_names[DIRECTIONS] = {[OUTBOUND] = "outbound", [INBOUND] = "inbound"};
@@ -200,8 +200,8 @@ json_t *warnings_json(const struct gateway *gateway)
 
 	for (unsigned i = 0; i < gateway->config->warning_count; i++)
 		json_array_append_new(list, text_json(gateway->config->warnings[i]));
-	if (manual_fault(gateway))
-		json_array_append_new(list, text_json(manual_fault(gateway)));
+	if (*gateway->disk_fault)
+		json_array_append_new(list, text_json(gateway->disk_fault));
 	return list;
 }
 
@@ -249,7 +249,7 @@ json_t *stats_json_from(const struct gateway *gateway, const struct dataplane_st
 	if (gateway->profile)
 		json_object_set_new(object, "stage_ns", stage_times_json(&stats->times));
 	json_object_set_new(object, "warnings", warnings_json(gateway));
-	TELL_SERVICES(gateway, describe_stats, stats, object);
+	services_describe_stats(gateway, stats, object);
 	return object;
 }
 

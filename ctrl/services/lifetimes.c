@@ -2,8 +2,10 @@
  * Soft and hard lifetimes (RFC 4301 4.4.2.1). The stages enforce hard limits of bytes, packets
  * and sequence numbers to the packet, so this only notices those. Seconds are enforced here.
  */
+#include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/service.h"
 #include "ctrl/report/stats.h"
-#include "ctrl/services/sweep.h"
+#include "ctrl/util/log.h"
 #include "dataplane/core/clock.h"
 
 #define PERIOD (50 * MILLISECOND)
@@ -58,18 +60,12 @@ static const char *hard_cause(const struct gateway_sa *held)
 
 static void report(struct gateway *gateway, struct gateway_sa *sa, bool hard, const char *cause)
 {
-	if (hard || !sa->owner)
+	if (hard || sa->manual)
 		log_warning("tunnel \"%s\": %s SA 0x%08x has reached its %s limit of %s%s",
 			    sa->tunnel->config->name, direction_names[sa->sa->direction],
 			    sa_outer_spi(sa->sa), hard ? "hard" : "soft", cause,
-			    sa->owner ? "" : "; give it new keys");
-	/* Once one service has removed the SA, it is no business of the others. */
-	for (unsigned i = 0; i < gateway->core->service_count && !sa->removed; i++) {
-		const struct running_service *told = &gateway->core->services[i];
-
-		if (told->service->lifetime_reached)
-			told->service->lifetime_reached(told->state, sa, hard);
-	}
+			    sa->manual ? "; give it new keys" : "");
+	services_lifetime_reached(gateway, sa, hard);
 }
 
 /* True if it told the services, which may have changed the tunnel's list. */
@@ -91,13 +87,13 @@ static bool check(struct gateway *gateway, struct gateway_sa *sa)
 	if (gateway_sa_has_aged(sa, &sa->hard))
 		dataplane_expire_sa(gateway->dataplane, sa->sa);
 	if (sa->sa->direction == OUTBOUND)
-		tunnel_announce(gateway, sa->tunnel);
+		gateway_tunnel_changed(gateway, sa->tunnel);
 	report(gateway, sa, true, cause);
 	return true;
 }
 
-static void visit(struct gateway *gateway, struct gateway_tunnel *tunnel,
-		  __attribute__((unused)) uint64_t now)
+static void check_tunnel(void *gateway, struct gateway_tunnel *tunnel,
+			 __attribute__((unused)) uint64_t now)
 {
 	struct gateway_sa *sa = LIST_FIRST(&tunnel->sas);
 
@@ -105,11 +101,4 @@ static void visit(struct gateway *gateway, struct gateway_tunnel *tunnel,
 		sa = check(gateway, sa) ? LIST_FIRST(&tunnel->sas) : LIST_NEXT(sa, link);
 }
 
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
-{
-	*state = sweep_start(gateway, PERIOD, visit);
-	return true;
-}
-
-const struct service lifetime_service = {.start = start, .stop = sweep_stop};
+const struct service lifetime_service = {.poll_tunnel = check_tunnel, .poll_period = PERIOD};

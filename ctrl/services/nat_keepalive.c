@@ -1,9 +1,9 @@
-/* Life behind a NAT: keepalives (RFC 3948 4), and a manual tunnel's peer that changes its port. */
+/* Keepalives, which hold a NAT's mapping open while a tunnel is idle (RFC 3948 4). */
 #include <rte_ip.h>
 #include <rte_udp.h>
 
-#include "ctrl/manual/manual.h"
-#include "ctrl/services/sweep.h"
+#include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/service.h"
 #include "dataplane/core/clock.h"
 
 #define PERIOD (200 * MILLISECOND)
@@ -49,9 +49,9 @@ static void send_keepalive(struct gateway *gateway, const struct endpoints *ends
 			 sizeof(v6.ip) + sizeof(datagram));
 }
 
-static void visit(struct gateway *gateway, struct gateway_tunnel *tunnel, uint64_t now)
+static void keep_alive(void *gateway, struct gateway_tunnel *tunnel, uint64_t now)
 {
-	uint64_t interval = gateway->live ? tunnel->config->keepalive_seconds * SECOND : 0;
+	uint64_t interval = tunnel->config->keepalive_seconds * SECOND;
 	const struct gateway_sa *sa = interval ? gateway_outbound_sa(tunnel) : NULL;
 
 	if (!sa || !sa->sa->path->ends.local_port)
@@ -64,22 +64,5 @@ static void visit(struct gateway *gateway, struct gateway_tunnel *tunnel, uint64
 	send_keepalive(gateway, &sa->sa->path->ends);
 }
 
-static void follow_peer(void *state, const struct dataplane_event *event)
-{
-	struct gateway *gateway = ((struct sweep *)state)->gateway;
-	struct gateway_tunnel *tunnel = event->kind == EVENT_PEER_MOVED
-						? gateway_tunnel_by_id(gateway, event->tunnel)
-						: NULL;
-
-	if (tunnel)
-		manual_follow_peer(gateway, tunnel, event->spi, &event->address, event->udp_port);
-}
-
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
-{
-	*state = sweep_start(gateway, PERIOD, visit);
-	return true;
-}
-
-const struct service nat_service = {.start = start, .event = follow_peer, .stop = sweep_stop};
+const struct service nat_keepalive_service = {
+	.live_only = true, .poll_tunnel = keep_alive, .poll_period = PERIOD};

@@ -2,7 +2,9 @@
  * Path MTU from ICMP (RFC 4301 8.2, RFC 1191, RFC 8201). Anyone can send such a message, so it
  * must quote a live SPI and its peer, can only lower the figure, and not below a floor.
  */
-#include "ctrl/services/sweep.h"
+#include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/service.h"
+#include "ctrl/util/log.h"
 #include "dataplane/core/clock.h"
 
 #define FLOOR_IPV4 576u
@@ -19,10 +21,8 @@ static uint32_t largest_wan_mtu(const struct gateway *gateway)
 	return largest;
 }
 
-static void learn(void *state, const struct dataplane_event *event)
+static void learn(void *gateway, const struct dataplane_event *event)
 {
-	struct gateway *gateway = ((struct sweep *)state)->gateway;
-
 	if (event->kind != EVENT_PATH_MTU)
 		return;
 	struct gateway_sa *sa = gateway_find_outbound_sa(gateway, event->spi, &event->address);
@@ -36,23 +36,16 @@ static void learn(void *state, const struct dataplane_event *event)
 		return;
 	log_info("tunnel \"%s\": the path MTU is %u", sa->tunnel->config->name, mtu);
 	sa->tunnel->path_mtu_learned = clock_now();
-	tunnel_publish(gateway, sa->tunnel, mtu);
+	gateway_publish_tunnel(gateway, sa->tunnel, mtu);
 }
 
-static void age(struct gateway *gateway, struct gateway_tunnel *tunnel, uint64_t now)
+static void age(void *gateway, struct gateway_tunnel *tunnel, uint64_t now)
 {
 	if (tunnel->path_mtu_learned && now > tunnel->path_mtu_learned + FORGOTTEN_AFTER) {
 		tunnel->path_mtu_learned = 0;
-		tunnel_publish(gateway, tunnel, 0);
+		gateway_publish_tunnel(gateway, tunnel, 0);
 	}
 }
 
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
-{
-	*state = sweep_start(gateway, 5 * SECOND, age);
-	return true;
-}
-
 const struct service path_mtu_service = {
-	.live_only = true, .start = start, .event = learn, .stop = sweep_stop};
+	.live_only = true, .event = learn, .poll_tunnel = age, .poll_period = 5 * SECOND};

@@ -1,6 +1,7 @@
 /* Turns the qos: section into a scheduler, and reports on its classes. */
 #include "ctrl/gateway/service.h"
 
+#include "ctrl/gateway/tunnels.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/log.h"

@@ -1,5 +1,5 @@
 /* Watches the ports' links and the dataplane's threads. */
-#include "ctrl/gateway/private.h"
+#include "ctrl/gateway/service.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/util/timer.h"
 
@@ -68,7 +68,7 @@ static void look(TIMER_PARAMETERS, void *argument)
 {
 	struct watch *watch = argument;
 
-	if (!watch->gateway->core->running)
+	if (!watch->gateway->running)
 		return;
 	refresh_ports(watch->gateway);
 	log_links(watch);
@@ -122,8 +122,8 @@ static void stop(void *state)
 	free(state);
 }
 
-const struct service watch_service = {.live_only = true,
-				      .start = start,
-				      .describe_stats = describe_stalls,
-				      .leaving = take_last_counts,
-				      .stop = stop};
+const struct service watchdog_service = {.live_only = true,
+					 .start = start,
+					 .describe_stats = describe_stalls,
+					 .shutdown = take_last_counts,
+					 .stop = stop};

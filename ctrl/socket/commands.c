@@ -1,5 +1,4 @@
 /* The control socket's own commands. docs/operating.md describes them. */
-#include "ctrl/gateway/private.h"
 #include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/socket/control.h"
@@ -71,7 +70,7 @@ static void answer_policies(void *state, const json_t *request, struct control_c
 {
 	const struct gateway *gateway = ((struct commands *)state)->gateway;
 
-	answer_list(gateway, request, client, "policies", gateway->core->policy->count + 1,
+	answer_list(gateway, request, client, "policies", gateway->policy->count + 1,
 		    describe_rule);
 }
 
@@ -99,7 +98,7 @@ static void await_settling(TIMER_PARAMETERS, void *argument)
 {
 	struct commands *commands = argument;
 
-	if (gateway_is_settled(commands->gateway) ||
+	if (services_are_settled(commands->gateway) ||
 	    clock_now() - commands->reloaded > SETTLE_TIME_MAX)
 		finish_reload(commands);
 	else

@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "ctrl/gateway/private.h"
 #include "ctrl/report/values.h"
 
 #define CLIENTS_MAX 64
@@ -93,24 +92,13 @@ bool control_read_count(struct control_client *client, const json_t *request, co
 
 static void dispatch(struct control_client *client, const json_t *request)
 {
-	const struct gateway_core *core = client->control->gateway->core;
 	const char *name = json_string_value(json_object_get(request, "command"));
 
-	if (!name) {
+	if (!name)
 		control_refuse(client, true,
 			       "a request is one line of JSON, such as {\"command\": \"stats\"}");
-		return;
-	}
-	for (unsigned i = 0; i < core->service_count; i++) {
-		const struct control_command *command = core->services[i].service->commands;
-
-		for (; command && command->name; command++)
-			if (!strcmp(command->name, name)) {
-				command->run(core->services[i].state, request, client);
-				return;
-			}
-	}
-	control_refuse(client, true, "there is no command \"%.64s\"", name);
+	else if (!services_run_command(client->control->gateway, name, request, client))
+		control_refuse(client, true, "there is no command \"%.64s\"", name);
 }
 
 static void serve_line(struct control_client *client, struct evbuffer *input, size_t length)

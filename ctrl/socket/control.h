@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ctrl/gateway/service.h"
+#include "ctrl/util/log.h"
 
 struct control;
 
@@ -11,6 +12,12 @@ struct control *control_open(const char *path, char error[CONFIG_ERROR_MAX]);
 void control_serve(struct control *control, struct gateway *gateway);
 /* After the gateway has been destroyed, whose services may hold clients. Removes the file. */
 void control_close(struct control *control);
+
+/* Answers once, now or later. Takes the reference. It is harmless if the client has gone. */
+void control_answer(struct control_client *client, json_t *answer);
+/* Answers {"error": ...}, with "bad_input": true where the request was at fault. */
+PRINTF_LIKE(3)
+void control_refuse(struct control_client *client, bool bad_input, const char *format, ...);
 
 /* Reads a whole number from 0 to max, and leaves *value if it is absent. Refuses any other. */
 bool control_read_count(struct control_client *client, const json_t *request, const char *key,

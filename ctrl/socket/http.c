@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "ctrl/gateway/private.h"
+#include "ctrl/gateway/service.h"
 #include "ctrl/report/metrics.h"
 #include "ctrl/util/timer.h"
 

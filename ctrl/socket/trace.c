@@ -1,5 +1,4 @@
 /* The commands that start a trace, read it as it fills, and end it. */
-#include "ctrl/gateway/private.h"
 #include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"

@@ -1,6 +1,7 @@
 /* Growing arrays. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "ctrl/config/config.h"
+#include "ctrl/util/error.h"
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 

@@ -2,6 +2,7 @@
  * Frames on both sides, through RX, a worker and TX. The first byte chooses the gateway. Each
  * action is then a byte and a record. rig.c has the checks.
  */
+#include "ctrl/gateway/tunnels.h"
 #include "ctrl/manual/private.h"
 #include "dataplane/core/clock.h"
 #include "dataplane/net/ethernet.h"

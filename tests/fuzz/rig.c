@@ -1,5 +1,7 @@
 #include "tests/fuzz/rig.h"
 
+#include "ctrl/gateway/tunnels.h"
+#include "ctrl/services/all.h"
 #include "dataplane/net/ethernet.h"
 #include "dataplane/runtime/state.h"
 #include "tests/fuzz/pool.h"
@@ -162,6 +164,7 @@ void rig_create(struct rig *rig, struct rig_plan plan)
 	const struct gateway_plan gateway = {
 		.config = load_configuration(plan),
 		.events = event_base_new(),
+		.services = all_services,
 		.buffers = *watched_buffers(),
 		.ports = {make_port(rig, PORT_LAN, plan.addressed),
 			  make_port(rig, PORT_WAN, plan.addressed)},

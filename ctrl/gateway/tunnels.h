@@ -1,0 +1,32 @@
+/* The gateway's tunnels. One that keeps its name through a reload keeps its object. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "ctrl/gateway/gateway.h"
+
+struct gateway_tunnel {
+	const struct config_tunnel *config; /* replaced at each reload */
+	struct tunnel *tunnel;
+	LIST_HEAD(, gateway_sa) sas;
+
+	/* Each of these is one service's own. */
+	void *host;
+	struct ike_tunnel *ike;
+	struct manual_tunnel *manual;
+	uint64_t path_mtu_learned, last_keepalive; /* clock_now() */
+
+	/* The rest is the gateway's own. */
+	LIST_HEAD(, gateway_sa) retired; /* removed, but packets may still hold them */
+	struct traffic_counts *past;	 /* of SAs that have gone; NULL until one has */
+	uint32_t generation;		 /* of the configuration that added it */
+	bool changed;			 /* during the reload that is under way */
+};
+
+struct gateway_tunnel *gateway_find_tunnel(const struct gateway *gateway, const char *name);
+struct gateway_tunnel *gateway_tunnel_by_id(const struct gateway *gateway, uint32_t id);
+/* Gives the dataplane the configuration's settings, with this path MTU. */
+void gateway_publish_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel,
+			    uint32_t path_mtu);
+/* Calls the services' tunnel_changed: now, or at the end of the reload that is under way. */
+void gateway_tunnel_changed(struct gateway *gateway, struct gateway_tunnel *tunnel);
