@@ -21,6 +21,9 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 IKE_PROPOSAL = f"{keys.DEFAULT_PROPOSAL}-ecp256"
 PSK_BYTES = 32
+NAMES = ("site-a", "site-b")
+LANS = ("192.0.2.1/24", "198.51.100.1/24")
+WANS = ("203.0.113.1/24", "203.0.113.2/24")
 USUAL_PREFIX = {4: 24, 6: 64}
 DPDK_DEVICE = re.compile(r"net_.+|([0-9a-f]{4,}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](,.*)?", re.I)
 
@@ -74,6 +77,10 @@ def tunnel_between(site: Site, peer: Site) -> dict[str, Any]:
     }
 
 
+def settings_of(site: Site, peer: Site, keying: dict[str, Any]) -> dict[str, Any]:
+    return {"ports": ports_of(site), "tunnels": [tunnel_between(site, peer) | keying]}
+
+
 def manual_keying(proposal: str) -> list[dict[str, Any]]:
     there, back = (keys.fresh_sa(proposal) for _ in range(2))
     for sa in (there, back):
@@ -120,9 +127,9 @@ def per_site(
     default=".",
     help="The folder to write to. By default, the current one.",
 )
-@per_site("--names", parse_name, ("site-a", "site-b"), "The sites, which name the files.")
-@per_site("--lan", parse_interface, ("192.0.2.1/24", "198.51.100.1/24"), "LAN address/prefix.")
-@per_site("--wan", parse_interface, ("203.0.113.1/24", "203.0.113.2/24"), "WAN address/prefix.")
+@per_site("--names", parse_name, NAMES, "The sites, which name the files.")
+@per_site("--lan", parse_interface, LANS, "LAN address/prefix.")
+@per_site("--wan", parse_interface, WANS, "WAN address/prefix.")
 @per_site("--gateway", ipaddress.ip_address, None, "The router on each WAN.")
 @per_site("--lan-device", str, ("lan0", "lan0"), "A Linux interface, PCI address or DPDK vdev.")
 @per_site("--wan-device", str, ("wan0", "wan0"), "The same for the WAN.")
@@ -148,7 +155,7 @@ def init(
     texts = {}
     for site, peer, keying in zip(sites, reversed(sites), keyings, strict=True):
         settings: dict[str, Any] = {"legacy_algorithms": True} if legacy_algorithms else {}
-        settings |= {"ports": ports_of(site), "tunnels": [tunnel_between(site, peer) | keying]}
+        settings |= settings_of(site, peer, keying)
         comment = f"{site.name}, whose peer runs {peer.name}.yaml. Keep this file secret."
         texts[output / f"{site.name}.yaml"] = checked_text(comment, settings, "esplane init")
     make_folder(output)

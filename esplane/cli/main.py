@@ -21,6 +21,7 @@ class Entry(NamedTuple):
 # A command's module is imported only when it runs: numpy, scapy and matplotlib load slowly.
 COMMANDS = {
     "demo": Entry("cli.demo:demo", "Run three loads through a pair of gateways, with a report."),
+    "lab": Entry("cli.lab:lab", "Build two sites and a tunnel in network namespaces."),
     "replay": Entry("cli.replay:replay", "Run captures through the dataplane."),
     "traffic": Entry("cli.traffic:traffic", "Write a synthetic load, or profile a capture."),
     "init": Entry("cli.init:init", "Write matching configurations for two sites."),
