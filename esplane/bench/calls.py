@@ -168,7 +168,7 @@ def calls(
         refuse_flags("cannot go with --targets", ("rate", "codec", "proposal", "cores", *budget))
         with Progress() as progress:
             result |= qos_targets.measure_all(seconds, progress.update)
-        outputs.publish(result, "esplane: quality of service", qos_targets.view)
+        outputs.publish(result, "esplane: quality of service", qos_targets.view, qos_targets.manual)
         return
     model, size = CODECS[codec]
     bench = VoiceBench(Scenario(esp=proposal), Rig(cores), size, rate)

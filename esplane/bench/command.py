@@ -195,7 +195,9 @@ def run_goals(
 def compare(rows: Sequence[str], names: Sequence[str], seconds: float, outputs: Outputs) -> None:
     """Run the gateway beside ipsec-secgw and bare ipsec-mb."""
     result = run_goals(rows or [*comparison.ROWS], names or comparison.LOADS, (), seconds)
-    outputs.publish(result, "esplane beside ipsec-secgw", targets_view.sections)
+    outputs.publish(
+        result, "esplane beside ipsec-secgw", targets_view.sections, targets_view.manual
+    )
 
 
 @bench.command()
@@ -206,7 +208,7 @@ def targets(only: Sequence[str], seconds: float, outputs: Outputs) -> None:
     """Measure every speed goal of the project, compare's included."""
     rows = [] if only else [*comparison.ROWS]
     result = run_goals(rows, comparison.LOADS, only or [*goals.GROUPS], seconds)
-    outputs.publish(result, "esplane's speed goals", targets_view.sections)
+    outputs.publish(result, "esplane's speed goals", targets_view.sections, targets_view.manual)
 
 
 @bench.command()
@@ -218,7 +220,7 @@ def matrix(only: Sequence[str], proposals: Sequence[str], seconds: float, output
     """Measure what each protocol, mode, algorithm and size costs."""
     with Progress() as progress:
         result = costs.Matrix(seconds, progress.update).run(only or costs.PARTS, proposals)
-    outputs.publish(result, "esplane's cost matrix", matrix_view.sections)
+    outputs.publish(result, "esplane's cost matrix", matrix_view.sections, matrix_view.manual)
 
 
 bench.add_command(calls)

@@ -1,12 +1,13 @@
 """The tables of `esplane bench matrix`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from esplane.bench.matrix import LARGE, LINKS_MBIT, SIZES, SMALL
 from esplane.bench.program import Json
-from esplane.bench.publish import charts
+from esplane.bench.publish import charts, without
 from esplane.bench.scenario import INBOUND, OUTBOUND
-from esplane.report.page import Section, Table, Text
+from esplane.report.page import Block, Section, Table, Text
 from esplane.report.result import section
 from esplane.toolkit.units import figures
 
@@ -106,7 +107,10 @@ def compression_table(result: Json) -> Table:
         for name, row in by_name(result["compression"]).items()
     ]
     columns = ["", "bytes on the WAN", "CPU µs/kB out", "CPU µs/kB in", *GOODPUT_COLUMNS]
-    caption = "The text is Python's reference manual. Goodput is in Mbit/s, as above."
+    caption = (
+        "The text is Python's reference manual. Goodput is Mbit/s of UDP payload on links of 10, "
+        "100 and 1000 Mbit/s, worked out from the packet size and the core's rate."
+    )
     return Table(f"IPComp, at {LARGE} bytes", columns, rows, caption=caption)
 
 
@@ -128,4 +132,15 @@ def sections(result: Json, with_figures: bool) -> list[Section]:
         *section("Sizes", *drawn["sizes"], size_table(result)),
         *section("IPComp", *drawn["compression"], compression_table(result)),
         *section("The papers", finding_table(result)),
+    ]
+
+
+def manual(result: Json) -> list[Block]:
+    sizes, compression = size_table(result), compression_table(result)
+    return [
+        Text(f"Crypto: {result['crypto_engine']}."),
+        replace(without(suite_table(result), "CPU µs/kB", "of plain"), caption=""),
+        replace(sizes, rows=[row for row in sizes.rows if int(row[0]) not in (SMALL, LARGE)]),
+        replace(compression, rows=[row for row in compression.rows if "IPComp" in row[0]]),
+        finding_table(result),
     ]

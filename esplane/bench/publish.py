@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from esplane.bench import machine
@@ -17,6 +17,7 @@ from esplane.toolkit.outputs import check_outputs, write_text
 BEGIN, END = "<!-- begin measured -->\n", "<!-- end measured -->\n"
 
 View = Callable[[Json, bool], list[Section]]
+Manual = Callable[[Json], list[Block]]  # for the docs: no goals, and no figure twice
 
 
 def charts(result: Json, wanted: bool) -> Mapping[str, Sequence[Figure | None]]:
@@ -29,6 +30,13 @@ def charts(result: Json, wanted: bool) -> Mapping[str, Sequence[Figure | None]]:
     return drawn
 
 
+def without(table: Table, *columns: str) -> Table:
+    """The columns must come after the table's text columns."""
+    kept = [index for index, name in enumerate(table.columns) if name not in columns]
+    head, *rows = ([row[index] for index in kept] for row in (table.columns, *table.rows))
+    return replace(table, columns=head, rows=rows)
+
+
 def markdown_table(table: Table) -> str:
     rule = ["---" if index in table.text_columns else "--:" for index in range(len(table.columns))]
     lines = ["| " + " | ".join(row) + " |" for row in (table.columns, rule, *table.rows)]
@@ -39,7 +47,7 @@ def markdown(blocks: Iterable[Block]) -> str:
     parts = [
         markdown_table(block) if isinstance(block, Table) else block.text
         for block in blocks
-        if isinstance(block, Table | Text)
+        if isinstance(block, Text) or (isinstance(block, Table) and block.rows)
     ]
     return "\n" + "\n\n".join(parts) + "\n\n"
 
@@ -66,7 +74,7 @@ class Outputs:
         if self.docs:
             around_markers(self.docs)
 
-    def publish(self, result: Json, title: str, view: View) -> None:
+    def publish(self, result: Json, title: str, view: View, manual: Manual | None = None) -> None:
         about, checked = machine.describe(result), result["packets_checked"]
         notes = [
             *[Text(f"{checked:,} packets of the output were checked, all good.")] * bool(checked),
@@ -80,7 +88,8 @@ class Outputs:
         if self.docs:
             before, after = around_markers(self.docs)
             head = Text(f"Measured on {about}.")
-            write_text(self.docs, before + markdown([head, *blocks, *notes]) + after)
+            body = manual(result) if manual else blocks
+            write_text(self.docs, before + markdown([head, *body, *notes]) + after)
         if self.as_json:
             print_json(result)
         else:

@@ -9,11 +9,12 @@ from esplane.bench.program import Json
 from esplane.bench.qos_trial import VoiceBench, with_dscp
 from esplane.bench.scenario import Scenario
 from esplane.bench.targets import target
+from esplane.bench.publish import without
 from esplane.bench.targets_view import target_table
 from esplane.bench.tester import Rig, open_tester
 from esplane.captures import capture, frames, loads
 from esplane.replay.contention import BULK_CLASS, BULK_ON_LINK, VOICE_CLASS, Contention
-from esplane.report.page import Section, Table
+from esplane.report.page import Block, Section, Table
 from esplane.toolkit.outputs import scratch_folder
 
 RATE, CALLS, LINK_OVERHEAD = 100_000_000, 50, 14
@@ -114,7 +115,7 @@ def measure_all(seconds: float, tell: capture.Tell) -> Json:
     }
 
 
-def view(result: Json, _with_figures: bool) -> list[Section]:
+def table(result: Json) -> Table:
     goals = target_table(result | {"round_trip_ns": None})
     trial, costs = result["overload"], result["ns_per_packet"]
     bulk_share = trial["bulk_dropped"] / max(trial["bulk_dropped"] + trial["bulk_sent"], 1)
@@ -127,4 +128,12 @@ def view(result: Json, _with_figures: bool) -> list[Section]:
         f"cost is on top of {costs['without']:.0f} ns for a 64-byte packet, while no queue "
         f"stands; through a tunnel's queue and then the link's it is {costs['queued']:.0f} ns."
     )
-    return [Section("Goals", [Table("Goals", goals.columns, goals.rows, caption=caption)])]
+    return Table("A full link and a full core", goals.columns, goals.rows, caption=caption)
+
+
+def view(result: Json, _with_figures: bool) -> list[Section]:
+    return [Section("Goals", [table(result)])]
+
+
+def manual(result: Json) -> list[Block]:
+    return [without(table(result), "goal", "met")]

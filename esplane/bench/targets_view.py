@@ -1,10 +1,12 @@
 """The tables of `esplane bench compare` and `esplane bench targets`."""
 
+from dataclasses import replace
+
 from esplane.bench import rates
 from esplane.bench.program import Json
-from esplane.bench.publish import charts
+from esplane.bench.publish import charts, without
 from esplane.bench.session_view import STAGE_NAMES, optional
-from esplane.report.page import Section, Table
+from esplane.report.page import Block, Section, Table
 from esplane.report.result import section
 from esplane.toolkit.units import figures
 
@@ -111,4 +113,17 @@ def sections(result: Json, with_figures: bool) -> list[Section]:
             window_table(result),
         ),
         *section("Settings", settings_table(result)),
+    ]
+
+
+def manual(result: Json) -> list[Block]:
+    others = [entry for entry in result.get("targets", []) if entry["name"] not in rates.STAGES]
+    measured = without(target_table(result | {"targets": others}), "goal", "met")
+    window = without(window_table(result), "replay window of 1024", "no window")
+    title = "CBC + SHA1, decapsulate: the rate with a replay window of 1024 over that with none"
+    return [
+        without(comparison_table(result), "goal", "met"),
+        replace(measured, title="Cores, tunnels and delay"),
+        stage_table(result),
+        replace(window, title=title),
     ]

@@ -12,13 +12,6 @@ PAGE = (ROOT / "docs/results.md").read_text()
 VOIP = ROOT / "pcap_traces/voip.pcap"
 
 
-def described(kind):
-    """The page, and those that the kind's row points to."""
-    row = re.search(rf"^\| [^|]*`{kind}`[^|]*\|.*\|.*\|$", PAGE, re.M)[0]
-    others = re.findall(r"\((\w+\.md)", row)
-    return PAGE + "".join((ROOT / "docs" / name).read_text() for name in others)
-
-
 @pytest.mark.parametrize(
     ("kind", "arguments"),
     [
@@ -33,7 +26,8 @@ def described(kind):
 def test_a_result_has_a_version_and_a_kind_and_its_fields_are_documented(kind, arguments):
     result = json.loads(esplane(*arguments).stdout)
     assert (result["version"], result["kind"]) == (1, kind)
-    assert [field for field in result if not re.search(rf"`{field}[`.]", described(kind))] == []
+    assert [field for field in result if not re.search(rf"`{field}[`.]", PAGE)] == []
+    assert f"`{kind}`" in PAGE
 
 
 def test_every_answer_of_show_has_a_version(running):

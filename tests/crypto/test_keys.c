@@ -7,7 +7,7 @@
 #include "crypto/key.h"
 #include "tests/crypto/packets.h"
 
-#define MANUAL_PAGE "docs/crypto.md"
+#define MANUAL_PAGE "docs/algorithms.md"
 
 static void a_keyword_finds_its_own_row(void **state)
 {
