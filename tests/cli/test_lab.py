@@ -41,7 +41,8 @@ class Machine:
         """The command, what it printed, and the processes in its gateways' namespaces."""
         child, printed = self.start(f"{ESPLANE} lab"), ""
         while "Ctrl-C" not in printed:
-            assert (line := child.stdout.readline()), printed
+            line = child.stdout.readline()
+            assert line, printed
             printed += line
         pids = self.run("ip netns pids esplane-site-a; ip netns pids esplane-site-b").stdout.split()
         assert len(pids) == 4  # two gateways, each with its charon
