@@ -71,7 +71,7 @@ PACKET_LIMITS = {
 
 @functools.cache
 def source(suffixes):
-    folders = "cli", "crypto", "ctrl", "dataplane", "ipsec", "ring"
+    folders = "crypto", "ctrl", "dataplane", "esplane/cli", "ipsec", "ring"
     paths = (path for folder in folders for path in (ROOT / folder).rglob(f"*.{suffixes}"))
     return "".join(path.read_text() for path in paths).replace("\\\n", "")
 
