@@ -14,12 +14,11 @@ class ProgramsHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":  # a clone runs the programs in build/, which `make` builds
             return
-        self.scratch = tempfile.mkdtemp()
-        build = f"{self.scratch}/build"
-        setup = ["meson", "setup", build, "-Dtests=false", f"--prefix={self.scratch}"]
+        self.scratch = tempfile.mkdtemp(prefix="build-", dir=self.root)
+        setup = ["meson", "setup", self.scratch, "-Dtests=false", f"--prefix={self.scratch}/root"]
         subprocess.run(setup, cwd=self.root, check=True)
-        subprocess.run(["meson", "install", "-C", build], check=True)
-        build_data["force_include"][f"{self.scratch}/libexec/esplane"] = "esplane/libexec"
+        subprocess.run(["meson", "install", "-C", self.scratch], check=True)
+        build_data["force_include"][f"{self.scratch}/root/libexec/esplane"] = "esplane/libexec"
         build_data.update(pure_python=False, infer_tag=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
