@@ -2,9 +2,12 @@
 PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 INSTALL := packaging/setup/install-packages
+# Many tests wait on daemons, so more processes than cores pay.
+PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 C_FILES = $(shell git ls-files '*.c' '*.h')
 
-.PHONY: all packages demo test test-tools test-slow lint-tools lint format clean
+.PHONY: all packages demo test-tools long-test-tools test test-long test-all test-slow
+.PHONY: lint-tools lint format clean
 .NOTPARALLEL:
 
 all: packages $(BIN)/esplane build/build.ninja
@@ -28,18 +31,28 @@ demo: all
 	$(BIN)/esplane demo
 
 test-tools: packages
-	@$(INSTALL) packaging/setup/test*.packages
+	@$(INSTALL) packaging/setup/test.packages
+
+long-test-tools: test-tools .venv/dev-tools
+	@$(INSTALL) packaging/setup/test-long.packages
+	$(BIN)/pip install -q -r packaging/setup/requirements-long.txt
 
 test: test-tools all .venv/dev-tools
 	meson setup --reconfigure build > /dev/null
 	meson test -C build --print-errorlogs
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/python -m compileall -q esplane
+	$(PYTEST) -m 'not long and not slow'
 
-test-slow: test-tools all .venv/dev-tools
+test-long: long-test-tools all fuzz-pass
+	$(PYTEST) -m 'long and not slow'
+
+test-all: test test-long
+
+test-slow: long-test-tools all
 	$(BIN)/pytest -m slow
 
 lint-tools:
-	@$(INSTALL) packaging/setup/lint.packages
+	@$(INSTALL) packaging/setup/lint.packages packaging/setup/fuzz.packages
 
 lint: lint-tools test-tools all .venv/dev-tools
 	clang-format --dry-run --Werror $(C_FILES)

@@ -15,10 +15,26 @@ from support.running import Running, Wired
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
-        reason = "needs root, to make network namespaces"
-        if os.environ.get("CI") == "true":
-            pytest.fail(f"{reason}, and CI may not skip it", pytrace=False)
-        pytest.skip(reason)
+        pytest.skip("needs root, to make network namespaces")
+
+
+def forbid_skip_in_ci(report):
+    """Only what the CPU lacks excuses a test there, and the reason must start by saying so."""
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith("needs a CPU with "):
+            report.outcome, report.longrepr = "failed", f"{reason}, and CI may not skip it"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return forbid_skip_in_ci((yield))
 
 
 @pytest.fixture(scope="session")

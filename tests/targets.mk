@@ -7,7 +7,7 @@ build/guest-kernel/vmlinuz:
 	cd $(@D) && dpkg -x *.deb . && rm *.deb && /sbin/depmod -b . $$(ls lib/modules)
 	cp $(@D)/boot/vmlinuz-* $@
 
-qemu-tools: test-tools
+qemu-tools: long-test-tools
 	@$(INSTALL) packaging/setup/qemu.packages
 	@$(MAKE) --no-print-directory build/guest-kernel/vmlinuz
 

@@ -99,6 +99,8 @@ def prepare_streams() -> None:
 
 def main() -> None:
     prepare_streams()
+    # numpy's idle threads would spin on the cores that the gateway is about to use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # As Ctrl-C does, these unwind the stack, which stops children and removes scratch files.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

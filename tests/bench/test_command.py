@@ -10,10 +10,11 @@ import pytest
 from esplane.bench.publish import BEGIN, END
 from support.config import Tunnel, write_config
 from support.paths import ESPLANE, ROOT
+from support.user import refused
 
 QUICK = ("--seconds", "0.02")
-two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-fewer_than_68_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) >= 68, reason="has them")
+CPUS = len(os.sched_getaffinity(0))
+two_cpus = pytest.mark.skipif(CPUS < 2, reason="needs a CPU with two cores")
 
 
 def bench(*arguments):
@@ -75,7 +76,6 @@ def test_other_setups_pass_their_check(flags):
         ("matrix --proposal rot13", '"rot13" has no known cipher'),
         ("--load 20", "from 28 to 65535"),
         ("--proposal aes128gcm16-sha1", "has its own integrity check"),
-        pytest.param("--only pair --cores 34", "needs 68 CPUs", marks=fewer_than_68_cpus),
         ("--plain --compress", "--compress cannot go with --plain"),
         ("--ports net_null0 net_null1", "needs the gateway's configuration"),
         ("--report /no/such/folder/x.html", "there is no folder"),
@@ -87,6 +87,11 @@ def test_bad_flags_get_one_message(flags, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert done.stderr.count("\n") == 1
+
+
+def test_a_pair_needs_two_cpus():
+    one_cpu = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
+    assert "needs 2 CPUs" in refused("bench", "--only", "pair", **one_cpu)
 
 
 def test_a_configuration_gives_its_own_tunnel(tmp_path):

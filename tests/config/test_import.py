@@ -7,7 +7,7 @@ from support.parser import check, parse, reference
 from support.uml import Guest
 from support.user import esplane
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.long]
 
 HERE, THERE = "203.0.113.1", "203.0.113.2"
 OUT, IN = f"src {HERE} dst {THERE}", f"src {THERE} dst {HERE}"

@@ -3,7 +3,8 @@ FUZZ_TARGETS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)
 FUZZ_SECONDS ?= 600
 FUZZ_RUNS := 2000
 
-fuzz-targets: test-tools all .venv/dev-tools
+fuzz-targets: all .venv/dev-tools
+	@$(INSTALL) packaging/setup/fuzz.packages
 	$(MAKE) --no-print-directory -j$$(nproc) -f tests/fuzz/Makefile
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/seeds.py build-fuzz/seeds
 
@@ -18,5 +19,3 @@ fuzz-pass: fuzz-targets
 	for target in $(FUZZ_TARGETS); do \
 		tests/fuzz/run $$target build-fuzz/pass -seed=1 -runs=$(FUZZ_RUNS) || exit; \
 	done
-
-test: fuzz-pass

@@ -14,7 +14,7 @@ from support.paths import ESPLANED
 from support.sites import EAST_HOST, EAST_LAN, EAST_WAN, WEST_WAN, TwoSites
 from support.uml import Guest
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.long]
 
 SETTINGS = """
 charon-systemd {

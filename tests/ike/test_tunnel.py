@@ -67,6 +67,7 @@ def test_up_rekey_and_down(lab):
     assert esplane(sites.west, "up", "brunch").returncode == 2
 
 
+@pytest.mark.long
 def test_a_hundred_rekeys_under_load_lose_nothing(lab):
     sites = ike.start(TwoSites(lab, router=True).join(ike_tunnel()))
     west, east = sites.gateways

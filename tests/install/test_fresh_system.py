@@ -31,7 +31,7 @@ def test_make_demo(fresh):
 
 
 def test_make_test(fresh):
-    assert " passed" in fresh.run(f"CI=true make -C {CLONE} test")
+    assert " passed" in fresh.run(f"make -C {CLONE} test-all")
 
 
 def test_make_lint(fresh):

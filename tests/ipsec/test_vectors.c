@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -210,8 +211,10 @@ static int run_vectors(const json_t *vectors)
 int main(int argc, char **argv)
 {
 	if (argc != 2 || access(argv[1], F_OK)) {
-		puts("skipped: needs the public vectors in ../shared/vectors/ipsec.json");
-		return MESON_SKIP;
+		const char *ci = getenv("CI");
+
+		puts("needs the public vectors in ../shared/vectors/ipsec.json");
+		return ci && strcmp(ci, "true") == 0 ? 1 : MESON_SKIP;
 	}
 	const char *error = "the file holds no list of vectors";
 	json_t *vectors = json_load_file(argv[1], 0, NULL);

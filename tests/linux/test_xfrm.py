@@ -15,7 +15,7 @@ from support.matrix import AH, BUNDLES, ENCRYPTION_ONLY, ESP, tunnels_for
 from support.uml import Guest
 from support.xfrm import peer_commands
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.long]
 
 # Linux has no GMAC in AH.
 SUITES = [s for s in ESP + ENCRYPTION_ONLY + AH + BUNDLES if "gmac" not in (s[1] or "")]

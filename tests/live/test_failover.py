@@ -5,7 +5,7 @@ import pytest
 from support.netns import wait_until
 from support.sites import manual_tunnel, mirrored
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.long]
 
 SHARED_ADDRESS = "192.0.2.1"
 

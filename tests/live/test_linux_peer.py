@@ -15,7 +15,7 @@ from support.sites import (
 from support.traffic import check_stream, cleartext
 from support.uml import Guest
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.long]
 
 ALGORITHMS = {
     "aes128gcm16-esn": "flag esn replay-window 128 aead 'rfc4106(gcm(aes))' {cipher_key} 128",

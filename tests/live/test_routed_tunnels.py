@@ -204,6 +204,7 @@ def bgp(end, subnet):
     )
 
 
+@pytest.mark.long
 def test_frr_learns_routes_by_bgp_and_moves_them_when_a_tunnel_goes_down(lab):
     sites = TwoSites(lab)
     first, second = join(sites.west, sites.east, 1), join(sites.west, sites.east, 2)

@@ -86,6 +86,7 @@ def test_udp_that_the_sender_leaves_to_its_nic_to_cut_arrives_as_datagrams(sites
     ]
 
 
+@pytest.mark.long
 def test_sip_call_carries_its_media_both_ways_in_order(sites):
     caller, callee = sites.west_host, sites.east_host
     scenario = caller.run("sipp -sd uac_pcap", check=False)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 MODEL = Path(__file__).with_name("pipeline.pml")
 
 

@@ -65,6 +65,7 @@ def test_our_own_window_of_32_drops_nothing(gateway, tmp_path):
     assert receiver.replay(wan=[result.wan[-1], *result.wan[:-1]]).drops == {"too_late": 128}
 
 
+@pytest.mark.long
 @pytest.mark.root
 def test_linuxs_window_of_32_drops_nothing(gateway):
     tunnel, clear, result = overtake(gateway)

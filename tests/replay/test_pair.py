@@ -126,6 +126,7 @@ def test_no_public_capture_comes_out_altered(tmp_path, shared):
     assert stats["comparison"]["altered"] == 0
 
 
+@pytest.mark.long
 def test_the_demo_compares_three_loads_and_writes_one_report(tmp_path):
     summary = esplane("demo", cwd=tmp_path).stdout
     assert "All 120,000 packets came out of the far gateway intact and in order." in summary

@@ -77,7 +77,7 @@ def test_a_space_with_nothing_possible_says_why():
     assert "does not fit local" in refused("sim", "explore", "--vary", "placement.tables=local")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_dask_cluster_finds_the_same():
     distributed = pytest.importorskip("distributed")
     search = ("sim", "explore", *SMALL_SPACE, *SHORT_RUNS, "--json")
