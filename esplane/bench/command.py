@@ -11,9 +11,9 @@ from esplane.bench import compare as comparison
 from esplane.bench import machine, matrix_view, session_view, targets_view, user_scenario
 from esplane.bench import matrix as costs
 from esplane.bench import targets as goals
-from esplane.bench.calls import calls
 from esplane.bench.flags import choice, output_options, seconds_option
 from esplane.bench.publish import Outputs
+from esplane.bench.qos.calls import calls
 from esplane.bench.scenario import INBOUND, OUTBOUND, TUNNELS_MAX, Scenario
 from esplane.bench.session import TESTS, Session
 from esplane.bench.tester import SIZE_MAX, Rig

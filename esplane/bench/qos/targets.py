@@ -7,7 +7,7 @@ from statistics import median
 from esplane.bench import lap, measure
 from esplane.bench.program import Json
 from esplane.bench.publish import without
-from esplane.bench.qos_trial import VoiceBench, with_dscp
+from esplane.bench.qos.trial import VoiceBench, with_dscp
 from esplane.bench.scenario import Scenario
 from esplane.bench.targets import target
 from esplane.bench.targets_view import target_table

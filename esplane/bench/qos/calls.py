@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import click
 
-from esplane.bench import machine, qos_targets
+from esplane.bench import machine
 from esplane.bench.flags import choice, output_options, seconds_option
 from esplane.bench.measure import ATTEMPTS
 from esplane.bench.program import Json
 from esplane.bench.publish import Outputs
-from esplane.bench.qos_trial import VoiceBench
+from esplane.bench.qos import targets as qos_targets
+from esplane.bench.qos.trial import VoiceBench
 from esplane.bench.scenario import Scenario
 from esplane.bench.tester import Rig
 from esplane.captures.capture import Tell

@@ -1,0 +1,1 @@
+"""Voice beside bulk traffic: `esplane bench calls`."""
