@@ -6,6 +6,7 @@
 #include <simde/x86/avx512.h>
 
 /* SIMDe 0.7 lacks these. */
+typedef unsigned short __mmask16;
 #define BLOCK_BY_BLOCK(operation)                                                                  \
 	static simde__m512i emulated_##operation(simde__m512i blocks, simde__m512i keys)           \
 	{                                                                                          \
