@@ -1,172 +1,141 @@
-/* Walks a mapping against its table of keys. */
-#include "ctrl/config/reader.h"
-
+/* Errors and warnings, and the rule for which of the file's own words they may repeat. */
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 
-static void *allocate(struct reader *reader, struct arena *arena, size_t size)
+#include "ctrl/config/reader.h"
+
+#define WARNINGS_MAX 100
+#define PATH_SHOWN_MAX 240
+#define WORD_MAX 32
+#define KEY_DIGITS 16 /* of the shortest key, DES's */
+
+static void compose(const struct reader *reader, unsigned line, char message[CONFIG_ERROR_MAX],
+		    const char *format, va_list arguments)
 {
-	void *memory = arena_allocate(arena, size);
+	const char *path = reader->config->path;
+	size_t excess = MAX(strlen(path), PATH_SHOWN_MAX) - PATH_SHOWN_MAX;
+	int used = snprintf(message, CONFIG_ERROR_MAX, "%s%s:%u: %s%s", excess ? "..." : "",
+			    path + excess, line, reader->subject ? reader->subject : "",
+			    reader->subject ? ": " : "");
 
-	if (!memory)
-		reader_fail(reader, 1, "not enough memory to read the file");
-	return memory;
+	vsnprintf(message + used, CONFIG_ERROR_MAX - used, format, arguments);
 }
 
-void *reader_keep(struct reader *reader, size_t count, size_t size)
-{
-	return allocate(reader, reader->kept, count * size);
-}
-
-void *reader_scratch(struct reader *reader, size_t count, size_t size)
-{
-	return allocate(reader, &reader->scratch, count * size);
-}
-
-char *reader_keep_text(struct reader *reader, const char *format, ...)
+void reader_fail(struct reader *reader, unsigned line, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	size_t size = vsnprintf(NULL, 0, format, arguments) + 1;
-
+	compose(reader, line, reader->error, format, arguments);
 	va_end(arguments);
-	char *text = reader_keep(reader, size, 1);
+	longjmp(reader->failed, 1);
+}
+
+void reader_expected(struct reader *reader, const struct node *node, const char *format, ...)
+{
+	char wanted[CONFIG_ERROR_MAX];
+	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(text, size, format, arguments);
+	vsnprintf(wanted, sizeof(wanted), format, arguments);
 	va_end(arguments);
-	return text;
+	reader_fail(reader, node->line, "%s must be %s",
+		    reader->key ? reader->key->name : "the configuration", wanted);
 }
 
-const struct node *node_find(const struct node *mapping, const char *name)
+void reader_warn(struct reader *reader, unsigned line, const char *format, ...)
 {
-	for (uint32_t i = 0; mapping->kind == NODE_MAPPING && i < mapping->count; i += 2)
-		if (!strcasecmp(mapping->items[i]->text, name))
-			return mapping->items[i + 1];
-	return NULL;
+	struct config *config = reader->config;
+	char message[CONFIG_ERROR_MAX];
+	va_list arguments;
+
+	if (config->warning_count > WARNINGS_MAX)
+		return;
+	if (!config->warnings)
+		config->warnings = reader_keep(reader, WARNINGS_MAX + 1, sizeof(*config->warnings));
+	if (config->warning_count == WARNINGS_MAX)
+		format = "this and later warnings are left out";
+	va_start(arguments, format);
+	compose(reader, line, message, format, arguments);
+	va_end(arguments);
+	config->warnings[config->warning_count++] = reader_keep_text(reader, "%s", message);
 }
 
-const struct node *node_at(const struct node *mapping, const char *name)
+/* The most hex digits in a row, not counting what people put between the bytes of a key. */
+static size_t longest_hex_run(const char *text)
 {
-	const struct node *value = node_find(mapping, name);
+	size_t longest = 0, run = 0;
 
-	return value ? value : mapping;
+	for (; *text; text++) {
+		if (isxdigit((unsigned char)*text))
+			run++;
+		else if (!strchr(" :,-_xX", *text))
+			run = 0;
+		longest = MAX(longest, run);
+	}
+	return longest;
 }
 
-uint32_t node_count(struct reader *reader, const struct node *node, uint32_t max)
+static bool is_plain_word(const char *text)
 {
-	if (node->kind != NODE_LIST)
-		return node->kind != NODE_EMPTY;
-	if (node->count > max)
-		reader_fail(reader, node->items[max]->line,
-			    "%s has %u entries, and the limit is %u", reader->key->name,
-			    node->count, max);
-	return node->count;
+	size_t length = strlen(text);
+
+	return length <= WORD_MAX && longest_hex_run(text) < KEY_DIGITS / 2 &&
+	       strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_-") == length;
 }
 
-const struct node *node_item(const struct node *node, uint32_t index)
+static bool resembles_address(const char *text)
 {
-	return node->kind == NODE_LIST ? node->items[index] : node;
+	size_t length = strlen(text);
+
+	return length < IP_ADDRESS_TEXT_MAX && longest_hex_run(text) < KEY_DIGITS &&
+	       strspn(text, "0123456789abcdefABCDEF.:/-") == length && strpbrk(text, ".:");
 }
 
-static const char *key_names(struct reader *reader, const struct section *section)
+static const char *join_quoted(struct reader *reader, const char *before, const char *text)
 {
-	char *names = reader_scratch(reader, CONFIG_ERROR_MAX, 1);
-	int used = 0;
+	size_t size = strlen(before) + strlen(text) + sizeof(" \"\"");
+	char *joined = reader_scratch(reader, size, 1);
 
-	for (const struct key *key = section->keys; key->name && used < CONFIG_ERROR_MAX; key++)
-		used += snprintf(names + used, CONFIG_ERROR_MAX - used, "%s%s", used ? ", " : "",
-				 key->name);
-	return names;
+	snprintf(joined, size, "%s \"%s\"", before, text);
+	return joined;
 }
 
-static _Noreturn void refuse_unknown_key(struct reader *reader, const struct section *section,
-					 const struct node *name, const struct node *value)
+const char *reader_quote(struct reader *reader, const char *text)
 {
-	const struct key *nearest = NULL;
-	unsigned least = UINT32_MAX;
+	if (reader->secret || !(is_plain_word(text) || resembles_address(text)))
+		return "";
+	return join_quoted(reader, "", text);
+}
 
-	for (const struct key *key = section->keys; key->name; key++) {
-		size_t length = strlen(key->name);
-		unsigned distance = typing_distance(name->text, key->name);
+const char *reader_title(struct reader *reader, const char *kind, const char *name)
+{
+	return longest_hex_run(name) < KEY_DIGITS ? join_quoted(reader, kind, name) : kind;
+}
 
-		if (!strncasecmp(name->text, key->name, length) && name->text[length] &&
-		    strchr(":= ", name->text[length]))
-			reader_fail(reader, name->line,
-				    "%s must be followed by a colon and a space", key->name);
-		if (distance && distance < least) {
-			least = distance;
-			nearest = key;
+/* One more than the Damerau-Levenshtein distance, ignoring letter case. */
+unsigned typing_distance(const char *typed, const char *known)
+{
+	size_t rows = strlen(typed), columns = strlen(known);
+	unsigned cost[WORD_MAX + 1][WORD_MAX + 1];
+
+	if (rows > WORD_MAX || columns > WORD_MAX)
+		return 0;
+	for (size_t i = 0; i <= rows; i++)
+		for (size_t j = 0; j <= columns; j++) {
+			if (!i || !j) {
+				cost[i][j] = i + j;
+				continue;
+			}
+			bool differ = tolower((unsigned char)typed[i - 1]) != known[j - 1];
+
+			cost[i][j] = MIN(cost[i - 1][j - 1] + differ,
+					 MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
+			if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] &&
+			    typed[i - 2] == known[j - 1])
+				cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
 		}
-	}
-	if (nearest) {
-		reader->secret = false;
-		reader_fail(reader, name->line, "unknown key%s; did you mean %s?",
-			    reader_quote(reader, name->text), nearest->name);
-	}
-	if (value->kind == NODE_EMPTY && strchr(name->text, '='))
-		reader_fail(reader, name->line, "between { and }, text with a comma needs quotes");
-	/* A key without a value is often a value that has lost its key. */
-	reader_fail(reader, name->line, "unknown key%s; the keys here are %s",
-		    value->kind == NODE_EMPTY ? "" : reader_quote(reader, name->text),
-		    key_names(reader, section));
-}
-
-static void check_keys(struct reader *reader, const struct node *node,
-		       const struct section *section)
-{
-	uint64_t seen = 0; /* no table has more rows than this has bits */
-
-	for (uint32_t i = 0; i < node->count; i += 2) {
-		const struct node *name = node->items[i];
-		const struct key *key = section->keys;
-
-		if (section->templates && !strncasecmp(name->text, "x-", 2))
-			continue;
-		while (key->name && strcasecmp(key->name, name->text) != 0)
-			key++;
-		if (!key->name)
-			refuse_unknown_key(reader, section, name, node->items[i + 1]);
-		uint64_t bit = UINT64_C(1) << (key - section->keys);
-
-		if ((seen & bit) && i < node->own_count)
-			reader_fail(reader, name->line, "duplicate key: %s is given twice",
-				    key->name);
-		seen |= bit;
-	}
-}
-
-void read_section(struct reader *reader, const struct node *node, const struct section *section,
-		  void *target)
-{
-	const struct key *outer_key = reader->key;
-	bool outer_secret = reader->secret;
-
-	reader->secret |= section->secret;
-	if (node->kind != NODE_MAPPING && node->kind != NODE_EMPTY)
-		reader_expected(reader, node, "written as \"key: value\", with keys from %s",
-				key_names(reader, section));
-	check_keys(reader, node, section);
-	for (const struct key *key = section->keys; key->name; key++) {
-		struct node fallback = {.text = key->fallback, NODE_TEXT, node->line};
-		const struct node *value = node_find(node, key->name);
-
-		if (!value && key->required)
-			reader_fail(reader, node->line, "%s is missing", key->name);
-		if (!value && key->fallback) {
-			fallback.count = strlen(key->fallback);
-			value = &fallback;
-		}
-		reader->key = key;
-		if (value)
-			key->read(reader, value, (char *)target + key->offset);
-	}
-	reader->key = outer_key;
-	reader->secret = outer_secret;
-}
-
-void read_nested(struct reader *reader, const struct node *node, void *field)
-{
-	read_section(reader, node, reader->key->section, field);
+	return cost[rows][columns] <= (columns > 4 ? 2 : 1) ? cost[rows][columns] + 1 : 0;
 }
