@@ -1,100 +1,130 @@
-/* Compares two configurations. */
-#include <limits.h>
+/* Names the keys in which two configurations differ, and so tells what needs a restart. */
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "ctrl/config/config.h"
-#include "ctrl/util/prefixes.h"
+#include "ctrl/config/sections.h"
 
-static bool same_text(const char *a, const char *b)
+static bool mappings_differ(const struct value *a, const struct value *b,
+			    struct config_changes *changes);
+
+/* Returns the length of the name, which has a dot after each outer key. */
+static int name_key(const struct value *value, char *name, size_t size)
 {
-	return a && b ? !strcmp(a, b) : a == b;
+	int used = value->outer->outer ? name_key(value->outer, name, size) : 0;
+
+	return used + snprintf(name + used, size - used, "%s%s", used ? "." : "", value->key->name);
 }
 
-/* Its folder resolved, since the path itself need not exist yet. Returns text. */
-static const char *resolve(const char *path, char text[2 * PATH_MAX])
+/* Too slow for a key that each tunnel or policy has. */
+static bool written_differently(const struct value *a, const struct value *b)
 {
-	const char *slash = strrchr(path, '/');
-	char folder[PATH_MAX];
+	json_t *x = a->key->write(a), *y = b->key->write(b);
+	bool differ = x != y && !json_equal(x, y);
 
-	snprintf(folder, sizeof(folder), "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
-	if (!realpath(folder, text))
-		return path;
-	snprintf(text + strlen(text), PATH_MAX, "/%s", slash ? slash + 1 : path);
-	return text;
+	json_decref(x);
+	json_decref(y);
+	return differ;
 }
 
-/* Relative paths start from the configuration, which a reload may name in another way. */
-static bool same_path(const char *a, const char *b)
+/* Of two values that are both set. */
+static bool values_differ(const struct value *a, const struct value *b)
 {
-	char first[2 * PATH_MAX], second[2 * PATH_MAX];
+	const struct key *key = a->key;
 
-	return !strcmp(resolve(a, first), resolve(b, second));
+	if (key->same)
+		return !key->same(a, b);
+	if (!key->section)
+		return key->field.size ? memcmp(a->field, b->field, key->field.size) != 0
+				       : written_differently(a, b);
+	bool differ = value_count(a) != value_count(b);
+
+	for (uint32_t i = 0; !differ && i < value_count(a); i++) {
+		struct value x = value_item(a, i), y = value_item(b, i);
+
+		differ = (key->named && !same_text(&x, &y)) || mappings_differ(&x, &y, NULL);
+	}
+	return differ;
 }
 
-static bool same_prefixes(const struct config_prefixes *a, const struct config_prefixes *b)
+static bool key_differs(const struct value *old, const struct value *next, const struct key *key,
+			struct config_changes *changes)
 {
-	if (a->count != b->count)
-		return false;
-	for (uint32_t i = 0; i < a->count; i++)
-		if (prefix_order(&a->items[i], &b->items[i]))
-			return false;
-	return true;
+	struct value a = value_member(old, key), b = value_member(next, key);
+	bool in_old = value_is_set(&a), in_both = in_old && value_is_set(&b);
+
+	if (in_both && key->section && !key->count.size) {
+		a = value_item(&a, 0);
+		b = value_item(&b, 0);
+		return mappings_differ(&a, &b, changes);
+	}
+	bool differs = in_both ? values_differ(&a, &b) : in_old || value_is_set(&b);
+
+	if (differs && changes && changes->count < CONFIG_CHANGES_MAX)
+		name_key(&a, changes->keys[changes->count++], sizeof(*changes->keys));
+	return differs;
 }
 
-static bool same_port(const struct config_port *a, const struct config_port *b)
+static bool mappings_differ(const struct value *a, const struct value *b,
+			    struct config_changes *changes)
 {
-	return same_text(a->device, b->device) && a->role == b->role &&
-	       same_prefixes(&a->addresses, &b->addresses) &&
-	       ip_address_equal(&a->gateways[0], &b->gateways[0]) &&
-	       ip_address_equal(&a->gateways[1], &b->gateways[1]) && same_text(a->twin, b->twin) &&
-	       a->has_peer_mac == b->has_peer_mac &&
-	       !memcmp(a->peer_mac, b->peer_mac, sizeof(a->peer_mac)) && a->vlan == b->vlan &&
-	       a->mtu == b->mtu;
+	bool differ = false;
+
+	for (const struct key *key = a->key->section->keys; key->name; key++)
+		differ |= key_differs(a, b, key, changes);
+	return differ;
 }
 
-static bool same_cores(const struct config *a, const struct config *b)
+/* No key of a tunnel or a port looks at the configuration around it. */
+static bool targets_differ(const struct section *section, const void *a, const void *b,
+			   struct config_changes *changes)
 {
-	return a->core_count == b->core_count &&
-	       (!a->core_count || !memcmp(a->cores, b->cores, a->core_count * sizeof(*a->cores)));
+	const struct key top = {.section = section};
+	bool whole = section == &gateway_section;
+
+	if (changes)
+		changes->count = 0;
+	return mappings_differ(&(struct value){&top, a, .config = whole ? a : NULL},
+			       &(struct value){&top, b, .config = whole ? b : NULL}, changes);
 }
 
-/* The first key that differs among those that are read only at the start, or NULL. */
-static const char *changed_fixed_key(const struct config *old, const struct config *next)
+bool config_differs(const struct config *a, const struct config *b, struct config_changes *changes)
 {
-	if (!same_cores(old, next))
-		return "cores";
-	if (old->workers != next->workers)
-		return "workers";
-	if (old->busy_poll != next->busy_poll)
-		return "busy_poll";
-	if (old->crypto_engine != next->crypto_engine)
-		return "crypto_engine";
-	if (!same_path(old->control_socket, next->control_socket))
-		return "control_socket";
-	if (!same_path(old->state_directory, next->state_directory))
-		return "state_directory";
-	if (old->metrics_port != next->metrics_port ||
-	    !ip_address_equal(&old->metrics_address, &next->metrics_address))
-		return "metrics";
-	return old->port_count != next->port_count ? "ports" : NULL;
+	return targets_differ(&gateway_section, a, b, changes);
+}
+
+bool config_tunnel_differs(const struct config_tunnel *a, const struct config_tunnel *b,
+			   struct config_changes *changes)
+{
+	return targets_differ(&tunnel_section, a, b, changes);
+}
+
+bool config_port_differs(const struct config_port *a, const struct config_port *b,
+			 struct config_changes *changes)
+{
+	return targets_differ(&port_section, a, b, changes);
 }
 
 bool config_needs_no_restart(const struct config *old, const struct config *next,
 			     char error[CONFIG_ERROR_MAX])
 {
-	const char *key = changed_fixed_key(old, next);
+	const struct value a = {.field = old, .config = old}, b = {.field = next, .config = next};
+	struct config_changes changes;
 
-	if (key)
-		return !snprintf(error, CONFIG_ERROR_MAX, "%s: a change to %s needs a restart",
-				 next->path, key);
-	for (unsigned i = 0; i < next->port_count; i++) {
+	for (unsigned i = 0; old->port_count == next->port_count && i < next->port_count; i++) {
 		const struct config_port *port = &next->ports[i];
 
-		if (!same_text(old->ports[i].name, port->name) || !same_port(&old->ports[i], port))
-			return !snprintf(error, CONFIG_ERROR_MAX,
-					 "%s:%u: port \"%s\": a change to a port needs a restart",
-					 next->path, port->line, port->name);
+		if (strcmp(old->ports[i].name, port->name) != 0 ||
+		    !config_port_differs(&old->ports[i], port, &changes))
+			continue;
+		snprintf(error, CONFIG_ERROR_MAX,
+			 "%s:%u: port \"%s\": a change to %s needs a restart", next->path,
+			 port->line, port->name, changes.keys[0]);
+		return false;
 	}
+	for (const struct key *key = gateway_section.keys; key->name; key++)
+		if (key->restart && key_differs(&a, &b, key, NULL)) {
+			snprintf(error, CONFIG_ERROR_MAX, "%s: a change to %s needs a restart",
+				 next->path, key->name);
+			return false;
+		}
 	return true;
 }

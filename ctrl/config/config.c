@@ -22,7 +22,6 @@ static bool read_document(struct reader *reader, const char *text, size_t length
 	if (length > CONFIG_FILE_MAX)
 		reader_fail(reader, 1, "the file passes the limit of %d MiB",
 			    CONFIG_FILE_MAX >> 20);
-	text = tidy_text(reader, text, &length);
 	read_gateway(reader, document_parse(reader, text, length));
 	return true;
 }

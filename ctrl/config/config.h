@@ -4,8 +4,6 @@
 #include <jansson.h>
 
 #include "crypto/crypto.h"
-#include "ctrl/config/ike.h"
-#include "ctrl/config/qos.h"
 #include "ctrl/util/error.h"
 #include "ipsec/selector.h"
 #include "ipsec/terms.h"
@@ -19,7 +17,17 @@
 #define CONFIG_NESTING_MAX 32
 #define CONFIG_VALUES_MAX 10000000 /* in all, once aliases are expanded */
 #define CONFIG_PORT_NAME_MAX 31
-#define CONFIG_NAME_MAX 128 /* bytes */
+#define CONFIG_NAME_MAX 128	    /* bytes */
+#define CONFIG_PSK_MAX 1024	    /* bytes */
+#define CONFIG_IDENTITY_MAX 255	    /* bytes */
+#define CONFIG_CREDENTIAL_MAX 30000 /* bytes in a file of keys or certificates */
+#define CONFIG_IKE_NETWORKS_MAX 255 /* on each side of an SA, RFC 7296 3.13 */
+#define CONFIG_IKE_PAIRS_MAX 256    /* with sa_per_pair */
+#define CONFIG_CLASSES_MAX 16	    /* with the one for everything else */
+#define CONFIG_DSCP_VALUES 64
+#define CONFIG_CHANGES_MAX 128 /* more than a tunnel has keys */
+#define IKE_PORT 500
+#define NAT_T_PORT 4500
 
 enum config_role {
 	CONFIG_ROLE_LAN,
@@ -58,6 +66,7 @@ struct config_policy {
 	unsigned line;
 	enum policy_action action;
 	uint32_t tunnel; /* index, for POLICY_PROTECT */
+	const char *tunnel_name;
 	struct selector_list selectors;
 	struct config_match match;
 };
@@ -77,8 +86,65 @@ struct config_proposal {
 struct config_protocol {
 	struct config_proposal *proposals; /* exactly one with manual keys; none: IKE's defaults */
 	uint32_t proposal_count;
+	const char *proposal_text; /* all of them, each followed by a comma */
 	bool present;
 	struct config_sa sa[DIRECTIONS];
+};
+
+enum ike_start {
+	START_ON_TRAFFIC,
+	START_ALWAYS,
+	START_NEVER,
+};
+
+/* A secret, or what a file held when the configuration was read. */
+struct config_bytes {
+	const char *data; /* followed by a zero; NULL if left out */
+	size_t length;
+	const char *path; /* NULL if it was written in the configuration */
+};
+
+struct config_ike {
+	struct config_bytes psk, certificate, private_key, ca;
+	const char *local_id, *remote_id;
+	const char *proposals; /* in lower case, each followed by a comma; NULL for the defaults */
+	const char *first_group; /* of those proposals */
+	enum ike_start start;
+	uint32_t rekey_seconds, ike_rekey_seconds, dpd_seconds;
+	bool sa_per_pair;
+};
+
+/* Rates are bits a second, and 0 means no limit. */
+struct config_tunnel_qos {
+	uint64_t rate;
+};
+
+struct config_class_match {
+	uint64_t dscps; /* a bit for each value */
+	struct port_range sizes;
+	struct selector_list selectors; /* empty for any packet */
+	uint32_t *tunnels;		/* indexes, sorted; none for any packet */
+	uint32_t tunnel_count;
+	struct config_match written;
+	bool present;
+};
+
+struct config_class {
+	const char *name;
+	unsigned line; /* 0 for the one that the parser adds for everything else */
+	struct config_class_match match;
+	bool priority;
+	uint32_t weight, limit;
+	uint64_t rate;
+	uint8_t outer_dscp[CONFIG_DSCP_VALUES]; /* by the inner one */
+};
+
+struct config_qos {
+	uint64_t rate;
+	uint32_t overhead, target_ms, limit;
+	uint8_t outer_dscp[CONFIG_DSCP_VALUES];
+	struct config_class classes[CONFIG_CLASSES_MAX]; /* the last one matches everything */
+	unsigned class_count, written_class_count;
 };
 
 struct config_tunnel {
@@ -146,6 +212,22 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 			    char error[CONFIG_ERROR_MAX]);
 /* Wipes the keys. Takes NULL. */
 void config_free(struct config *config);
+
+/* The keys that differ, such as "esp.out.cipher_key". A list is named as a whole: "policies". */
+struct config_changes {
+	unsigned count;
+	char keys[CONFIG_CHANGES_MAX][48];
+};
+
+/*
+ * Whether any key differs, with defaults filled in, and secrets and the contents of credential
+ * files included. changes may be NULL. The selectors that policies give a tunnel are not its keys.
+ */
+bool config_differs(const struct config *a, const struct config *b, struct config_changes *changes);
+bool config_tunnel_differs(const struct config_tunnel *a, const struct config_tunnel *b,
+			   struct config_changes *changes);
+bool config_port_differs(const struct config_port *a, const struct config_port *b,
+			 struct config_changes *changes);
 /* False, with the cause in error, if a key that is read only at the start differs. */
 bool config_needs_no_restart(const struct config *old, const struct config *next,
 			     char error[CONFIG_ERROR_MAX]);

@@ -4,13 +4,15 @@
  */
 #include <yaml.h>
 
-#include "ctrl/config/sections.h"
+#include "ctrl/config/reader.h"
 
 #define BYTES_PER_VALUE 32 /* so that aliases of long text count too */
 
+/* The library exports this, though yaml.h leaves it out. */
+int yaml_parser_update_buffer(yaml_parser_t *parser, size_t length);
+
 struct builder {
 	struct reader *reader;
-	const char *text;
 	yaml_parser_t parser;
 	yaml_event_t event;
 	struct lookup anchors;
@@ -19,13 +21,35 @@ struct builder {
 	uint64_t weight;
 };
 
-static unsigned line_at(const char *text, size_t offset)
+const struct node *node_find(const struct node *mapping, const char *name)
 {
-	unsigned line = 1;
+	for (uint32_t i = 0; mapping->kind == NODE_MAPPING && i < mapping->count; i += 2)
+		if (!strcasecmp(mapping->items[i]->text, name))
+			return mapping->items[i + 1];
+	return NULL;
+}
 
-	for (size_t i = 0; i < offset; i++)
-		line += text[i] == '\n';
-	return line;
+const struct node *node_at(const struct node *mapping, const char *name)
+{
+	const struct node *value = node_find(mapping, name);
+
+	return value ? value : mapping;
+}
+
+uint32_t node_count(struct reader *reader, const struct node *node, uint32_t max)
+{
+	if (node->kind != NODE_LIST)
+		return node->kind != NODE_EMPTY;
+	if (node->count > max)
+		reader_fail(reader, node->items[max]->line,
+			    "%s has %u entries, and the limit is %u", reader->key->name,
+			    node->count, max);
+	return node->count;
+}
+
+const struct node *node_item(const struct node *node, uint32_t index)
+{
+	return node->kind == NODE_LIST ? node->items[index] : node;
 }
 
 /* libyaml's messages are fixed text, so they cannot hold a key. */
@@ -36,9 +60,6 @@ static _Noreturn void refuse_syntax(const struct builder *builder)
 
 	if (parser->error == YAML_MEMORY_ERROR)
 		reader_fail(builder->reader, line, "not enough memory to read the file");
-	if (parser->error == YAML_READER_ERROR)
-		reader_fail(builder->reader, line_at(builder->text, parser->problem_offset),
-			    "this is not UTF-8 text (%s); save the file as UTF-8", parser->problem);
 	if (strstr(parser->problem, "tab character") ||
 	    (parser->buffer.pointer < parser->buffer.last && *parser->buffer.pointer == '\t'))
 		reader_fail(builder->reader, line,
@@ -242,21 +263,57 @@ static void close_parser(struct builder *builder)
 	yaml_parser_delete(parser);
 }
 
+static void open_parser(struct builder *builder, const char *text, size_t length)
+{
+	if (!yaml_parser_initialize(&builder->parser))
+		reader_fail(builder->reader, 1, "not enough memory to read the file");
+	yaml_parser_set_input_string(&builder->parser, (const unsigned char *)text, length);
+}
+
+/* The text as libyaml decodes it, since tidy_text() must come between that and its scanner. */
+static const char *decode(struct builder *builder, size_t length)
+{
+	yaml_parser_t *parser = &builder->parser;
+	char *text = reader_scratch(builder->reader, length + length / 2 + 1, 1), *end = text;
+	unsigned line = 1;
+
+	while (!parser->eof && !parser->error) {
+		yaml_parser_update_buffer(parser, 1);
+		end = mempcpy(end, parser->buffer.pointer,
+			      parser->buffer.last - parser->buffer.pointer);
+		parser->buffer.pointer = parser->buffer.last;
+		parser->unread = 0;
+	}
+	if (!parser->error)
+		return text;
+	for (; text < end; text++)
+		line += *text == '\n';
+	reader_fail(builder->reader, line, "this is not UTF-8 text (%s); save the file as UTF-8",
+		    parser->problem);
+}
+
+static const struct node *build_document(struct builder *builder, const char *text, size_t length)
+{
+	open_parser(builder, text, length);
+	const char *tidy = tidy_text(builder->reader, decode(builder, length));
+
+	close_parser(builder);
+	open_parser(builder, tidy, strlen(tidy));
+	return build_stream(builder);
+}
+
 const struct node *document_parse(struct reader *reader, const char *text, size_t length)
 {
 	struct builder *builder = reader_scratch(reader, 1, sizeof(*builder));
 	jmp_buf outer;
 
-	*builder = (struct builder){.reader = reader, .text = text};
-	if (!yaml_parser_initialize(&builder->parser))
-		reader_fail(reader, 1, "not enough memory to read the file");
-	yaml_parser_set_input_string(&builder->parser, (const unsigned char *)text, length);
+	builder->reader = reader;
 	/* The parser is the one thing outside the arenas, so a failure must pass through here. */
 	memcpy(outer, reader->failed, sizeof(outer));
 	const struct node *volatile root = NULL;
 
 	if (!setjmp(reader->failed))
-		root = build_stream(builder);
+		root = build_document(builder, text, length);
 	close_parser(builder);
 	memcpy(reader->failed, outer, sizeof(outer));
 	if (!root)

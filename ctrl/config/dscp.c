@@ -1,37 +1,5 @@
-#include "ctrl/config/qos_values.h"
-
-#include <ctype.h>
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
-
-#define RATE_MIN 1e3
-#define RATE_MAX 1e12
-
-/* No "Mbps" or "MB": tc reads those as bytes, and most people write them for bits. */
-void read_rate(struct reader *reader, const struct node *node, void *field)
-{
-	static const char *const prefixes[] = {"", "k", "m", "g"};
-	const char *text = node_lower_case(reader, node);
-	char *unit;
-	double rate = strtod(text, &unit);
-
-	unit += strspn(unit, " ");
-	for (size_t i = 0; i < COUNT_OF(prefixes) && isdigit((unsigned char)*text);
-	     i++, rate *= 1000) {
-		const char *rest = unit + strlen(prefixes[i]);
-
-		if (strncmp(unit, prefixes[i], rest - unit) != 0 ||
-		    (strcmp(rest, "bit") != 0 && strcmp(rest, "bit/s") != 0))
-			continue;
-		if (rate < RATE_MIN || rate > RATE_MAX)
-			reader_expected(reader, node, "from 1kbit to 1000Gbit");
-		*(uint64_t *)field = llround(rate);
-		return;
-	}
-	reader_expected(reader, node,
-			"a number with a unit (bit, kbit, Mbit or Gbit), as in 100Mbit");
-}
+/* Sets of DSCP values, and mappings from inner values to outer ones. */
+#include "ctrl/config/sections.h"
 
 /* RFC 2474, 2597, 3246, 5865 and 8622. -1 if it is no name. */
 static int dscp_by_name(const char *name)
@@ -117,19 +85,9 @@ void read_outer_dscp(struct reader *reader, const struct node *node, void *field
 				  node->items[i - 1], outer);
 }
 
-void read_sizes(struct reader *reader, const struct node *node, void *field)
+json_t *write_dscps(const struct value *value)
 {
-	if (!parse_range(node_text(reader, node), UINT16_MAX, field))
-		reader_expected(reader, node, "a number of IP bytes or a range, as in 0-200");
-}
-
-json_t *rate_to_json(uint64_t rate)
-{
-	return rate ? json_sprintf("%" PRIu64 "bit", rate) : NULL;
-}
-
-json_t *dscps_to_json(uint64_t dscps)
-{
+	uint64_t dscps = *(const uint64_t *)value->field;
 	json_t *list = dscps == EVERY_DSCP ? NULL : json_array();
 
 	for (; list && dscps; dscps &= dscps - 1)
@@ -137,8 +95,10 @@ json_t *dscps_to_json(uint64_t dscps)
 	return list;
 }
 
-json_t *outer_dscp_to_json(const uint8_t outer[CONFIG_DSCP_VALUES])
+json_t *write_outer_dscp(const struct value *value)
 {
+	const uint8_t *outer = value->field;
+
 	if (!memcmp(outer, outer + 1, CONFIG_DSCP_VALUES - 1))
 		return json_integer(outer[0]);
 	json_t *map = json_object();

@@ -33,6 +33,15 @@ static void read_cores(struct reader *reader, const struct node *node, void *fie
 	}
 }
 
+static json_t *write_cores(const struct value *value)
+{
+	json_t *cores = json_array();
+
+	for (unsigned i = 0; i < value->config->core_count; i++)
+		json_array_append_new(cores, json_integer(value->config->cores[i]));
+	return cores;
+}
+
 static void read_metrics(struct reader *reader, const struct node *node, void *field)
 {
 	struct config *config = field;
@@ -58,31 +67,45 @@ static void read_metrics(struct reader *reader, const struct node *node, void *f
 	config->metrics_port = port.first;
 }
 
+static json_t *write_metrics(const struct value *value)
+{
+	const struct ip_address *address = &value->config->metrics_address;
+	char text[IP_ADDRESS_TEXT_MAX];
+
+	return json_sprintf(address->version == 6 ? "[%s]:%u" : "%s:%u",
+			    ip_address_format(address, text), value->config->metrics_port);
+}
+
 static const struct key gateway_keys[] = {
 	{"legacy_algorithms", "Allow DES, 3DES, MD5, weak DH groups and ESP without integrity.",
 	 KEY_FLAG(struct config, legacy_algorithms), .fallback = "false"},
 	{"crypto_engine", "The fastest code for this CPU, or nothing but ipsec-mb.",
-	 KEY_CHOICE(struct config, crypto_engine, engines), .fallback = "auto"},
+	 KEY_CHOICE(struct config, crypto_engine, engines), .fallback = "auto", .restart = true},
 	{"cores", "The CPUs that the dataplane may use. By default, all that the process may.",
-	 read_cores},
+	 read_cores, write_cores, .restart = true},
 	{"workers", "The number of crypto workers. By default, as the cores suggest.",
-	 KEY_NUMBER(struct config, workers, 1, CONFIG_WORKERS_MAX)},
+	 KEY_NUMBER(struct config, workers, 1, CONFIG_WORKERS_MAX), .restart = true},
 	{"busy_poll", "Poll the ports even when idle, for the least delay.",
-	 KEY_FLAG(struct config, busy_poll), .fallback = "false"},
+	 KEY_FLAG(struct config, busy_poll), .fallback = "false", .restart = true},
 	{"control_socket", "Where commands reach the running gateway.",
-	 KEY_PATH(struct config, control_socket)},
+	 KEY_PATH(struct config, control_socket), .restart = true},
 	{"state_directory", "Where sequence numbers are kept across restarts.",
-	 KEY_PATH(struct config, state_directory)},
+	 KEY_PATH(struct config, state_directory), .restart = true},
 	{"metrics", "Serve Prometheus metrics on this port of loopback, or on address:port.",
-	 read_metrics},
-	{"ports", "The network ports, by name.", read_ports, .section = &port_section},
-	{"tunnels", "A list of tunnels.", read_tunnels, .section = &tunnel_section},
-	{"policies", "A list of rules, tried in order before the tunnels.", read_policies,
-	 .section = &policy_section},
+	 read_metrics, write_metrics, ONLY_IF(struct config, metrics_port), .restart = true},
+	{"ports", "The network ports, by name.",
+	 KEY_LIST(struct config, ports, port_count, read_ports, &port_section), .named = true,
+	 .restart = true},
+	{"tunnels", "A list of tunnels.",
+	 KEY_LIST(struct config, tunnels, tunnel_count, read_tunnels, &tunnel_section)},
+	{"policies", "A list of rules, tried in order before the tunnels.",
+	 KEY_LIST(struct config, policies, policy_count, read_policies, &policy_section)},
 	{"default", "For packets that match nothing: discard, bypass (stateless) or host (Linux).",
-	 KEY_FIELD(read_default_action, struct config, default_action), .fallback = "discard"},
+	 KEY(struct config, default_action, read_default_action, write_default_action),
+	 .fallback = "discard"},
 	{"host", "Traffic to the gateway itself.", read_nested, .section = &host_section},
-	{"qos", "Quality of service on the WAN link.", read_qos, .section = &qos_section},
+	{"qos", "Quality of service on the WAN link.",
+	 KEY_POINTER(struct config, qos, read_qos, &qos_section)},
 	{},
 };
 const struct section gateway_section = {"gateway", gateway_keys, .templates = true};
@@ -136,37 +159,4 @@ void read_gateway(struct reader *reader, const struct node *root)
 				    SOCKET_PATH_MAX);
 	}
 	warn_of_shadowed_rules(reader);
-}
-
-static json_t *metrics_to_json(const struct config *config)
-{
-	char address[IP_ADDRESS_TEXT_MAX];
-
-	ip_address_format(&config->metrics_address, address);
-	return json_sprintf(config->metrics_address.version == 6 ? "[%s]:%u" : "%s:%u", address,
-			    config->metrics_port);
-}
-
-json_t *config_to_json(const struct config *config, bool with_keys)
-{
-	json_t *cores = json_array(), *tunnels = json_array();
-	json_t *top = json_pack("{sb ss so sb}", "legacy_algorithms", config->legacy_algorithms,
-				"crypto_engine", engines[config->crypto_engine], "cores", cores,
-				"busy_poll", config->busy_poll);
-
-	for (unsigned i = 0; i < config->core_count; i++)
-		json_array_append_new(cores, json_integer(config->cores[i]));
-	json_set_number(top, "workers", config->workers);
-	json_set_text(top, "control_socket", config->control_socket);
-	json_set_text(top, "state_directory", config->state_directory);
-	if (config->metrics_port)
-		json_object_set_new(top, "metrics", metrics_to_json(config));
-	json_object_set_new(top, "ports", ports_to_json(config));
-	policies_to_json(config, top);
-	for (uint32_t i = 0; i < config->tunnel_count; i++)
-		json_array_append_new(tunnels, tunnel_to_json(&config->tunnels[i], with_keys));
-	json_object_set_new(top, "tunnels", tunnels);
-	if (config->qos)
-		json_object_set_new(top, "qos", qos_to_json(config));
-	return top;
 }

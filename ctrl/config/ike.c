@@ -138,20 +138,61 @@ static void read_identity(struct reader *reader, const struct node *node, void *
 		*(const char **)field = "%any";
 }
 
-#define KEY(reader, member) KEY_FIELD(reader, struct config_ike, member)
+static json_t *write_psk(const struct value *value)
+{
+	const struct config_bytes *psk = value->field;
+
+	if (!psk->data || psk->path)
+		return NULL;
+	bool plain = strncmp(psk->data, "0x", 2) != 0;
+
+	for (size_t i = 0; i < psk->length; i++)
+		plain &= psk->data[i] >= ' ' && psk->data[i] <= '~';
+	return plain ? json_stringn(psk->data, psk->length) : hex_to_json(psk->data, psk->length);
+}
+
+static json_t *write_file(const struct value *value)
+{
+	return json_string(((const struct config_bytes *)value->field)->path);
+}
+
+static bool same_credential(const struct value *a, const struct value *b)
+{
+	const struct config_bytes *x = a->field, *y = b->field;
+
+	return x->length == y->length && (!x->length || !memcmp(x->data, y->data, x->length)) &&
+	       paths_equal(x->path, y->path);
+}
+
+/* Between two files, the difference is psk_file's. */
+static bool same_psk(const struct value *a, const struct value *b)
+{
+	const struct config_bytes *x = a->field, *y = b->field;
+
+	return ((x->path || !x->data) && (y->path || !y->data)) || same_credential(a, b);
+}
+
+#define KEY_FILE(member, reader)                                             \
+	KEY(struct config_ike, member, reader, write_file, same_credential), \
+		ONLY_IF(struct config_ike, member.path)
 
 static const struct key ike_keys[] = {
-	{"psk", "The pre-shared key: text, or hex after 0x.", KEY(read_psk, psk)},
-	{"psk_file", "A file that holds the pre-shared key.", KEY(read_psk_file, psk)},
+	{"psk", "The pre-shared key: text, or hex after 0x.",
+	 KEY(struct config_ike, psk, read_psk, write_psk, same_psk), .secret = true},
+	{"psk_file", "A file that holds the pre-shared key.", KEY_FILE(psk, read_psk_file)},
 	{"certificate", "A file with this gateway's certificate, then any intermediate ones.",
-	 KEY(read_certificates, certificate)},
-	{"private_key", "A file with the certificate's key.", KEY(read_private_key, private_key)},
+	 KEY_FILE(certificate, read_certificates)},
+	{"private_key", "A file with the certificate's key.",
+	 KEY_FILE(private_key, read_private_key)},
 	{"ca", "A file with the authorities that may sign the peer's certificate.",
-	 KEY(read_certificates, ca)},
-	{"local_id", "This gateway's identity.", KEY(read_identity, local_id)},
+	 KEY_FILE(ca, read_certificates)},
+	{"local_id", "This gateway's identity.",
+	 KEY_TEXT(struct config_ike, local_id, read_identity)},
 	{"remote_id", "The identity that the peer must have, or any.",
-	 KEY(read_identity, remote_id)},
-	{"proposal", "The algorithms of the IKE SA.", read_ike_proposals},
+	 KEY_TEXT(struct config_ike, remote_id, read_identity)},
+	{"proposal", "The algorithms of the IKE SA.",
+	 KEY(struct config_ike, proposals, read_ike_proposals, write_proposals, same_text),
+	 ONLY_IF(struct config_ike, proposals)},
 	{"start", "When to call the peer: traffic, always or never.",
 	 KEY_CHOICE(struct config_ike, start, starts)},
 	{"rekey_seconds", "How often the ESP or AH SA is replaced.",
@@ -185,12 +226,11 @@ static void check_credentials(struct reader *reader, const struct node *node,
 
 void read_ike(struct reader *reader, const struct node *node, void *field)
 {
-	struct config_tunnel *tunnel = field;
 	struct config_ike *ike = reader_keep(reader, 1, sizeof(*ike));
 
 	read_section(reader, node, &ike_section, ike);
 	check_credentials(reader, node, ike);
-	tunnel->ike = ike;
+	*(const struct config_ike **)field = ike;
 }
 
 void finish_ike(struct reader *reader, const struct node *node, struct config_tunnel *tunnel)
@@ -225,47 +265,4 @@ void check_ike_selectors(struct reader *reader, const struct config_tunnel *tunn
 		reader_fail(reader, tunnel->line,
 			    "IKE takes at most %d networks on each side, with those of policies",
 			    CONFIG_IKE_NETWORKS_MAX);
-}
-
-static json_t *psk_to_json(const struct config_bytes *psk)
-{
-	static const char digits[] = "0123456789abcdef";
-	char hex[sizeof("0x") + 2 * CONFIG_PSK_MAX] = "0x";
-	bool plain = strncmp(psk->data, "0x", 2) != 0;
-
-	for (size_t i = 0; i < psk->length; i++) {
-		uint8_t byte = psk->data[i];
-
-		plain &= byte >= ' ' && byte <= '~';
-		hex[2 + 2 * i] = digits[byte >> 4];
-		hex[3 + 2 * i] = digits[byte & 0xf];
-	}
-	json_t *text = plain ? json_stringn(psk->data, psk->length) : json_string(hex);
-
-	explicit_bzero(hex, sizeof(hex));
-	return text;
-}
-
-json_t *ike_to_json(const struct config_ike *ike, bool with_keys)
-{
-	json_t *proposals = json_array();
-	json_t *object = json_pack("{ss sI sI sI sb}", "start", starts[ike->start], "rekey_seconds",
-				   (json_int_t)ike->rekey_seconds, "ike_rekey_seconds",
-				   (json_int_t)ike->ike_rekey_seconds, "dpd_seconds",
-				   (json_int_t)ike->dpd_seconds, "sa_per_pair", ike->sa_per_pair);
-
-	for (const char *text = ike->proposals; text && *text; text = strchr(text, ',') + 1)
-		json_array_append_new(proposals, json_stringn(text, strcspn(text, ",")));
-	if (ike->proposals)
-		json_object_set(object, "proposal", proposals);
-	json_decref(proposals);
-	if (with_keys && ike->psk.data && !ike->psk.path)
-		json_object_set_new(object, "psk", psk_to_json(&ike->psk));
-	json_set_text(object, "psk_file", ike->psk.path);
-	json_set_text(object, "certificate", ike->certificate.path);
-	json_set_text(object, "private_key", ike->private_key.path);
-	json_set_text(object, "ca", ike->ca.path);
-	json_set_text(object, "local_id", ike->local_id);
-	json_set_text(object, "remote_id", ike->remote_id);
-	return object;
 }

@@ -1,5 +1,49 @@
-/* The tables of algorithms, keys and limits, as JSON. */
+/* As JSON: a configuration, and the reference of algorithms, keys and limits. */
 #include "ctrl/config/sections.h"
+
+static json_t *mapping_to_json(const struct value *mapping, bool with_keys);
+
+static json_t *value_to_json(const struct value *value, bool with_keys)
+{
+	const struct key *key = value->key;
+
+	if (!key->section)
+		return key->write(value);
+	json_t *all = !key->count.size ? NULL : key->named ? json_object() : json_array();
+
+	for (uint32_t i = 0; i < value_count(value); i++) {
+		struct value item = value_item(value, i);
+		json_t *one = mapping_to_json(&item, with_keys);
+
+		if (!key->count.size)
+			return one;
+		if (key->named)
+			json_object_set_new(all, *(const char *const *)item.field, one);
+		else
+			json_array_append_new(all, one);
+	}
+	return all;
+}
+
+static json_t *mapping_to_json(const struct value *mapping, bool with_keys)
+{
+	json_t *object = json_object();
+
+	for (const struct key *key = mapping->key->section->keys; key->name; key++) {
+		struct value value = value_member(mapping, key);
+
+		if (value_is_set(&value) && (with_keys || !key->secret))
+			json_object_set_new(object, key->name, value_to_json(&value, with_keys));
+	}
+	return object;
+}
+
+json_t *config_to_json(const struct config *config, bool with_keys)
+{
+	const struct key top = {.section = &gateway_section};
+
+	return mapping_to_json(&(struct value){&top, config, .config = config}, with_keys);
+}
 
 static json_t *key_to_json(const struct key *key)
 {

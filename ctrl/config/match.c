@@ -1,8 +1,8 @@
-/* The packets that a rule names: addresses, protocols and ports. */
+/* The packets that a rule names: addresses, protocols, ports and tunnels. */
 #include <netinet/in.h>
 #include <sys/param.h>
 
-#include "ctrl/config/reader.h"
+#include "ctrl/config/sections.h"
 
 #define RANGES_MAX 65536
 
@@ -190,10 +190,9 @@ struct selector_list match_expand(struct reader *reader, unsigned line,
 	return list;
 }
 
-static void set_ranges(json_t *object, const char *name, const struct config_ranges *ranges)
+json_t *write_ranges(const struct value *value)
 {
-	if (!ranges->count)
-		return;
+	const struct config_ranges *ranges = value->field;
 	json_t *list = json_array();
 
 	for (uint32_t i = 0; i < ranges->count; i++) {
@@ -204,17 +203,23 @@ static void set_ranges(json_t *object, const char *name, const struct config_ran
 					      ? json_integer(range.first)
 					      : json_sprintf("%u-%u", range.first, range.last));
 	}
-	json_object_set_new(object, name, list);
+	return list;
 }
 
-json_t *match_to_json(const struct config_match *match, json_t *object)
+bool same_ranges(const struct value *a, const struct value *b)
 {
-	if (match->local.count)
-		json_object_set_new(object, "local", prefixes_to_json(&match->local));
-	if (match->remote.count)
-		json_object_set_new(object, "remote", prefixes_to_json(&match->remote));
-	set_ranges(object, "protocol", &match->protocols);
-	set_ranges(object, "local_port", &match->local_ports);
-	set_ranges(object, "remote_port", &match->remote_ports);
-	return object;
+	const struct config_ranges *x = a->field, *y = b->field;
+
+	return x->count == y->count && !memcmp(x->items, y->items, x->count * sizeof(*x->items));
+}
+
+const struct config_tunnel *find_tunnel(struct reader *reader, const struct node *name)
+{
+	const struct config_tunnel *tunnel =
+		lookup_find(&reader->tunnel_names, node_lower_case(reader, name), name->count);
+
+	if (!tunnel)
+		reader_fail(reader, name->line, "there is no such tunnel%s",
+			    reader_quote(reader, name->text));
+	return tunnel;
 }

@@ -8,17 +8,19 @@ static const char *const actions[] = {[POLICY_DISCARD] = "discard",
 
 static void read_policy_tunnel(struct reader *reader, const struct node *node, void *field)
 {
-	struct config_policy *policy = field;
+	struct config_policy *policy = reader->target;
 
 	if (policy->action != POLICY_PROTECT)
 		reader_fail(reader, node->line, "tunnel goes only with action: protect");
 	policy->tunnel = find_tunnel(reader, node) - reader->config->tunnels;
+	*(const char **)field = reader->config->tunnels[policy->tunnel].name;
 }
 
 static const struct key policy_keys[] = {
 	{"action", "What happens to a matching packet, in either direction.",
 	 KEY_CHOICE(struct config_policy, action, actions), .required = true},
-	{"tunnel", "The name of the tunnel that protects it.", read_policy_tunnel},
+	{"tunnel", "The name of the tunnel that protects it.",
+	 KEY_TEXT(struct config_policy, tunnel_name, read_policy_tunnel)},
 	MATCH_KEYS(offsetof(struct config_policy, match)),
 	{},
 };
@@ -60,6 +62,11 @@ void read_default_action(struct reader *reader, const struct node *node, void *f
 			return;
 		}
 	reader_expected(reader, node, "discard, bypass or host");
+}
+
+json_t *write_default_action(const struct value *value)
+{
+	return json_string(config_action_name(value->config->default_action));
 }
 
 static void append_selectors(struct selector_list *list, struct selector_list more)
@@ -125,27 +132,8 @@ static void read_allow(struct reader *reader, const struct node *node, void *fie
 }
 
 static const struct key host_keys[] = {
-	{"allow", "What the WAN may send to the gateway itself.", read_allow,
-	 .section = &allow_section},
+	{"allow", "What the WAN may send to the gateway itself.",
+	 KEY_LIST(struct config, host_rules, host_rule_count, read_allow, &allow_section)},
 	{},
 };
 const struct section host_section = {"host", host_keys};
-
-void policies_to_json(const struct config *config, json_t *top)
-{
-	json_t *policies = json_array(), *allow = json_array();
-
-	for (uint32_t i = 0; i < config->policy_count; i++) {
-		const struct config_policy *policy = &config->policies[i];
-		json_t *object = json_pack("{ss}", "action", config_action_name(policy->action));
-
-		if (policy->action == POLICY_PROTECT)
-			json_set_text(object, "tunnel", config->tunnels[policy->tunnel].name);
-		json_array_append_new(policies, match_to_json(&policy->match, object));
-	}
-	for (uint32_t i = 0; i < config->host_rule_count; i++)
-		json_array_append_new(allow, match_to_json(&config->host_rules[i], json_object()));
-	json_object_set_new(top, "policies", policies);
-	json_set_text(top, "default", config_action_name(config->default_action));
-	json_object_set_new(top, "host", json_pack("{so}", "allow", allow));
-}

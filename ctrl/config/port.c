@@ -51,33 +51,53 @@ static void read_gateways(struct reader *reader, const struct node *node, void *
 	}
 }
 
+static json_t *write_gateways(const struct value *value)
+{
+	const struct config_port *port = value->field;
+	json_t *gateways = json_array();
+
+	for (size_t i = 0; i < COUNT_OF(port->gateways); i++)
+		if (port->gateways[i].version)
+			json_array_append_new(gateways, address_to_json(&port->gateways[i]));
+	return gateways;
+}
+
 static void read_peer_mac(struct reader *reader, const struct node *node, void *field)
 {
-	struct config_port *port = field;
+	struct config_port *port = reader->target;
 	char *text = node_lower_case(reader, node);
 
 	for (char *dash = text; (dash = strchr(dash, '-'));)
 		*dash = ':';
-	if (node->count > strlen("02:00:00:00:00:01") ||
-	    !ether_aton_r(text, (struct ether_addr *)port->peer_mac))
+	if (node->count > strlen("02:00:00:00:00:01") || !ether_aton_r(text, field))
 		reader_expected(reader, node, "a MAC address, such as 02:00:00:00:00:01");
 	port->has_peer_mac = true;
 }
 
+static json_t *write_mac(const struct value *value)
+{
+	const uint8_t *mac = value->field;
+
+	return json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],
+			    mac[5]);
+}
+
 static const struct key port_keys[] = {
 	{"device", "A PCI address, or a DPDK virtual device with its arguments.",
-	 KEY_TEXT(struct config_port, device)},
+	 KEY_TEXT(struct config_port, device, read_text)},
 	{"role", "The side that it faces. Needed unless the port is named lan or wan.",
 	 KEY_CHOICE(struct config_port, role, roles)},
 	{"address", "The port's own addresses, each with its prefix length.",
-	 KEY_FIELD(read_addresses, struct config_port, addresses)},
-	{"gateway", "The default router, at most one for each IP version.", read_gateways},
+	 KEY_PREFIXES(struct config_port, addresses, read_addresses)},
+	{"gateway", "The default router, at most one for each IP version.", read_gateways,
+	 write_gateways},
 	{"vlan", "The 802.1Q tag of its frames. Untagged if left out.",
 	 KEY_NUMBER(struct config_port, vlan, 1, 4094)},
 	{"twin", "The name of its interface in Linux. By default esp- and the port's name.",
-	 KEY_FIELD(read_interface_name, struct config_port, twin)},
+	 KEY_TEXT(struct config_port, twin, read_interface_name)},
 	{"peer_mac", "Send every frame to this MAC address. With no address, take every frame too.",
-	 read_peer_mac},
+	 KEY(struct config_port, peer_mac, read_peer_mac, write_mac),
+	 ONLY_IF(struct config_port, has_peer_mac)},
 	{"mtu", "The largest IP packet. If left out, 1500 when live and no limit in a replay.",
 	 KEY_NUMBER(struct config_port, mtu, 68, 65535)},
 	{},
@@ -163,34 +183,4 @@ void require_live_ports(struct reader *reader, unsigned line)
 				    "a running gateway needs a %s port: ports: {%s: {device: ...}}",
 				    roles[role], roles[role]);
 	}
-}
-
-static json_t *port_to_json(const struct config_port *port)
-{
-	json_t *gateways = json_array();
-	const uint8_t *mac = port->peer_mac;
-
-	for (size_t i = 0; i < COUNT_OF(port->gateways); i++)
-		if (port->gateways[i].version)
-			json_array_append_new(gateways, address_to_json(&port->gateways[i]));
-	json_t *object = json_pack("{ss* ss so so ss}", "device", port->device, "role",
-				   roles[port->role], "address", prefixes_to_json(&port->addresses),
-				   "gateway", gateways, "twin", port->twin);
-
-	json_set_number(object, "vlan", port->vlan);
-	json_set_number(object, "mtu", port->mtu);
-	if (port->has_peer_mac)
-		json_object_set_new(object, "peer_mac",
-				    json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1],
-						 mac[2], mac[3], mac[4], mac[5]));
-	return object;
-}
-
-json_t *ports_to_json(const struct config *config)
-{
-	json_t *ports = json_object();
-
-	for (unsigned i = 0; i < config->port_count; i++)
-		json_object_set_new(ports, config->ports[i].name, port_to_json(&config->ports[i]));
-	return ports;
 }

@@ -165,3 +165,29 @@ json_t *prefixes_to_json(const struct config_prefixes *prefixes)
 	}
 	return list;
 }
+
+json_t *write_address(const struct value *value)
+{
+	return address_to_json(value->field);
+}
+
+json_t *write_prefixes(const struct value *value)
+{
+	return prefixes_to_json(value->field);
+}
+
+bool same_address(const struct value *a, const struct value *b)
+{
+	return ip_address_equal(a->field, b->field);
+}
+
+bool same_prefixes(const struct value *a, const struct value *b)
+{
+	const struct config_prefixes *x = a->field, *y = b->field;
+	bool same = x->count == y->count;
+
+	for (uint32_t i = 0; same && i < x->count; i++)
+		same = x->items[i].length == y->items[i].length &&
+		       ip_address_equal(&x->items[i].address, &y->items[i].address);
+	return same;
+}

@@ -1,26 +1,55 @@
-/* Proposals, in strongSwan's keywords. */
+/* Proposals for ESP, AH and IKE, in strongSwan's keywords. */
 #include <stdio.h>
 
 #include "ctrl/config/sections.h"
 
 #define PROPOSALS_MAX 32
 #define PROPOSAL_TEXT_MAX 512
+#define PROPOSALS_TEXT_MAX 4096
+
+enum proposal_use {
+	PROPOSAL_AH = 1,
+	PROPOSAL_NEGOTIATED = 2,
+};
+
+static const struct {
+	const char *keyword;
+	bool legacy;
+} groups[] = {
+	{"modp768", true}, {"modp1024", true}, {"modp1536", true}, {"modp2048"}, {"modp3072"},
+	{"modp4096"},	   {"modp6144"},       {"modp8192"},	   {"ecp256"},	 {"ecp384"},
+	{"ecp521"},	   {"ecp256bp"},       {"ecp384bp"},	   {"ecp512bp"}, {"curve25519"},
+	{"x25519"},	   {"curve448"},       {"x448"},	   {"modpnone"},
+};
 
 /* What the words of one proposal add up to. The suite has the first of each kind. */
 struct tally {
 	struct crypto_suite suite;
-	unsigned ciphers, combined, integrities, sequence_words;
+	unsigned ciphers, combined, integrities, sequence_words, prfs, groups;
 	bool has_null;
 };
 
-void require_legacy(struct reader *reader, const struct node *node, const char *what,
-		    const char *why)
+static void require_legacy(struct reader *reader, const struct node *node, const char *what,
+			   const char *why)
 {
 	if (!reader->config->legacy_algorithms)
 		reader_fail(reader, node->line,
 			    "%s is unsafe: %s; for a peer that has nothing better, set "
 			    "legacy_algorithms: true",
 			    what, why);
+}
+
+static bool accept_group(struct reader *reader, const struct node *node, const char *word)
+{
+	for (size_t i = 0; i < COUNT_OF(groups); i++) {
+		if (strcmp(word, groups[i].keyword) != 0)
+			continue;
+		if (groups[i].legacy)
+			require_legacy(reader, node, groups[i].keyword,
+				       "the group is too small to keep a key secret");
+		return true;
+	}
+	return false;
 }
 
 static void add_cipher(struct reader *reader, const struct node *node, struct tally *tally,
@@ -57,7 +86,7 @@ static _Noreturn void refuse_word(struct reader *reader, const struct node *node
 			    "unknown integrity algorithm%s; AH does not encrypt, and takes a "
 			    "proposal such as sha256",
 			    quoted);
-	if (!(use & PROPOSAL_NEGOTIATED) && ike_accepts_proposal_word(reader, node, word))
+	if (!(use & PROPOSAL_NEGOTIATED) && accept_group(reader, node, word))
 		reader_fail(reader, node->line, "the word%s in the proposal needs an ike: section",
 			    quoted);
 	reader_fail(reader, node->line,
@@ -84,7 +113,7 @@ static void add_word(struct reader *reader, const struct node *node, struct tall
 	} else if (!strcmp(word, "esn") || !strcmp(word, "noesn")) {
 		tally->suite.esn |= word[0] == 'e';
 		tally->sequence_words++;
-	} else if (!(use & PROPOSAL_NEGOTIATED) || !ike_accepts_proposal_word(reader, node, word)) {
+	} else if (!(use & PROPOSAL_NEGOTIATED) || !accept_group(reader, node, word)) {
 		refuse_word(reader, node, word, use);
 	}
 }
@@ -166,6 +195,8 @@ static const struct config_protocol *parse_proposals(struct reader *reader, cons
 			reader_expected(reader, node, "a list of at most %d", PROPOSALS_MAX);
 		proposals[count].suite = parse_proposal(reader, node, text, use);
 		proposals[count++].text = reader_keep_text(reader, "%s", text);
+		parsed->proposal_text =
+			reader_keep_text(reader, "%s%s,", parsed->proposal_text ?: "", text);
 	}
 	if (count != 1 && !(use & PROPOSAL_NEGOTIATED))
 		reader_fail(reader, node->line, "manual keys take exactly one proposal");
@@ -176,9 +207,12 @@ static const struct config_protocol *parse_proposals(struct reader *reader, cons
 }
 
 /* Tunnels with the same proposals share them. */
-void read_proposals(struct reader *reader, const struct node *node, unsigned use,
-		    struct config_protocol *protocol)
+void read_proposals(struct reader *reader, const struct node *node, void *field)
 {
+	struct config_protocol *protocol = reader->target;
+	unsigned use = (protocol == &reader->tunnel->ah ? PROPOSAL_AH : 0) |
+		       (reader->tunnel->ike ? PROPOSAL_NEGOTIATED : 0);
+
 	refuse_no_value(reader, node);
 	char *joined = join_proposals(reader, node, use);
 	const void **place = lookup_place(reader, &reader->proposals, joined, strlen(joined));
@@ -189,4 +223,88 @@ void read_proposals(struct reader *reader, const struct node *node, unsigned use
 
 	protocol->proposals = parsed->proposals;
 	protocol->proposal_count = parsed->proposal_count;
+	*(const char **)field = parsed->proposal_text;
+}
+
+static void add_ike_word(struct reader *reader, const struct node *node, struct tally *tally,
+			 const char *word)
+{
+	struct config_ike *ike = reader->target;
+	bool prf = !strncmp(word, "prf", 3);
+	const struct cipher_algorithm *cipher = cipher_algorithm_find(word);
+	const struct integrity_algorithm *hash = integrity_algorithm_find(prf ? word + 3 : word);
+
+	if (cipher && cipher->mode != CIPHER_NULL && cipher->mode != CIPHER_AES_GMAC) {
+		if (cipher->legacy)
+			require_legacy(reader, node, cipher->keyword,
+				       "RFC 8247 advises against it");
+		tally->ciphers++;
+		tally->combined += cipher->icv_length != 0;
+	} else if (hash && hash->mode != INTEGRITY_AES_GMAC) {
+		if (hash->legacy)
+			require_legacy(reader, node, hash->keyword, "RFC 8247 rules it out");
+		++*(prf ? &tally->prfs : &tally->integrities);
+	} else if (strcmp(word, "modpnone") != 0 && accept_group(reader, node, word)) {
+		tally->groups++;
+		if (!ike->first_group)
+			ike->first_group = reader_keep_text(reader, "%s", word);
+	} else {
+		reader_fail(reader, node->line,
+			    "unknown algorithm%s; IKE's proposals are like aes256-sha256-modp2048 "
+			    "or aes256gcm16-prfsha384-ecp384",
+			    reader_quote(reader, word));
+	}
+}
+
+static void check_ike_proposal(struct reader *reader, const struct node *node, char *text)
+{
+	struct tally tally = {};
+	char *rest;
+
+	for (char *word = strtok_r(text, "-", &rest); word; word = strtok_r(NULL, "-", &rest))
+		add_ike_word(reader, node, &tally, word);
+	if (!tally.ciphers)
+		reader_fail(reader, node->line, "IKE's proposal needs a cipher, such as aes256");
+	if (tally.combined && tally.combined < tally.ciphers)
+		reader_fail(reader, node->line,
+			    "ciphers with and without their own integrity need separate proposals");
+	if (!tally.integrities && !(tally.combined && tally.prfs))
+		reader_fail(reader, node->line, "IKE's proposal needs a hash, such as %s",
+			    tally.combined ? "prfsha256" : "sha256");
+	if (!tally.groups)
+		reader_fail(reader, node->line, "IKE's proposal needs a group, such as ecp256");
+}
+
+void read_ike_proposals(struct reader *reader, const struct node *node, void *field)
+{
+	char joined[PROPOSALS_TEXT_MAX] = "", *end = joined, *rest;
+
+	refuse_no_value(reader, node);
+	uint32_t count = node_count(reader, node, PROPOSALS_MAX);
+
+	for (uint32_t i = 0; i < count; i++) {
+		char *list = node_lower_case(reader, node_item(node, i));
+
+		if (strlen(list) + 2 > (size_t)(joined + sizeof(joined) - end))
+			reader_expected(reader, node, "shorter than %d characters in all",
+					PROPOSALS_TEXT_MAX);
+		for (char *text = strtok_r(list, ", ", &rest); text;
+		     text = strtok_r(NULL, ", ", &rest)) {
+			end = stpcpy(stpcpy(end, text), ",");
+			check_ike_proposal(reader, node_item(node, i), text);
+		}
+	}
+	if (!*joined)
+		reader_expected(reader, node, "one proposal or more");
+	*(const char **)field = reader_keep_text(reader, "%s", joined);
+}
+
+json_t *write_proposals(const struct value *value)
+{
+	const char *text = *(const char *const *)value->field;
+	json_t *list = json_array();
+
+	for (; text && *text; text = strchr(text, ',') + 1)
+		json_array_append_new(list, json_stringn(text, strcspn(text, ",")));
+	return list;
 }

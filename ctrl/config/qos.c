@@ -1,17 +1,11 @@
 /* The qos: section, and a tunnel's part in it. */
 #include <stdlib.h>
 
-#include "ctrl/config/qos_values.h"
 #include "ctrl/config/sections.h"
 
 #define LIMIT_MAX 8192
 #define WEIGHT_MAX 10000
 #define CLASS_SELECTORS_MAX 1024 /* RX tries them in turn */
-
-struct match_draft {
-	struct config_match written;
-	struct config_class_match match;
-};
 
 static const struct config_class_match everything = {.dscps = EVERY_DSCP, .sizes = {0, UINT16_MAX}};
 
@@ -24,7 +18,7 @@ static int compare_indexes(const void *left, const void *right)
 
 static void read_match_tunnels(struct reader *reader, const struct node *node, void *field)
 {
-	struct config_class_match *match = &((struct match_draft *)field)->match;
+	struct config_class_match *match = field;
 
 	match->tunnel_count = node_count(reader, node, CONFIG_TUNNELS_MAX);
 	if (!match->tunnel_count)
@@ -36,50 +30,83 @@ static void read_match_tunnels(struct reader *reader, const struct node *node, v
 	qsort(match->tunnels, match->tunnel_count, sizeof(*match->tunnels), compare_indexes);
 }
 
+static json_t *write_match_tunnels(const struct value *value)
+{
+	const struct config_class_match *match = value->field;
+	json_t *names = json_array();
+
+	for (uint32_t i = 0; i < match->tunnel_count; i++)
+		json_array_append_new(names,
+				      json_string(value->config->tunnels[match->tunnels[i]].name));
+	return names;
+}
+
+static void read_sizes(struct reader *reader, const struct node *node, void *field)
+{
+	if (!parse_range(node_text(reader, node), UINT16_MAX, field))
+		reader_expected(reader, node, "a number of IP bytes or a range, as in 0-200");
+}
+
+static json_t *write_sizes(const struct value *value)
+{
+	const struct port_range *sizes = value->field;
+
+	return sizes->first || sizes->last < UINT16_MAX
+		       ? json_sprintf("%u-%u", sizes->first, sizes->last)
+		       : NULL;
+}
+
 static const struct key match_keys[] = {
 	{"dscp", "DSCP values of the inner packet.",
-	 KEY_FIELD(read_dscps, struct match_draft, match.dscps)},
-	MATCH_KEYS(offsetof(struct match_draft, written)),
+	 KEY(struct config_class_match, dscps, read_dscps, write_dscps)},
+	MATCH_KEYS(offsetof(struct config_class_match, written)),
 	{"size", "Inner IP bytes, as a range.",
-	 KEY_FIELD(read_sizes, struct match_draft, match.sizes)},
-	{"tunnel", "Names of the tunnels that carry the packet.", read_match_tunnels},
+	 KEY(struct config_class_match, sizes, read_sizes, write_sizes)},
+	{"tunnel", "Names of the tunnels that carry the packet.", read_match_tunnels,
+	 write_match_tunnels, ONLY_IF(struct config_class_match, tunnel_count)},
 	{},
 };
 static const struct section match_section = {"qos_match", match_keys};
 
 static void read_match(struct reader *reader, const struct node *node, void *field)
 {
-	struct match_draft *draft = reader_keep(reader, 1, sizeof(*draft));
-	const struct config_match *written = &draft->written;
+	struct config_class_match *match = field;
+	const struct config_match *written = &match->written;
 
-	draft->match = everything;
-	read_section(reader, node, &match_section, draft);
-	draft->match.written = written;
+	match->present = true;
+	read_section(reader, node, &match_section, match);
 	if (written->local.count || written->remote.count || written->protocols.count ||
 	    written->local_ports.count || written->remote_ports.count)
-		draft->match.selectors = match_expand(reader, node->line, written);
-	if (draft->match.selectors.count > CLASS_SELECTORS_MAX)
+		match->selectors = match_expand(reader, node->line, written);
+	if (match->selectors.count > CLASS_SELECTORS_MAX)
 		reader_fail(reader, node->line,
 			    "its addresses, protocols and ports make more than %u combinations",
 			    CLASS_SELECTORS_MAX);
-	*(struct config_class_match *)field = draft->match;
+}
+
+static json_t *write_weight(const struct value *value)
+{
+	return ((const struct config_class *)value->outer->field)->priority ? NULL
+									    : write_number(value);
 }
 
 static const struct key class_keys[] = {
-	{"name", "For counters and reports.", KEY_FIELD(read_name, struct config_class, name),
+	{"name", "For counters and reports.", KEY_TEXT(struct config_class, name, read_name),
 	 .required = true},
 	{"match", "What belongs to it. Left out, everything that no earlier class takes.",
-	 KEY_FIELD(read_match, struct config_class, match), .section = &match_section},
+	 KEY_SECTION(struct config_class, match, read_match, &match_section),
+	 ONLY_IF(struct config_class, match.present)},
 	{"priority", "Send it before all other classes, bar earlier ones with priority.",
 	 KEY_FLAG(struct config_class, priority), .fallback = "false"},
 	{"weight", "Its share of what the priority classes leave.",
-	 KEY_NUMBER(struct config_class, weight, 1, WEIGHT_MAX), .fallback = "1"},
+	 KEY(struct config_class, weight, read_number, write_weight), .min = 1, .max = WEIGHT_MAX,
+	 .fallback = "1"},
 	{"rate", "The most that it may send, after encapsulation.",
-	 KEY_FIELD(read_rate, struct config_class, rate)},
+	 KEY_RATE(struct config_class, rate)},
 	{"limit", "Packets in its queue, in place of the section's.",
 	 KEY_NUMBER(struct config_class, limit, 1, LIMIT_MAX)},
 	{"outer_dscp", "In place of the section's.",
-	 KEY_FIELD(read_outer_dscp, struct config_class, outer_dscp)},
+	 KEY(struct config_class, outer_dscp, read_outer_dscp, write_outer_dscp)},
 	{},
 };
 static const struct section class_section = {"qos_class", class_keys};
@@ -154,8 +181,8 @@ static void read_classes(struct reader *reader, const struct node *node, void *f
 {
 	struct config_qos *qos = field;
 
-	for (uint32_t i = 0, count = node_count(reader, node, CONFIG_CLASSES_MAX - 1); i < count;
-	     i++) {
+	qos->written_class_count = node_count(reader, node, CONFIG_CLASSES_MAX - 1);
+	for (uint32_t i = 0; i < qos->written_class_count; i++) {
 		const struct node *item = node_item(node, i);
 		struct config_class *class = add_class(qos);
 
@@ -169,8 +196,7 @@ static void read_classes(struct reader *reader, const struct node *node, void *f
 }
 
 static const struct key qos_keys[] = {
-	{"rate", "Of the WAN link, after encapsulation.",
-	 KEY_FIELD(read_rate, struct config_qos, rate)},
+	{"rate", "Of the WAN link, after encapsulation.", KEY_RATE(struct config_qos, rate)},
 	{"overhead", "Bytes that the link adds to each IP packet.",
 	 KEY_NUMBER(struct config_qos, overhead, 0, 256), .fallback = "14"},
 	{"target_ms", "The standing delay at which a queue starts to mark or drop.",
@@ -178,16 +204,16 @@ static const struct key qos_keys[] = {
 	{"limit", "Packets in each class's queue.",
 	 KEY_NUMBER(struct config_qos, limit, 1, LIMIT_MAX), .fallback = "1000"},
 	{"outer_dscp", "copy, one value, or a mapping from inner values to outer ones.",
-	 KEY_FIELD(read_outer_dscp, struct config_qos, outer_dscp), .fallback = "copy"},
-	{"classes", "A packet takes the first that it matches.", read_classes,
-	 .section = &class_section},
+	 KEY(struct config_qos, outer_dscp, read_outer_dscp, write_outer_dscp), .fallback = "copy"},
+	{"classes", "A packet takes the first that it matches.",
+	 KEY_ARRAY(struct config_qos, classes, written_class_count, read_classes, &class_section)},
 	{},
 };
 const struct section qos_section = {"qos", qos_keys};
 
 static const struct key tunnel_qos_keys[] = {
 	{"rate", "The most that the tunnel may send, after encapsulation.",
-	 KEY_FIELD(read_rate, struct config_tunnel_qos, rate)},
+	 KEY_RATE(struct config_tunnel_qos, rate)},
 	{},
 };
 const struct section tunnel_qos_section = {"tunnel_qos", tunnel_qos_keys};
@@ -212,12 +238,11 @@ static void add_last_class(struct reader *reader, struct config_qos *qos)
 
 void read_qos(struct reader *reader, const struct node *node, void *field)
 {
-	struct config *config = field;
 	struct config_qos *qos = reader_keep(reader, 1, sizeof(*qos));
 
 	read_section(reader, node, &qos_section, qos);
 	add_last_class(reader, qos);
-	config->qos = qos;
+	*(const struct config_qos **)field = qos;
 }
 
 /* A tunnel's rate alone turns QoS on. A qos: section, which is read later, replaces this one. */
@@ -227,52 +252,5 @@ void read_tunnel_qos(struct reader *reader, const struct node *node, void *field
 
 	read_section(reader, node, &tunnel_qos_section, field);
 	if (!reader->config->qos)
-		read_qos(reader, &defaults, reader->config);
-}
-
-static json_t *class_match_to_json(const struct config *config,
-				   const struct config_class_match *match)
-{
-	if (!match->written)
-		return NULL;
-	json_t *object = json_pack("{so*}", "dscp", dscps_to_json(match->dscps));
-	json_t *tunnels = match->tunnel_count ? json_array() : NULL;
-
-	if (match->sizes.first || match->sizes.last < UINT16_MAX)
-		json_object_set_new(object, "size",
-				    json_sprintf("%u-%u", match->sizes.first, match->sizes.last));
-	for (uint32_t i = 0; i < match->tunnel_count; i++)
-		json_array_append_new(tunnels,
-				      json_string(config->tunnels[match->tunnels[i]].name));
-	if (tunnels)
-		json_object_set_new(object, "tunnel", tunnels);
-	return match->selectors.count ? match_to_json(match->written, object) : object;
-}
-
-json_t *qos_to_json(const struct config *config)
-{
-	const struct config_qos *qos = config->qos;
-	json_t *classes = json_array();
-
-	for (const struct config_class *class = qos->classes;
-	     class < qos->classes + qos->class_count; class ++) {
-		if (!class->line)
-			continue;
-		json_t *object = json_pack("{ss so* sb so* si so}", "name", class->name, "match",
-					   class_match_to_json(config, &class->match), "priority",
-					   class->priority, "rate", rate_to_json(class->rate),
-					   "limit", class->limit, "outer_dscp",
-					   outer_dscp_to_json(class->outer_dscp));
-
-		json_set_number(object, "weight", class->priority ? 0 : class->weight);
-		json_array_append_new(classes, object);
-	}
-	return json_pack("{so* si si si so so}", "rate", rate_to_json(qos->rate), "overhead",
-			 qos->overhead, "target_ms", qos->target_ms, "limit", qos->limit,
-			 "outer_dscp", outer_dscp_to_json(qos->outer_dscp), "classes", classes);
-}
-
-json_t *tunnel_qos_to_json(const struct config_tunnel_qos *qos)
-{
-	return qos->rate ? json_pack("{so}", "rate", rate_to_json(qos->rate)) : NULL;
+		read_qos(reader, &defaults, &reader->config->qos);
 }

@@ -1,4 +1,4 @@
-/* Errors and warnings, and the rule for which of the file's own words they may repeat. */
+/* A parse's memory and messages, and which of the file's own words those may repeat. */
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +10,41 @@
 #define PATH_SHOWN_MAX 240
 #define WORD_MAX 32
 #define KEY_DIGITS 16 /* of the shortest key, DES's */
+
+static void *allocate(struct reader *reader, struct arena *arena, size_t size)
+{
+	void *memory = arena_allocate(arena, size);
+
+	if (!memory)
+		reader_fail(reader, 1, "not enough memory to read the file");
+	return memory;
+}
+
+void *reader_keep(struct reader *reader, size_t count, size_t size)
+{
+	return allocate(reader, reader->kept, count * size);
+}
+
+void *reader_scratch(struct reader *reader, size_t count, size_t size)
+{
+	return allocate(reader, &reader->scratch, count * size);
+}
+
+char *reader_keep_text(struct reader *reader, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	size_t size = vsnprintf(NULL, 0, format, arguments) + 1;
+
+	va_end(arguments);
+	char *text = reader_keep(reader, size, 1);
+
+	va_start(arguments, format);
+	vsnprintf(text, size, format, arguments);
+	va_end(arguments);
+	return text;
+}
 
 static void compose(const struct reader *reader, unsigned line, char message[CONFIG_ERROR_MAX],
 		    const char *format, va_list arguments)
@@ -113,29 +148,4 @@ const char *reader_quote(struct reader *reader, const char *text)
 const char *reader_title(struct reader *reader, const char *kind, const char *name)
 {
 	return longest_hex_run(name) < KEY_DIGITS ? join_quoted(reader, kind, name) : kind;
-}
-
-/* One more than the Damerau-Levenshtein distance, ignoring letter case. */
-unsigned typing_distance(const char *typed, const char *known)
-{
-	size_t rows = strlen(typed), columns = strlen(known);
-	unsigned cost[WORD_MAX + 1][WORD_MAX + 1];
-
-	if (rows > WORD_MAX || columns > WORD_MAX)
-		return 0;
-	for (size_t i = 0; i <= rows; i++)
-		for (size_t j = 0; j <= columns; j++) {
-			if (!i || !j) {
-				cost[i][j] = i + j;
-				continue;
-			}
-			bool differ = tolower((unsigned char)typed[i - 1]) != known[j - 1];
-
-			cost[i][j] = MIN(cost[i - 1][j - 1] + differ,
-					 MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
-			if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] &&
-			    typed[i - 2] == known[j - 1])
-				cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
-		}
-	return cost[rows][columns] <= (columns > 4 ? 2 : 1) ? cost[rows][columns] + 1 : 0;
 }

@@ -1,73 +1,35 @@
 /* Walks a mapping against its table of keys. */
 #include "ctrl/config/reader.h"
 
-#include <stdarg.h>
+#include <ctype.h>
 #include <stdio.h>
+#include <sys/param.h>
 
-static void *allocate(struct reader *reader, struct arena *arena, size_t size)
+#define WORD_MAX 32
+
+/* One more than the Damerau-Levenshtein distance, or 0 if that is too far for a typing slip. */
+static unsigned typing_distance(const char *typed, const char *known)
 {
-	void *memory = arena_allocate(arena, size);
+	size_t rows = strlen(typed), columns = strlen(known);
+	unsigned cost[WORD_MAX + 1][WORD_MAX + 1];
 
-	if (!memory)
-		reader_fail(reader, 1, "not enough memory to read the file");
-	return memory;
-}
+	if (rows > WORD_MAX || columns > WORD_MAX)
+		return 0;
+	for (size_t i = 0; i <= rows; i++)
+		for (size_t j = 0; j <= columns; j++) {
+			if (!i || !j) {
+				cost[i][j] = i + j;
+				continue;
+			}
+			bool differ = tolower((unsigned char)typed[i - 1]) != known[j - 1];
 
-void *reader_keep(struct reader *reader, size_t count, size_t size)
-{
-	return allocate(reader, reader->kept, count * size);
-}
-
-void *reader_scratch(struct reader *reader, size_t count, size_t size)
-{
-	return allocate(reader, &reader->scratch, count * size);
-}
-
-char *reader_keep_text(struct reader *reader, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	size_t size = vsnprintf(NULL, 0, format, arguments) + 1;
-
-	va_end(arguments);
-	char *text = reader_keep(reader, size, 1);
-
-	va_start(arguments, format);
-	vsnprintf(text, size, format, arguments);
-	va_end(arguments);
-	return text;
-}
-
-const struct node *node_find(const struct node *mapping, const char *name)
-{
-	for (uint32_t i = 0; mapping->kind == NODE_MAPPING && i < mapping->count; i += 2)
-		if (!strcasecmp(mapping->items[i]->text, name))
-			return mapping->items[i + 1];
-	return NULL;
-}
-
-const struct node *node_at(const struct node *mapping, const char *name)
-{
-	const struct node *value = node_find(mapping, name);
-
-	return value ? value : mapping;
-}
-
-uint32_t node_count(struct reader *reader, const struct node *node, uint32_t max)
-{
-	if (node->kind != NODE_LIST)
-		return node->kind != NODE_EMPTY;
-	if (node->count > max)
-		reader_fail(reader, node->items[max]->line,
-			    "%s has %u entries, and the limit is %u", reader->key->name,
-			    node->count, max);
-	return node->count;
-}
-
-const struct node *node_item(const struct node *node, uint32_t index)
-{
-	return node->kind == NODE_LIST ? node->items[index] : node;
+			cost[i][j] = MIN(cost[i - 1][j - 1] + differ,
+					 MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
+			if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] &&
+			    typed[i - 2] == known[j - 1])
+				cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
+		}
+	return cost[rows][columns] <= (columns > 4 ? 2 : 1) ? cost[rows][columns] + 1 : 0;
 }
 
 static const char *key_names(struct reader *reader, const struct section *section)
@@ -141,6 +103,7 @@ void read_section(struct reader *reader, const struct node *node, const struct s
 		  void *target)
 {
 	const struct key *outer_key = reader->key;
+	void *outer_target = reader->target;
 	bool outer_secret = reader->secret;
 
 	reader->secret |= section->secret;
@@ -159,14 +122,49 @@ void read_section(struct reader *reader, const struct node *node, const struct s
 			value = &fallback;
 		}
 		reader->key = key;
+		reader->target = target;
 		if (value)
-			key->read(reader, value, (char *)target + key->offset);
+			key->read(reader, value,
+				  (char *)target + (key->count.size ? 0 : key->field.offset));
 	}
 	reader->key = outer_key;
+	reader->target = outer_target;
 	reader->secret = outer_secret;
 }
 
 void read_nested(struct reader *reader, const struct node *node, void *field)
 {
 	read_section(reader, node, reader->key->section, field);
+}
+
+struct value value_member(const struct value *mapping, const struct key *key)
+{
+	return (struct value){key, (const char *)mapping->field + key->field.offset, mapping,
+			      mapping->config};
+}
+
+/* 1 if the row names no such member. */
+static uint64_t load_sibling(const struct value *value, struct member member)
+{
+	return member.size
+		       ? load_number((const char *)value->outer->field + member.offset, member.size)
+		       : 1;
+}
+
+bool value_is_set(const struct value *value)
+{
+	return load_sibling(value, value->key->only_if);
+}
+
+uint32_t value_count(const struct value *value)
+{
+	return load_sibling(value, value->key->count);
+}
+
+struct value value_item(const struct value *value, uint32_t index)
+{
+	const struct key *key = value->key;
+	const char *first = key->indirect ? *(const char *const *)value->field : value->field;
+
+	return (struct value){key, first + index * key->item_size, value->outer, value->config};
 }

@@ -2,9 +2,7 @@
  * Undoes what word processors, web pages and editors do to pasted YAML, where only one meaning is
  * possible. Quoted text and comments are left alone, and every line keeps its number.
  */
-#include <iconv.h>
-
-#include "ctrl/config/sections.h"
+#include "ctrl/config/reader.h"
 
 #define NO_BREAK_SPACE "\u00a0"
 #define NARROW_NO_BREAK_SPACE "\u202f"
@@ -29,7 +27,7 @@ static bool take(struct line *line, const char *text)
 {
 	size_t length = strlen(text);
 
-	if ((size_t)(line->end - line->next) < length || memcmp(line->next, text, length) != 0)
+	if (strncmp(line->next, text, length) != 0)
 		return false;
 	line->next += length;
 	return true;
@@ -81,13 +79,9 @@ static bool copy_quoted(struct line *line)
 /* YAML 1.2 allows [::/0] and [2001:db8::], but libyaml takes their colons for a mapping's. */
 static bool quote_ipv6(struct line *line)
 {
-	size_t length = 0, room = line->end - line->next;
+	size_t length = strspn(line->next, "0123456789abcdefABCDEF:./");
 
-	while (length < room && line->next[length] &&
-	       strchr("0123456789abcdefABCDEF:./", line->next[length]))
-		length++;
-	if (length < 2 || (length < room && !strchr(",]}", line->next[length]) &&
-			   !blank_until((struct line){line->next + length, line->end}, ",]}")))
+	if (length < 2 || !blank_until((struct line){line->next + length, line->end}, ",]}"))
 		return false;
 	if (memcmp(line->next, "::", 2) != 0 && memcmp(line->next + length - 2, "::", 2) != 0)
 		return false;
@@ -148,42 +142,18 @@ static void tidy_line(struct line *line, unsigned *brackets)
 	copy(line, line->end - line->next);
 }
 
-/* YAML may be UTF-16 if it has a byte-order mark, and PowerShell writes it so. */
-static const char *from_utf16(struct reader *reader, const char *text, size_t *length)
+const char *tidy_text(struct reader *reader, const char *text)
 {
-	size_t room = *length * 2;
-	char *utf8 = reader_scratch(reader, room, 1), *in = (char *)text, *out = utf8;
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-	bool failed = converter == (iconv_t)-1;
-
-	if (!failed) {
-		failed = iconv(converter, &in, length, &out, &room) == (size_t)-1;
-		iconv_close(converter);
-	}
-	if (failed)
-		reader_fail(reader, 1, "this is damaged UTF-16; save the file as UTF-8");
-	*length = out - utf8;
-	return utf8;
-}
-
-const char *tidy_text(struct reader *reader, const char *text, size_t *length)
-{
-	if (*length >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2)))
-		text = from_utf16(reader, text, length);
-	char *tidy = reader_scratch(reader, *length + 1, 2);
+	char *tidy = reader_scratch(reader, strlen(text) + 1, 2);
 	struct line line = {text, text, tidy};
-	const char *end = text + *length;
 	unsigned brackets = 0;
 
-	while (line.next < end) {
-		for (line.end = line.next;
-		     line.end < end && *line.end != '\n' && *line.end != '\r';)
-			line.end++;
+	while (*line.next) {
+		line.end = line.next + strcspn(line.next, "\r\n");
 		if (take(&line, MARKDOWN_FENCE))
 			line.next = line.end;
 		tidy_line(&line, &brackets);
-		copy(&line, line.next < end);
+		copy(&line, *line.next != '\0');
 	}
-	*length = line.out - tidy;
 	return tidy;
 }

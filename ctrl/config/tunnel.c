@@ -1,24 +1,22 @@
 /* The tunnels: section. */
+#include <ctype.h>
+
 #include "ctrl/config/sections.h"
 
 #define KEEPALIVE_SECONDS 20 /* RFC 3948 4 */
+#define HOST_NAME_LENGTH_MAX 253
 
 static const char *const modes[] = {[MODE_TUNNEL] = "tunnel", [MODE_TRANSPORT] = "transport", NULL};
 
-/* Letter case does not tell names apart. */
-static const void **place_of_name(struct reader *reader, const struct node *name)
-{
-	return lookup_place(reader, &reader->tunnel_names, node_lower_case(reader, name),
-			    name->count);
-}
-
 static void read_tunnel_name(struct reader *reader, const struct node *node, void *field)
 {
-	struct config_tunnel *tunnel = field;
+	const struct config_tunnel *tunnel = reader->tunnel;
 
-	read_name(reader, node, &tunnel->name);
+	read_name(reader, node, field);
 	reader->subject = reader_title(reader, "tunnel", tunnel->name);
-	const void **place = place_of_name(reader, node);
+	/* Letter case does not tell names apart. */
+	const void **place = lookup_place(reader, &reader->tunnel_names,
+					  node_lower_case(reader, node), node->count);
 	const struct config_tunnel *other = *place;
 
 	if (other)
@@ -27,34 +25,136 @@ static void read_tunnel_name(struct reader *reader, const struct node *node, voi
 	*place = tunnel;
 }
 
-const struct config_tunnel *find_tunnel(struct reader *reader, const struct node *name)
+/* RFC 1123 2.1: the last label starts with a letter, which tells it from a mistyped address. */
+static bool is_host_name(const char *text)
 {
-	const struct config_tunnel *tunnel = *place_of_name(reader, name);
+	size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-_.");
+	const char *dot = length > 1 ? memrchr(text, '.', length - 1) : NULL;
 
-	if (!tunnel)
-		reader_fail(reader, name->line, "there is no such tunnel%s",
-			    reader_quote(reader, name->text));
-	return tunnel;
+	return !text[length] && length <= HOST_NAME_LENGTH_MAX && !strstr(text, "..") &&
+	       isalnum((unsigned char)text[0]) && isalpha((unsigned char)(dot ? dot[1] : text[0]));
+}
+
+static void read_remote(struct reader *reader, const struct node *node, void *field)
+{
+	struct config_tunnel *tunnel = field;
+	const char *text = node_lower_case(reader, node);
+
+	if (!strcmp(text, "%any"))
+		text++;
+	if (!is_host_name(text)) {
+		read_address(reader, node, &tunnel->remote);
+		if (tunnel->remote.version != tunnel->local.version)
+			reader_fail(
+				reader, node->line,
+				"local is IPv%u and remote is IPv%u; they must be of one version",
+				tunnel->local.version, tunnel->remote.version);
+	} else if (!tunnel->ike) {
+		reader_expected(reader, node,
+				"an address; a host name or any needs an ike: section");
+	} else if (strcmp(text, "any") != 0) {
+		tunnel->remote_name = reader_keep_text(reader, "%s", text);
+	}
+}
+
+static json_t *write_remote(const struct value *value)
+{
+	const struct config_tunnel *tunnel = value->field;
+
+	return tunnel->remote_name ? json_string(tunnel->remote_name)
+				   : address_to_json(&tunnel->remote);
+}
+
+static bool same_remote(const struct value *a, const struct value *b)
+{
+	const struct config_tunnel *x = a->field, *y = b->field;
+
+	return texts_equal(x->remote_name, y->remote_name) &&
+	       ip_address_equal(&x->remote, &y->remote);
+}
+
+static const struct key limit_keys[] = {
+	{"seconds", "Time since the SA was installed. 0 is no limit.",
+	 KEY_NUMBER(struct lifetime, seconds, 0, UINT32_MAX), .fallback = "0"},
+	{"bytes", "Bytes through the SA. 0 is no limit.",
+	 KEY_NUMBER(struct lifetime, bytes, 0, UINT64_MAX), .fallback = "0"},
+	{"packets", "Packets through the SA. 0 is no limit.",
+	 KEY_NUMBER(struct lifetime, packets, 0, UINT64_MAX), .fallback = "0"},
+	{},
+};
+static const struct section limit_section = {"limit", limit_keys};
+
+static const struct key lifetime_keys[] = {
+	{"soft", "When an SA should be replaced.",
+	 KEY_SECTION(struct config_tunnel, soft, read_nested, &limit_section)},
+	{"hard", "When an SA stops carrying packets.",
+	 KEY_SECTION(struct config_tunnel, hard, read_nested, &limit_section)},
+	{},
+};
+static const struct section lifetime_section = {"lifetime", lifetime_keys};
+
+static bool passes(uint64_t soft, uint64_t hard)
+{
+	return hard && soft > hard;
+}
+
+static void read_lifetime(struct reader *reader, const struct node *node, void *field)
+{
+	struct config_tunnel *tunnel = field;
+	const struct lifetime *soft = &tunnel->soft, *hard = &tunnel->hard;
+
+	read_section(reader, node, &lifetime_section, tunnel);
+	if (passes(soft->seconds, hard->seconds) || passes(soft->bytes, hard->bytes) ||
+	    passes(soft->packets, hard->packets))
+		reader_fail(reader, node->line,
+			    "a soft lifetime cannot be longer than the hard one");
+}
+
+static const struct key interface_keys[] = {
+	{"name", "Its name in Linux.",
+	 KEY_TEXT(struct config_tunnel, interface, read_interface_name), .required = true},
+	{"address", "Its addresses, each with its prefix length.",
+	 KEY_PREFIXES(struct config_tunnel, interface_addresses, read_addresses)},
+	{},
+};
+static const struct section interface_section = {"interface", interface_keys};
+
+static void read_interface(struct reader *reader, const struct node *node, void *field)
+{
+	struct config_tunnel *tunnel = field;
+
+	if (tunnel->mode != MODE_TUNNEL)
+		reader_fail(reader, node->line, "an interface needs mode: tunnel");
+	if (node->kind == NODE_MAPPING)
+		read_section(reader, node, &interface_section, tunnel);
+	else
+		read_interface_name(reader, node, &tunnel->interface);
 }
 
 static const struct key tunnel_keys[] = {
-	{"name", "What policies, commands and counters call it.", read_tunnel_name,
-	 .required = true},
+	{"name", "What policies, commands and counters call it.",
+	 KEY_TEXT(struct config_tunnel, name, read_tunnel_name), .required = true},
 	{"local", "This gateway's outer address.",
-	 KEY_FIELD(read_address, struct config_tunnel, local), .required = true},
-	{"ike", "Have IKEv2 make the keys.", read_ike, .section = &ike_section},
-	{"remote", "The peer's outer address. With IKE also a host name, or any.", read_remote,
+	 KEY(struct config_tunnel, local, read_address, write_address, same_address),
 	 .required = true},
+	{"ike", "Have IKEv2 make the keys.",
+	 KEY_POINTER(struct config_tunnel, ike, read_ike, &ike_section)},
+	{"remote", "The peer's outer address. With IKE also a host name, or any.", read_remote,
+	 write_remote, same_remote, .required = true},
 	{"local_ts", "The networks on this side.",
-	 KEY_FIELD(read_networks, struct config_tunnel, local_ts)},
+	 KEY_PREFIXES(struct config_tunnel, local_ts, read_networks)},
 	{"remote_ts", "The networks on the far side.",
-	 KEY_FIELD(read_networks, struct config_tunnel, remote_ts)},
+	 KEY_PREFIXES(struct config_tunnel, remote_ts, read_networks)},
 	{"mode", "Wrap the whole packet, or only its payload.",
 	 KEY_CHOICE(struct config_tunnel, mode, modes), .fallback = "tunnel"},
 	{"interface", "Make it an interface in Linux, chosen by routes. A name alone will do.",
-	 read_interface, .section = &interface_section},
-	{"esp", "Protect with ESP.", read_esp, .section = &protocol_section},
-	{"ah", "Protect with AH. With both, AH wraps ESP.", read_ah, .section = &protocol_section},
+	 read_interface, .section = &interface_section, ONLY_IF(struct config_tunnel, interface)},
+	{"esp", "Protect with ESP.",
+	 KEY_SECTION(struct config_tunnel, esp, read_protocol, &protocol_section),
+	 ONLY_IF(struct config_tunnel, esp.present)},
+	{"ah", "Protect with AH. With both, AH wraps ESP.",
+	 KEY_SECTION(struct config_tunnel, ah, read_protocol, &protocol_section),
+	 ONLY_IF(struct config_tunnel, ah.present)},
 	{"udp_encap", "Carry ESP in UDP, to pass a NAT.", KEY_FLAG(struct config_tunnel, udp_encap),
 	 .fallback = "false"},
 	{"local_port", "This side's port for UDP encapsulation.",
@@ -73,7 +173,8 @@ static const struct key tunnel_keys[] = {
 	 KEY_FLAG(struct config_tunnel, clamp_mss), .fallback = "true"},
 	{"lifetime", "Limits on each SA.", read_lifetime, .section = &lifetime_section},
 	{"qos", "The tunnel's part in quality of service.",
-	 KEY_FIELD(read_tunnel_qos, struct config_tunnel, qos), .section = &tunnel_qos_section},
+	 KEY_SECTION(struct config_tunnel, qos, read_tunnel_qos, &tunnel_qos_section),
+	 ONLY_IF(struct config_tunnel, qos.rate)},
 	{},
 };
 const struct section tunnel_section = {"tunnel", tunnel_keys};
@@ -137,6 +238,7 @@ static void read_tunnel(struct reader *reader, const struct node *node,
 			struct config_tunnel *tunnel)
 {
 	tunnel->line = node->line;
+	reader->tunnel = tunnel;
 	reader->subject = "tunnel";
 	read_section(reader, node, &tunnel_section, tunnel);
 	if (tunnel->ike)
@@ -158,25 +260,4 @@ void read_tunnels(struct reader *reader, const struct node *node, void *field)
 	config->tunnels = reader_keep(reader, config->tunnel_count, sizeof(*config->tunnels));
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		read_tunnel(reader, node_item(node, i), &config->tunnels[i]);
-}
-
-json_t *tunnel_to_json(const struct config_tunnel *tunnel, bool with_keys)
-{
-	json_t *object = json_pack(
-		"{ss so so so ss sb si si si si sb sb so* so* so* so*}", "name", tunnel->name,
-		"local", address_to_json(&tunnel->local), "local_ts",
-		prefixes_to_json(&tunnel->local_ts), "remote_ts",
-		prefixes_to_json(&tunnel->remote_ts), "mode", modes[tunnel->mode], "udp_encap",
-		tunnel->udp_encap, "local_port", tunnel->local_port, "remote_port",
-		tunnel->remote_port, "keepalive_seconds", tunnel->keepalive_seconds,
-		"replay_window", tunnel->replay_window, "compress", tunnel->compress, "clamp_mss",
-		tunnel->clamp_mss, "esp",
-		tunnel->esp.present ? protocol_to_json(&tunnel->esp, with_keys) : NULL, "ah",
-		tunnel->ah.present ? protocol_to_json(&tunnel->ah, with_keys) : NULL, "ike",
-		tunnel->ike ? ike_to_json(tunnel->ike, with_keys) : NULL, "qos",
-		tunnel_qos_to_json(&tunnel->qos));
-
-	json_set_number(object, "mtu", tunnel->mtu);
-	tunnel_parts_to_json(tunnel, object);
-	return object;
 }

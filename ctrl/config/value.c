@@ -1,13 +1,17 @@
-/* Text, numbers, flags and keys. */
+/* Text, paths, numbers, rates, flags and keys: how each is read, written and compared. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "ctrl/config/reader.h"
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
+#define RATE_MIN 1e3
+#define RATE_MAX 1e12
 
 void refuse_no_value(struct reader *reader, const struct node *node)
 {
@@ -110,11 +114,19 @@ static void store(void *field, size_t size, uint64_t number)
 	memcpy(field, &number, size);
 }
 
+uint64_t load_number(const void *field, size_t size)
+{
+	uint64_t number = 0;
+
+	memcpy(&number, field, size);
+	return number;
+}
+
 void read_number(struct reader *reader, const struct node *node, void *field)
 {
 	const struct key *key = reader->key;
 
-	store(field, key->size, node_number(reader, node, key->min, key->max));
+	store(field, key->field.size, node_number(reader, node, key->min, key->max));
 }
 
 void read_choice(struct reader *reader, const struct node *node, void *field)
@@ -125,7 +137,7 @@ void read_choice(struct reader *reader, const struct node *node, void *field)
 
 	for (size_t i = 0; words[i]; i++)
 		if (!strcasecmp(text, words[i])) {
-			store(field, reader->key->size, i);
+			store(field, reader->key->field.size, i);
 			return;
 		}
 	for (size_t i = 0, used = 0; words[i]; i++, used = strlen(choices)) {
@@ -167,19 +179,108 @@ void read_path(struct reader *reader, const struct node *node, void *field)
 	*(const char **)field = reader_keep_text(reader, "%.*s%s", folder_length, file, text);
 }
 
+/* No "Mbps" or "MB": tc reads those as bytes, and most people write them for bits. */
+void read_rate(struct reader *reader, const struct node *node, void *field)
+{
+	static const char *const prefixes[] = {"", "k", "m", "g"};
+	const char *text = node_lower_case(reader, node);
+	char *unit;
+	double rate = strtod(text, &unit);
+
+	unit += strspn(unit, " ");
+	for (size_t i = 0; i < COUNT_OF(prefixes) && isdigit((unsigned char)*text);
+	     i++, rate *= 1000) {
+		const char *rest = unit + strlen(prefixes[i]);
+
+		if (strncmp(unit, prefixes[i], rest - unit) != 0 ||
+		    (strcmp(rest, "bit") != 0 && strcmp(rest, "bit/s") != 0))
+			continue;
+		if (rate < RATE_MIN || rate > RATE_MAX)
+			reader_expected(reader, node, "from 1kbit to 1000Gbit");
+		*(uint64_t *)field = llround(rate);
+		return;
+	}
+	reader_expected(reader, node,
+			"a number with a unit (bit, kbit, Mbit or Gbit), as in 100Mbit");
+}
+
 json_t *number_to_json(uint64_t number)
 {
 	return number <= INT64_MAX ? json_integer(number) : json_sprintf("%" PRIu64, number);
 }
 
-void json_set_text(json_t *object, const char *name, const char *text)
+json_t *hex_to_json(const void *bytes, size_t length)
 {
-	if (text)
-		json_object_set_new(object, name, json_string(text));
+	char text[sizeof("0x") + 2 * CONFIG_PSK_MAX] = "0x";
+
+	for (size_t i = 0; i < length; i++)
+		snprintf(text + 2 + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+	json_t *hex = json_string(text);
+
+	explicit_bzero(text, sizeof(text));
+	return hex;
 }
 
-void json_set_number(json_t *object, const char *name, uint64_t number)
+json_t *write_flag(const struct value *value)
 {
-	if (number)
-		json_object_set_new(object, name, number_to_json(number));
+	return json_boolean(*(const bool *)value->field);
+}
+
+/* Only a key that was left out can be below its minimum. */
+json_t *write_number(const struct value *value)
+{
+	uint64_t number = load_number(value->field, value->key->field.size);
+
+	return number < value->key->min ? NULL : number_to_json(number);
+}
+
+json_t *write_choice(const struct value *value)
+{
+	return json_string(value->key->words[load_number(value->field, value->key->field.size)]);
+}
+
+json_t *write_text(const struct value *value)
+{
+	return json_string(*(const char *const *)value->field);
+}
+
+json_t *write_rate(const struct value *value)
+{
+	return json_sprintf("%" PRIu64 "bit", *(const uint64_t *)value->field);
+}
+
+bool texts_equal(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
+/* Its folder resolved, since the path itself need not exist yet. Returns text. */
+static const char *resolve(const char *path, char text[2 * PATH_MAX])
+{
+	const char *slash = strrchr(path, '/');
+	char folder[PATH_MAX];
+
+	snprintf(folder, sizeof(folder), "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+	if (!realpath(folder, text))
+		return path;
+	snprintf(text + strlen(text), PATH_MAX, "/%s", slash ? slash + 1 : path);
+	return text;
+}
+
+/* Relative paths start from the configuration, which a reload may name in another way. */
+bool paths_equal(const char *a, const char *b)
+{
+	char first[2 * PATH_MAX], second[2 * PATH_MAX];
+
+	return texts_equal(a, b) || (a && b && !strcmp(resolve(a, first), resolve(b, second)));
+}
+
+bool same_text(const struct value *a, const struct value *b)
+{
+	return texts_equal(*(const char *const *)a->field, *(const char *const *)b->field);
+}
+
+bool same_path(const struct value *a, const struct value *b)
+{
+	return paths_equal(*(const char *const *)a->field, *(const char *const *)b->field);
 }

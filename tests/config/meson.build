@@ -1,0 +1,2 @@
+test('configuration changes', executable('test_compare', 'test_compare.c',
+  dependencies: [config, cmocka]))

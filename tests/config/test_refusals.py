@@ -76,6 +76,7 @@ PASSWORD = "opensesame"
         ("workers: 1\ncores: [0\nbusy_poll: true", 3, "starts on line 2"),
         (SITE.replace("    local:", "\tlocal:"), 3, "a tab indents"),
         (SITE.replace("branch", "Zürich").encode("cp1252"), 2, "save the file as UTF-8"),
+        (SITE.encode("utf-16")[:-1], 12, "incomplete UTF-16.*save the file as UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

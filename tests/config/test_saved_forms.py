@@ -13,6 +13,7 @@ FORMS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16 LE": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 BE": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "long UTF-16": ("# \u65e5\U0001f511\n" * 9000 + CLEAN.replace(" ", "\u00a0")).encode("utf-16"),
     "upper case": CLEAN.upper().replace("BRANCH", "branch"),
     "tabs after colons": CLEAN.replace(": ", ":\t"),
     "tabs at line ends": CLEAN.replace("\n", "\t\n"),
