@@ -11,7 +11,8 @@ key_comparer same_ranges;
 #define MATCH_KEY(name, help, reader, kind, base, member) \
 	{name, help, reader, write_##kind, same_##kind, \
 	 .field = {(base) + offsetof(struct config_match, member)}, \
-	 .only_if = {(base) + offsetof(struct config_match, member.count), sizeof(uint32_t)}}
+	 .only_if = {(base) + offsetof(struct config_match, member) + \
+		     offsetof(struct config_##kind, count), sizeof(uint32_t)}}
 #define MATCH_KEYS(base) \
 	MATCH_KEY("local", "Addresses on this side.", read_match_networks, prefixes, base, local), \
 	MATCH_KEY("remote", "Addresses on the far side.", read_match_networks, prefixes, base, \
