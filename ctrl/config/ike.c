@@ -160,7 +160,8 @@ static bool same_credential(const struct value *a, const struct value *b)
 {
 	const struct config_bytes *x = a->field, *y = b->field;
 
-	return x->length == y->length && (!x->length || !memcmp(x->data, y->data, x->length)) &&
+	return x->length == y->length &&
+	       (!x->data || !y->data || !memcmp(x->data, y->data, x->length)) &&
 	       paths_equal(x->path, y->path);
 }
 
@@ -174,7 +175,9 @@ static bool same_psk(const struct value *a, const struct value *b)
 
 #define KEY_FILE(member, reader)                                             \
 	KEY(struct config_ike, member, reader, write_file, same_credential), \
-		ONLY_IF(struct config_ike, member.path)
+		.only_if = {offsetof(struct config_ike, member) +            \
+				    offsetof(struct config_bytes, path),     \
+			    sizeof(char *)}
 
 static const struct key ike_keys[] = {
 	{"psk", "The pre-shared key: text, or hex after 0x.",
