@@ -7,7 +7,7 @@ dataplane_sources = files(
   'rx/burst.c', 'rx/epoch.c', 'rx/forward.c', 'rx/frame.c', 'rx/idle.c', 'rx/inbound.c',
   'rx/lookahead.c', 'rx/outbound.c', 'rx/protect.c', 'rx/rx.c', 'rx/tracing.c',
   'worker/inbound.c', 'worker/mss.c', 'worker/outbound.c', 'worker/worker.c',
-  'tx/exits.c', 'tx/meter.c', 'tx/port_queue.c', 'tx/tx.c',
+  'tx/divert.c', 'tx/meter.c', 'tx/port_queue.c', 'tx/tx.c',
   'runtime/changes.c', 'runtime/dataplane.c', 'runtime/placement.c', 'runtime/reclaim.c',
   'runtime/threads.c',
   'ports/capture.c', 'ports/capture_reader.c',
