@@ -71,27 +71,6 @@ unsigned ip_start_header(uint8_t *ip, const struct ip_address *source,
 	return IPV6_HEADER;
 }
 
-enum drop_reason ip_check(const uint8_t *ip, uint32_t available, uint32_t *length)
-{
-	if (!available)
-		return DROP_TRUNCATED;
-	unsigned version = ip_version(ip);
-
-	if (version != 4 && version != 6)
-		return DROP_MALFORMED;
-	if (available < ip_base_header_length(version))
-		return DROP_TRUNCATED;
-	*length = version == 4 ? get16(ip + IPV4_LENGTH) : get16(ip + IPV6_LENGTH) + IPV6_HEADER;
-	if (version == 4 &&
-	    (ipv4_header_length(ip) < IPV4_HEADER || ipv4_header_length(ip) > *length))
-		return DROP_MALFORMED;
-	if (*length > available)
-		return DROP_TRUNCATED;
-	if (version == 4 && checksum_add(0, ip, ipv4_header_length(ip)) != 0xffff)
-		return DROP_MALFORMED;
-	return *length > IP_LENGTH_MAX ? DROP_TOO_BIG : DROP_NONE;
-}
-
 static bool is_extension(uint8_t protocol)
 {
 	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||

@@ -201,7 +201,35 @@ ALWAYS_INLINE bool ip_protocol_has_ports(uint8_t protocol)
 }
 
 /* Checks the header, and gives the packet's own length, which available may exceed. */
-enum drop_reason ip_check(const uint8_t *ip, uint32_t available, uint32_t *length);
+ALWAYS_INLINE enum drop_reason ip_check(const uint8_t *ip, uint32_t available, uint32_t *length)
+{
+	if (RARELY(!available))
+		return DROP_TRUNCATED;
+	unsigned version = ip_version(ip);
+
+	if (RARELY(version != 4 && version != 6))
+		return DROP_MALFORMED;
+	if (RARELY(available < ip_base_header_length(version)))
+		return DROP_TRUNCATED;
+	if (version == 6) {
+		*length = get16(ip + IPV6_LENGTH) + IPV6_HEADER;
+		return *length > available	 ? DROP_TRUNCATED
+		       : *length > IP_LENGTH_MAX ? DROP_TOO_BIG
+						 : DROP_NONE;
+	}
+	unsigned header = RARELY(ip[0] != 0x45) ? ipv4_header_length(ip) : IPV4_HEADER;
+
+	*length = get16(ip + IPV4_LENGTH);
+	if (RARELY(header < IPV4_HEADER || header > *length))
+		return DROP_MALFORMED;
+	if (RARELY(*length > available))
+		return DROP_TRUNCATED;
+	bool intact = RARELY(header != IPV4_HEADER) ? checksum_add(0, ip, header) == 0xffff
+						    : ipv4_plain_header_is_intact(ip);
+
+	return intact ? DROP_NONE : DROP_MALFORMED;
+}
+
 /* These two take a packet that has passed ip_check(). False if its extension headers are broken. */
 bool ip_find_payload(const uint8_t *ip, uint32_t length, struct ip_layout *layout);
 bool ip_read_flow(const uint8_t *ip, uint32_t length, enum direction direction, struct flow *flow,

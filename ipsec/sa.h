@@ -67,16 +67,16 @@ struct sa {
 	bool plain_esp_tunnel; /* no AH, IPComp or transport mode: takes the short path */
 	bool expired;	       /* set by the control thread */
 
-	/* Written by RX, outbound. */
+	/* Written for each packet by RX, outbound. */
 	uint64_t sequence CACHE_ALIGNED; /* the last one taken: ESP's, or AH's if it is alone */
 	uint64_t bytes_left;
-	/* Constant, or written by the control thread. */
+	/* Constant, or written seldom, by the control thread. */
 	uint64_t last_sequence; /* the least of the two below and the reservation */
 	uint64_t counter_end, lifetime_end;
 	uint64_t ah_sequence_offset; /* AH's number less ESP's, in a bundle */
 	size_t size;
 
-	/* Written by TX. Bytes are those of the clear packet. */
+	/* Written for each packet by TX. Bytes are those of the clear packet. */
 	uint64_t packets CACHE_ALIGNED;
 	uint64_t bytes;
 	uint64_t last_used;	     /* clock_now() */

@@ -19,19 +19,11 @@ ALWAYS_INLINE enum drop_reason leave_tunnel(struct ipsec_packet *packet, struct 
 {
 	uint8_t outer_ecn = ip_traffic_class(packet->data) & ECN_MASK;
 	uint8_t *inner = payload.data;
-	uint32_t length = get16(inner + IPV4_LENGTH);
-	bool plain_ipv4 = payload.protocol == IPPROTO_IPIP && inner[0] == 0x45 &&
-			  length >= IPV4_HEADER && length <= payload.length &&
-			  ipv4_plain_header_is_intact(inner);
+	uint32_t length;
 
-	if (RARELY(!plain_ipv4)) {
-		unsigned version = payload.protocol == IPPROTO_IPIP   ? 4
-				   : payload.protocol == IPPROTO_IPV6 ? 6
-								      : 0;
-
-		if (ip_check(inner, payload.length, &length) || ip_version(inner) != version)
-			return DROP_MALFORMED;
-	}
+	if (RARELY(ip_check(inner, payload.length, &length) ||
+		   payload.protocol != (ip_version(inner) == 4 ? IPPROTO_IPIP : IPPROTO_IPV6)))
+		return DROP_MALFORMED;
 	packet->data = inner;
 	packet->length = length;
 	return RARELY(outer_ecn == ECN_CE || outer_ecn == ECN_ECT1) ? merge_ecn(inner, outer_ecn)

@@ -6,6 +6,8 @@
 #include "dataplane/tables/fib.h"
 #include "ipsec/packet.h"
 
+#define NO_CLASS 0xff
+
 enum origin {
 	ORIGIN_PORT,
 	ORIGIN_TWIN,	  /* Linux sent it on a port's twin */
@@ -33,10 +35,22 @@ struct arrival {
 	const struct next_hop *hop;
 	uint64_t epoch;
 	uint32_t tunnel; /* the id of the one that origin speaks of */
-	uint32_t trace;
+
 	uint16_t offset; /* inbound, with an SA: of the ESP or AH header */
 	uint8_t origin, port, flags;
 	uint8_t traffic_class; /* set by QoS */
 	uint8_t dscp;	       /* set by QoS: of the outer header, or DSCP_COPY */
 	uint8_t verdict;       /* set by QoS: enum drop_reason */
 };
+
+/* A packet that QoS has not seen. */
+static inline struct arrival arrival_from(enum origin origin, unsigned port, struct rte_mbuf *mbuf,
+					  uint64_t time)
+{
+	return (struct arrival){.mbuf = mbuf,
+				.time = time,
+				.origin = origin,
+				.port = port,
+				.traffic_class = NO_CLASS,
+				.dscp = DSCP_COPY};
+}

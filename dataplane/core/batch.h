@@ -6,13 +6,11 @@
 #include "ring/ordered_ring.h"
 
 #define BATCH_MAX TRANSFORM_BATCH_MAX
-#define NO_CLASS 0xff
 
 /* What TX does with a packet that it accepts. */
 enum exit {
-	EXIT_SEND,     /* the buffer holds the finished frame; for the others, the IP packet */
-	EXIT_FRAGMENT, /* too big for its hop, and may be fragmented */
-	EXIT_RESOLVE,  /* its neighbour is not known yet */
+	EXIT_SEND,    /* the buffer holds the finished frame; for the others, the IP packet */
+	EXIT_FORWARD, /* it needs fragmenting, or a neighbour */
 	EXIT_HOST,
 	EXIT_HAIRPIN, /* back to RX, for the outbound policy */
 };
@@ -20,7 +18,7 @@ enum exit {
 struct metadata {
 	uint64_t arrival;
 	const struct next_hop *hop; /* from RX; for a decrypted packet, from the worker */
-	uint32_t trace;
+
 	uint8_t in_port;
 	uint8_t flags; /* ARRIVAL_* */
 	uint8_t traffic_class;
@@ -28,7 +26,7 @@ struct metadata {
 };
 
 /* Where a packet with PACKET_FROM_ELSEWHERE came from. */
-struct sighting {
+struct udp_source {
 	struct ip_address address;
 	uint16_t port;
 };
@@ -36,11 +34,11 @@ struct sighting {
 struct batch {
 	unsigned count CACHE_ALIGNED;
 	uint64_t first; /* how many packets RX had put in this ring before */
-	bool classed, traced;
+	bool classed;
 	struct rte_mbuf *mbufs[BATCH_MAX] CACHE_ALIGNED;
 	struct ipsec_packet packets[BATCH_MAX];
 	struct metadata metadata[BATCH_MAX];
-	struct sighting sightings[BATCH_MAX];
+	struct udp_source sources[BATCH_MAX];
 };
 
 /* One direction's ring. */

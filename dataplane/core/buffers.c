@@ -154,6 +154,5 @@ struct rte_mbuf *buffer_make_whole(const struct buffers *buffers, struct rte_mbu
 		if (bytes && bytes != buffer_data(whole))
 			memcpy(buffer_data(whole), bytes, mbuf->pkt_len);
 	}
-	rte_pktmbuf_free(mbuf);
 	return whole;
 }

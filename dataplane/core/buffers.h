@@ -33,7 +33,7 @@ unsigned buffers_in_use(const struct buffers *buffers);
 /* A buffer that holds length bytes, not yet written. NULL if there is none. */
 struct rte_mbuf *buffer_take(const struct buffers *buffers, uint32_t length);
 struct rte_mbuf *buffer_copy(const struct buffers *buffers, const void *data, uint32_t length);
-/* Gives a received frame one segment and its room. NULL, with the frame freed, if it cannot. */
+/* The frame itself if it is one segment with its room, else a copy that is, or NULL. */
 struct rte_mbuf *buffer_make_whole(const struct buffers *buffers, struct rte_mbuf *mbuf);
 /* Whether length bytes from data, and the tailroom, lie inside the buffer. */
 bool buffer_holds(const struct rte_mbuf *mbuf, const uint8_t *data, uint32_t length);

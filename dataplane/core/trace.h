@@ -1,12 +1,17 @@
-/* The story of the next few packets. RX starts a record, and whoever ends the packet ends it. */
+/*
+ * The story of the next few packets. RX starts a record, and whoever ends the packet ends it. A
+ * traced packet has a mark in its buffer, and takes the same path as any other.
+ */
 #pragma once
 
+#include "dataplane/core/buffers.h"
+#include "dataplane/core/clock.h"
 #include "ipsec/drop.h"
 #include "ipsec/selector.h"
 
 #define TRACE_PACKETS_MAX 10000
 #define TRACE_BYTES 2048
-#define NO_TRACE 0
+#define TRACE_FLAG RTE_MBUF_F_LAST_FREE /* hash.usr then holds a serial and an index */
 
 enum trace_outcome {
 	TRACE_PENDING,
@@ -38,3 +43,33 @@ struct trace {
 	uint16_t serial;  /* tells its packets from those of an earlier trace, still queued */
 	struct trace_record records[];
 };
+
+/* NULL if the packet is not traced, or its trace has been replaced. */
+ALWAYS_INLINE struct trace_record *trace_record_of(struct trace *trace, const struct rte_mbuf *mbuf)
+{
+	if (!RARELY(trace) || !(mbuf->ol_flags & TRACE_FLAG) ||
+	    trace->serial != mbuf->hash.usr >> 16)
+		return NULL;
+	uint16_t index = mbuf->hash.usr;
+
+	return index < trace->wanted ? &trace->records[index] : NULL;
+}
+
+/* For a packet that moves to a new buffer. */
+static inline void trace_carry(struct rte_mbuf *to, const struct rte_mbuf *from)
+{
+	to->ol_flags |= from->ol_flags & TRACE_FLAG;
+	to->hash.usr = from->hash.usr;
+}
+
+/* Takes NULL. */
+static inline void trace_end(struct trace_record *record, enum trace_outcome outcome,
+			     enum drop_reason reason, unsigned port)
+{
+	if (!record)
+		return;
+	record->reason = reason;
+	record->out_port = port;
+	record->end = clock_now();
+	shared_publish(record->outcome, outcome);
+}

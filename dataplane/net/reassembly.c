@@ -61,7 +61,7 @@ static void release(struct reassembly *reassembly, struct slow_path *slow,
 		    struct datagram *datagram, enum drop_reason reason)
 {
 	for (unsigned i = 0; i < datagram->count; i++)
-		slow_path_drop(slow, datagram->pieces[i].mbuf, datagram->pieces[i].trace, reason);
+		slow_path_drop(slow, datagram->pieces[i].mbuf, reason);
 	reassembly->count -= datagram->count;
 	reassembly->keys[datagram - reassembly->datagrams].version = 0;
 	datagram->count = 0;
@@ -191,11 +191,12 @@ static struct rte_mbuf *join(const struct buffers *buffers, const struct datagra
 static struct rte_mbuf *complete(struct reassembly *reassembly, struct slow_path *slow,
 				 struct datagram *datagram)
 {
-	struct rte_mbuf *whole = join(slow->pipeline->buffers, datagram);
+	struct rte_mbuf *whole = join(slow->buffers, datagram);
 
 	/* The last piece to come lives on as the whole packet, so it is no drop. */
 	if (whole) {
-		rte_pktmbuf_free(datagram->pieces[--datagram->count].mbuf);
+		trace_carry(whole, datagram->pieces[--datagram->count].mbuf);
+		rte_pktmbuf_free(datagram->pieces[datagram->count].mbuf);
 		reassembly->count--;
 	}
 	release(reassembly, slow, datagram, whole ? DROP_REASSEMBLED : DROP_REASSEMBLY_FAILED);
@@ -203,21 +204,21 @@ static struct rte_mbuf *complete(struct reassembly *reassembly, struct slow_path
 }
 
 struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct slow_path *slow,
-				const struct datagram_key *key, const struct arrival *arrival)
+				const struct datagram_key *key, struct rte_mbuf *mbuf)
 {
-	struct fragment fragment = read_fragment(buffer_data(arrival->mbuf));
-	uint32_t length = arrival->mbuf->pkt_len - fragment.start;
-	struct piece piece = {arrival->mbuf, arrival->trace, fragment.offset, length};
+	struct fragment fragment = read_fragment(buffer_data(mbuf));
+	uint32_t length = mbuf->pkt_len - fragment.start;
+	struct piece piece = {mbuf, fragment.offset, length};
 
 	if (!length || (fragment.more && length % 8) || fragment.offset + length > IP_LENGTH_MAX) {
-		slow_path_drop(slow, piece.mbuf, piece.trace, DROP_MALFORMED);
+		slow_path_drop(slow, piece.mbuf, DROP_MALFORMED);
 		return NULL;
 	}
 	struct datagram *datagram = find_or_begin(reassembly, slow, key);
 	enum fit fit = judge(datagram, piece, fragment.more);
 
 	if (fit != FITS) {
-		slow_path_drop(slow, piece.mbuf, piece.trace, DROP_REASSEMBLY_FAILED);
+		slow_path_drop(slow, piece.mbuf, DROP_REASSEMBLY_FAILED);
 		if (fit == CONFLICTS)
 			release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
 		return NULL;

@@ -20,7 +20,7 @@ struct datagram_key {
 
 struct piece {
 	struct rte_mbuf *mbuf;
-	uint32_t trace;
+
 	uint16_t offset, length; /* within the datagram's payload */
 };
 
@@ -44,7 +44,7 @@ bool datagram_key_equal(const struct datagram_key *a, const struct datagram_key 
 
 /* Takes the fragment. Returns the whole packet if it was the last to come, with its trace. */
 struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct slow_path *slow,
-				const struct datagram_key *key, const struct arrival *arrival);
+				const struct datagram_key *key, struct rte_mbuf *mbuf);
 void reassembly_expire(struct reassembly *reassembly, struct slow_path *slow, uint64_t now);
 /* Counts idle time that a replay has jumped over against the fragments that are waiting. */
 void reassembly_age(struct reassembly *reassembly, uint64_t time);

@@ -22,26 +22,27 @@ static const uint32_t host_packets_per_second[HOST_TRAFFIC_KINDS] = {
 	[HOST_NEIGHBOURS] = HOST_NEIGHBOURS_PER_SECOND,
 };
 
-void slow_path_end_trace(struct slow_path *slow, uint32_t trace, enum trace_outcome outcome,
-			 enum drop_reason reason, unsigned port)
-{
-	struct trace_record *record = pipeline_trace_record(slow->pipeline, trace);
-
-	if (!record)
-		return;
-	record->reason = reason;
-	record->out_port = port;
-	record->end = clock_now();
-	shared_publish(record->outcome, outcome);
-}
-
-void slow_path_drop(struct slow_path *slow, struct rte_mbuf *mbuf, uint32_t trace,
-		    enum drop_reason reason)
+void slow_path_drop(struct slow_path *slow, struct rte_mbuf *mbuf, enum drop_reason reason)
 {
 	shared_add(slow->drops[reason], 1);
-	if (trace)
-		slow_path_end_trace(slow, trace, TRACE_DROPPED, reason, 0);
+	trace_end(trace_record_of(slow->trace, mbuf), TRACE_DROPPED, reason, 0);
 	rte_pktmbuf_free(mbuf);
+}
+
+void slow_path_fragment(struct slow_path *slow, struct rte_mbuf *mbuf, uint32_t mtu,
+			struct fragments *fragments)
+{
+	enum drop_reason reason =
+		fragment_packet(slow->buffers, buffer_data(mbuf), mbuf->pkt_len, mtu, fragments);
+
+	if (reason) {
+		fragments->count = 0;
+		slow_path_drop(slow, mbuf, reason);
+		return;
+	}
+	trace_carry(fragments->pieces[0], mbuf);
+	rte_pktmbuf_free(mbuf);
+	shared_add(slow->generated, fragments->count - 1);
 }
 
 static enum drop_reason post_to_host(struct slow_path *slow, const struct arrival *arrival,
@@ -58,7 +59,7 @@ static enum drop_reason post_to_host(struct slow_path *slow, const struct arriva
 		buffer_set(mbuf, buffer_data(mbuf) - RTE_ETHER_HDR_LEN,
 			   mbuf->pkt_len + RTE_ETHER_HDR_LEN);
 	/* Bulk traffic leaves part of the queue to what keeps the links and tunnels up. */
-	struct mailbox *mailbox = &slow->pipeline->to_host;
+	struct mailbox *mailbox = &slow->mailboxes->to_host;
 	bool vital = kind == HOST_NEIGHBOURS || kind == HOST_IKE;
 
 	if (!vital && rte_ring_free_count(mailbox->ring) < rte_ring_get_capacity(mailbox->ring) / 4)
@@ -68,14 +69,15 @@ static enum drop_reason post_to_host(struct slow_path *slow, const struct arriva
 
 void slow_path_punt(struct slow_path *slow, const struct arrival *arrival, enum host_traffic kind)
 {
+	struct trace_record *record = trace_record_of(slow->trace, arrival->mbuf);
 	enum drop_reason reason = post_to_host(slow, arrival, kind);
 
 	if (reason) {
-		slow_path_drop(slow, arrival->mbuf, arrival->trace, reason);
+		slow_path_drop(slow, arrival->mbuf, reason);
 		return;
 	}
 	shared_add(slow->to_host, 1);
-	slow_path_end_trace(slow, arrival->trace, TRACE_TO_HOST, DROP_NONE, arrival->port);
+	trace_end(record, TRACE_TO_HOST, DROP_NONE, arrival->port);
 }
 
 static const struct ip_address *port_address(const struct port *port, unsigned version)
@@ -89,7 +91,7 @@ static const struct ip_address *port_address(const struct port *port, unsigned v
  * The address of the port where the packet came in. For one out of a tunnel that is a LAN port's,
  * which the peer's selectors are likely to cover. NULL if the gateway has none to offer.
  */
-static const struct ip_address *error_source(const struct pipeline *pipeline,
+static const struct ip_address *error_source(const struct port_table *ports,
 					     const struct arrival *arrival, const struct sa *sa)
 {
 	unsigned version = ip_version(buffer_data(arrival->mbuf));
@@ -99,10 +101,10 @@ static const struct ip_address *error_source(const struct pipeline *pipeline,
 	if (arrival->origin == ORIGIN_TWIN || arrival->origin == ORIGIN_INTERFACE)
 		return NULL;
 	if (arrival->origin == ORIGIN_PORT)
-		address = port_address(pipeline->ports[arrival->port], version);
-	for (unsigned i = 0; !address && i < pipeline->port_count; i++)
-		if (pipeline->ports[i]->role == PORT_LAN)
-			address = port_address(pipeline->ports[i], version);
+		address = port_address(ports->items[arrival->port], version);
+	for (unsigned i = 0; !address && i < ports->count; i++)
+		if (ports->items[i]->role == PORT_LAN)
+			address = port_address(ports->items[i], version);
 	if (!address && sa && shared_acquire(sa->path)->ends.local.version == version)
 		address = &shared_acquire(sa->path)->ends.local;
 	return address;
@@ -110,22 +112,15 @@ static const struct ip_address *error_source(const struct pipeline *pipeline,
 
 static void send_error(struct slow_path *slow, const struct arrival *cause, struct rte_mbuf *error)
 {
-	struct arrival reply = {
-		.mbuf = error,
-		.time = slow->now,
-		.tunnel = cause->tunnel,
-		.origin = ORIGIN_REPLY,
-		.port = cause->port,
-		.flags = ARRIVAL_KEEP_TTL,
-		.traffic_class = NO_CLASS,
-		.dscp = DSCP_COPY,
-	};
+	struct arrival reply = arrival_from(ORIGIN_REPLY, cause->port, error, slow->now);
 
+	reply.tunnel = cause->tunnel;
+	reply.flags = ARRIVAL_KEEP_TTL;
 	shared_add(slow->generated, 1);
 	if (cause->origin == ORIGIN_TWIN || cause->origin == ORIGIN_INTERFACE)
 		slow_path_punt(slow, &reply, HOST_LAN);
-	else if (!pipeline_send_to_rx(slow->pipeline, &reply))
-		slow_path_drop(slow, error, NO_TRACE, DROP_QUEUE_FULL);
+	else if (!mailbox_send_to_rx(slow->mailboxes, &reply))
+		slow_path_drop(slow, error, DROP_QUEUE_FULL);
 }
 
 void slow_path_reject(struct slow_path *slow, const struct arrival *arrival,
@@ -134,26 +129,27 @@ void slow_path_reject(struct slow_path *slow, const struct arrival *arrival,
 	const uint8_t *ip = buffer_data(arrival->mbuf);
 	uint32_t length = arrival->mbuf->pkt_len;
 
-	if (arrival->origin != ORIGIN_REPLY && icmp_error_is_allowed(ip, length) &&
+	if ((reason == DROP_TTL_EXCEEDED || reason == DROP_TOO_BIG) &&
+	    arrival->origin != ORIGIN_REPLY && icmp_error_is_allowed(ip, length) &&
 	    rate_limit_allows(&slow->icmp_limit, ICMP_PER_SECOND, ICMP_BURST, slow->now)) {
-		struct rte_mbuf *error = buffer_take(slow->pipeline->buffers, ICMP_ERROR_MAX);
+		struct rte_mbuf *error = buffer_take(slow->buffers, ICMP_ERROR_MAX);
 
 		if (error) {
 			buffer_set(error, buffer_data(error),
 				   icmp_write_error(buffer_data(error), ip, length,
-						    error_source(slow->pipeline, arrival, sa),
+						    error_source(slow->ports, arrival, sa),
 						    reason == DROP_TOO_BIG ? mtu : 0));
 			send_error(slow, arrival, error);
 		}
 	}
-	slow_path_drop(slow, arrival->mbuf, arrival->trace, reason);
+	slow_path_drop(slow, arrival->mbuf, reason);
 }
 
 void slow_path_raise(struct slow_path *slow, const struct dataplane_event *event)
 {
 	if (rate_limit_allows(&slow->event_limits[event->kind], EVENTS_PER_SECOND, EVENT_BURST,
 			      slow->now))
-		mailbox_post(&slow->pipeline->events, event, sizeof(*event));
+		mailbox_post(&slow->mailboxes->events, event, sizeof(*event));
 }
 
 uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, unsigned version,

@@ -1,4 +1,5 @@
 /* The control thread's changes. Each publishes something new and retires what it replaces. */
+#include "dataplane/qos/scheduler.h"
 #include "dataplane/runtime/state.h"
 #include "memory/lines.h"
 
@@ -27,9 +28,9 @@ static void release_listeners(void *listeners)
 	listeners_destroy(listeners);
 }
 
-static void release_routes(void *routes)
+static void release_fib(void *fib)
 {
-	fib_destroy(routes);
+	fib_destroy(fib);
 }
 
 static void release_qos(void *qos)
@@ -45,9 +46,9 @@ static void release_tunnel(void *tunnel)
 
 void dataplane_init_tables(struct dataplane *dataplane)
 {
-	dataplane->retirees_end = dataplane->unfenced = &dataplane->retirees;
-	dataplane->pipeline.tunnels = or_abort(calloc(TUNNEL_SLOTS, sizeof(struct tunnel *)));
-	dataplane->pipeline.tables.sas = or_abort(sa_index_create(NULL));
+	dataplane->deferred_end = dataplane->unfenced = &dataplane->deferred;
+	dataplane->tables.tunnels = or_abort(calloc(TUNNEL_SLOTS, sizeof(struct tunnel *)));
+	dataplane->tables.sas = or_abort(sa_index_create(NULL));
 	dataplane_set_policy(dataplane, or_abort(policy_create(NULL, 0, POLICY_DISCARD)));
 	dataplane_set_host_allow(dataplane, &(struct selector_list){0});
 	dataplane_set_listeners(dataplane, NULL, 0);
@@ -55,7 +56,7 @@ void dataplane_init_tables(struct dataplane *dataplane)
 
 void dataplane_free_tables(struct dataplane *dataplane)
 {
-	struct tables *tables = &dataplane->pipeline.tables;
+	struct tables *tables = &dataplane->tables;
 
 	dataplane_set_qos(dataplane, NULL);
 	while (dataplane_reclaim(dataplane))
@@ -63,15 +64,15 @@ void dataplane_free_tables(struct dataplane *dataplane)
 	policy_destroy(tables->policy);
 	policy_destroy(tables->host_allow);
 	listeners_destroy(tables->listeners);
-	fib_destroy(tables->routes);
+	fib_destroy(tables->fib);
 	free(tables->sas);
 	free(tables->trace);
-	free(dataplane->pipeline.tunnels);
+	free(dataplane->tables.tunnels);
 }
 
 void dataplane_set_policy(struct dataplane *dataplane, struct policy *policy)
 {
-	REPLACE(dataplane, dataplane->pipeline.tables.policy, policy, release_policy);
+	REPLACE(dataplane, dataplane->tables.policy, policy, release_policy);
 }
 
 void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector_list *allow)
@@ -81,7 +82,7 @@ void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector
 	for (uint32_t i = 0; i < allow->count; i++)
 		rules[i] =
 			(struct policy_rule){.selector = allow->items[i], .action = POLICY_BYPASS};
-	REPLACE(dataplane, dataplane->pipeline.tables.host_allow,
+	REPLACE(dataplane, dataplane->tables.host_allow,
 		or_abort(policy_create(rules, allow->count, POLICY_DISCARD)), release_policy);
 	free(rules);
 }
@@ -89,18 +90,18 @@ void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector
 void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
 			     uint32_t count)
 {
-	REPLACE(dataplane, dataplane->pipeline.tables.listeners,
-		or_abort(listeners_create(ends, count)), release_listeners);
+	REPLACE(dataplane, dataplane->tables.listeners, or_abort(listeners_create(ends, count)),
+		release_listeners);
 }
 
-void dataplane_set_fib(struct dataplane *dataplane, struct fib *routes)
+void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib)
 {
-	REPLACE(dataplane, dataplane->pipeline.tables.routes, routes, release_routes);
+	REPLACE(dataplane, dataplane->tables.fib, fib, release_fib);
 }
 
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos)
 {
-	REPLACE(dataplane, dataplane->pipeline.tables.qos, qos, release_qos);
+	REPLACE(dataplane, dataplane->tables.qos, qos, release_qos);
 }
 
 const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count)
@@ -113,14 +114,14 @@ const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count)
 		trace->wanted = count;
 		trace->serial = ++dataplane->trace_serial;
 	}
-	REPLACE(dataplane, dataplane->pipeline.tables.trace, trace, free);
+	REPLACE(dataplane, dataplane->tables.trace, trace, free);
 	return trace;
 }
 
 struct tunnel *dataplane_add_tunnel(struct dataplane *dataplane)
 {
 	struct tunnel *tunnel = or_abort(lines_take(sizeof(*tunnel)));
-	struct tunnel **slots = dataplane->pipeline.tunnels;
+	struct tunnel **slots = dataplane->tables.tunnels;
 	uint32_t id;
 
 	do
@@ -144,7 +145,7 @@ void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
 
 void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel)
 {
-	REPLACE(dataplane, dataplane->pipeline.tunnels[tunnel->id % TUNNEL_SLOTS], NULL,
+	REPLACE(dataplane, dataplane->tables.tunnels[tunnel->id % TUNNEL_SLOTS], NULL,
 		release_tunnel);
 }
 
@@ -166,7 +167,7 @@ static void relist(struct dataplane *dataplane, struct sa *sa, bool listed)
 
 void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa)
 {
-	struct tables *tables = &dataplane->pipeline.tables;
+	struct tables *tables = &dataplane->tables;
 
 	if (sa->direction == OUTBOUND) {
 		relist(dataplane, sa, true);
@@ -183,7 +184,7 @@ void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa)
 	if (sa->direction == OUTBOUND)
 		relist(dataplane, sa, false);
 	else
-		sa_index_remove(dataplane->pipeline.tables.sas, sa);
+		sa_index_remove(dataplane->tables.sas, sa);
 }
 
 void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends)
@@ -207,7 +208,5 @@ void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa)
 
 uint32_t dataplane_inner_mtu(const struct dataplane *dataplane, const struct sa *sa)
 {
-	const struct pipeline *pipeline = &dataplane->pipeline;
-
-	return pipeline_route_sa(pipeline, pipeline->tables.routes, sa).inner_mtu;
+	return forward_route_sa(&dataplane->ports, dataplane->tables.fib, sa).inner_mtu;
 }

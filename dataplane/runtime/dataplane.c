@@ -30,27 +30,50 @@ static void mailbox_free(struct mailbox *mailbox)
 	close(mailbox->fd);
 }
 
-static void pipeline_init(struct pipeline *pipeline, const struct dataplane_plan *plan)
+static void port_table_init(struct port_table *ports, const struct dataplane_plan *plan)
 {
-	pipeline->port_count = plan->port_count;
-	pipeline->buffers = plan->buffers;
-	pipeline->profile = plan->profile;
+	ports->count = plan->port_count;
 	/* Backwards, so that each role ends up with its first port. */
 	for (unsigned i = plan->port_count; i--;) {
-		const struct port *port = pipeline->ports[i] = plan->ports[i];
-		struct next_hop *hop = &pipeline->port_hops[i];
+		const struct port *port = ports->items[i] = plan->ports[i];
+		struct next_hop *hop = &ports->port_hops[i];
 
 		*hop = (struct next_hop){
 			.vlan = port->vlan, .kind = HOP_READY, .port = i, .mtu = port->mtu};
 		memcpy(hop->macs, port->peer_mac, sizeof(port->peer_mac));
 		memcpy(hop->macs + sizeof(port->peer_mac), port->mac, sizeof(port->mac));
-		pipeline->role_hops[port->role] = *hop;
+		ports->role_hops[port->role] = *hop;
 		if (port->addressed)
-			pipeline->role_hops[port->role].kind = HOP_NONE;
+			ports->role_hops[port->role].kind = HOP_NONE;
 	}
-	pipeline->to_rx = queue_create(sizeof(struct arrival), TO_RX_SLOTS);
-	mailbox_init(&pipeline->to_host, sizeof(struct host_packet), TO_HOST_SLOTS);
-	mailbox_init(&pipeline->events, sizeof(struct dataplane_event), EVENT_SLOTS);
+}
+
+static bool create_stages(struct dataplane *dataplane, const struct dataplane_plan *plan,
+			  const char **cause)
+{
+	const struct placement *placement = &plan->placement;
+	const struct slow_path slow = {plan->buffers, &dataplane->ports, &dataplane->mailboxes};
+	struct worker_plan worker = {&dataplane->pipeline, &dataplane->tables,
+				     &dataplane->ports,	   plan->buffers,
+				     plan->crypto_engine,  .general_paths = plan->general_paths};
+
+	dataplane->rx = or_abort(rx_create(&(struct rx_plan){
+		.pipeline = &dataplane->pipeline,
+		.tables = &dataplane->tables,
+		.slow = slow,
+		.worker_count = placement->worker_count,
+		.has_worker = placement->threads[0].worker != NO_WORKER,
+		.has_tx = placement->threads[0].tx,
+		.alone = placement->thread_count == 1,
+		.general_paths = plan->general_paths,
+	}));
+	dataplane->tx = or_abort(tx_create(&dataplane->pipeline, &dataplane->tables, &slow));
+	for (unsigned i = 0; i < placement->worker_count; i++) {
+		worker.stall_seed = plan->stall_seed * (2 * i + 1);
+		if (!worker_init(&dataplane->workers[i], &worker, cause))
+			return false;
+	}
+	return true;
 }
 
 struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *error,
@@ -58,22 +81,21 @@ struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *erro
 {
 	struct dataplane *dataplane =
 		or_abort(aligned_alloc(_Alignof(struct dataplane), sizeof(*dataplane)));
-	struct pipeline *pipeline = &dataplane->pipeline;
+	struct mailboxes *mailboxes = &dataplane->mailboxes;
 	const char *cause = "too many open files";
 
 	memset(dataplane, 0, sizeof(*dataplane));
 	dataplane->placement = plan->placement;
 	dataplane->busy_poll = plan->busy_poll;
-	pipeline_init(pipeline, plan);
+	dataplane->buffers = plan->buffers;
+	dataplane->pipeline.profile = plan->profile;
+	port_table_init(&dataplane->ports, plan);
+	mailboxes->to_rx = queue_create(sizeof(struct arrival), TO_RX_SLOTS);
+	mailbox_init(&mailboxes->to_host, sizeof(struct host_packet), TO_HOST_SLOTS);
+	mailbox_init(&mailboxes->events, sizeof(struct dataplane_event), EVENT_SLOTS);
 	dataplane_init_tables(dataplane);
-	dataplane->rx = or_abort(rx_create(pipeline, &plan->placement));
-	dataplane->tx = or_abort(tx_create(pipeline));
-	bool made = pipeline->events.fd >= 0 && pipeline->to_host.fd >= 0;
-
-	for (unsigned i = 0; made && i < plan->placement.worker_count; i++)
-		made = worker_init(&dataplane->workers[i], pipeline, plan->crypto_engine,
-				   plan->stall_seed * (2 * i + 1), &cause);
-	if (made)
+	if (mailboxes->events.fd >= 0 && mailboxes->to_host.fd >= 0 &&
+	    create_stages(dataplane, plan, &cause))
 		return dataplane;
 	snprintf(error, error_size, "%s", cause);
 	dataplane_destroy(dataplane);
@@ -102,7 +124,7 @@ static void empty_queues(struct dataplane *dataplane)
 	struct arrival arrival;
 	struct host_packet packet;
 
-	while (!rte_ring_sc_dequeue_elem(dataplane->pipeline.to_rx, &arrival, sizeof(arrival))) {
+	while (!rte_ring_sc_dequeue_elem(dataplane->mailboxes.to_rx, &arrival, sizeof(arrival))) {
 		rte_pktmbuf_free(arrival.mbuf);
 		dataplane->inject_drops[DROP_QUEUE_FULL]++;
 	}
@@ -136,43 +158,44 @@ void dataplane_destroy(struct dataplane *dataplane)
 		worker_free(&dataplane->workers[i]);
 	rx_destroy(dataplane->rx);
 	tx_destroy(dataplane->tx);
-	free(dataplane->pipeline.to_rx);
-	mailbox_free(&dataplane->pipeline.to_host);
-	mailbox_free(&dataplane->pipeline.events);
+	free(dataplane->mailboxes.to_rx);
+	mailbox_free(&dataplane->mailboxes.to_host);
+	mailbox_free(&dataplane->mailboxes.events);
 	free(dataplane);
 }
 
 int dataplane_event_fd(const struct dataplane *dataplane)
 {
-	return dataplane->pipeline.events.fd;
+	return dataplane->mailboxes.events.fd;
 }
 
 int dataplane_host_fd(const struct dataplane *dataplane)
 {
-	return dataplane->pipeline.to_host.fd;
+	return dataplane->mailboxes.to_host.fd;
 }
 
 bool dataplane_take_event(struct dataplane *dataplane, struct dataplane_event *event)
 {
-	return mailbox_take(&dataplane->pipeline.events, event, sizeof(*event), 1);
+	return mailbox_take(&dataplane->mailboxes.events, event, sizeof(*event), 1);
 }
 
 unsigned dataplane_take_for_host(struct dataplane *dataplane, struct host_packet *packets,
 				 unsigned room)
 {
-	return mailbox_take(&dataplane->pipeline.to_host, packets, sizeof(*packets), room);
+	return mailbox_take(&dataplane->mailboxes.to_host, packets, sizeof(*packets), room);
 }
 
-static enum drop_reason inject(struct pipeline *pipeline, struct arrival *arrival, const void *data,
-			       uint32_t length)
+static enum drop_reason inject(struct dataplane *dataplane, struct arrival *arrival,
+			       const void *data, uint32_t length)
 {
 	/* Most of the queue is kept for packets that are already inside. */
-	if (shared_load(pipeline->stopping) || rte_ring_count(pipeline->to_rx) >= TO_RX_SLOTS / 4)
+	if (shared_load(dataplane->pipeline.stopping) ||
+	    rte_ring_count(dataplane->mailboxes.to_rx) >= TO_RX_SLOTS / 4)
 		return DROP_QUEUE_FULL;
-	arrival->mbuf = buffer_copy(pipeline->buffers, data, length);
+	arrival->mbuf = buffer_copy(dataplane->buffers, data, length);
 	if (!arrival->mbuf)
 		return DROP_NO_BUFFER;
-	if (pipeline_send_to_rx(pipeline, arrival))
+	if (mailbox_send_to_rx(&dataplane->mailboxes, arrival))
 		return DROP_NONE;
 	rte_pktmbuf_free(arrival->mbuf);
 	return DROP_QUEUE_FULL;
@@ -184,19 +207,14 @@ void dataplane_inject(struct dataplane *dataplane, enum injection kind, uint32_t
 	static const uint8_t origins[] = {[INJECT_TWIN_FRAME] = ORIGIN_TWIN,
 					  [INJECT_TUNNEL_PACKET] = ORIGIN_INTERFACE,
 					  [INJECT_KEEPALIVE] = ORIGIN_REPLY};
-	struct pipeline *pipeline = &dataplane->pipeline;
-	struct arrival arrival = {
-		.time = clock_now(),
-		.tunnel = kind == INJECT_TUNNEL_PACKET ? target : NO_TUNNEL,
-		.origin = origins[kind],
-		.port = kind == INJECT_TWIN_FRAME ? target : pipeline->role_hops[PORT_WAN].port,
-		.flags = ARRIVAL_KEEP_TTL,
-		.traffic_class = NO_CLASS,
-		.dscp = DSCP_COPY,
-	};
+	unsigned port =
+		kind == INJECT_TWIN_FRAME ? target : dataplane->ports.role_hops[PORT_WAN].port;
+	struct arrival arrival = arrival_from(origins[kind], port, NULL, clock_now());
 
+	arrival.tunnel = kind == INJECT_TUNNEL_PACKET ? target : NO_TUNNEL;
+	arrival.flags = ARRIVAL_KEEP_TTL;
 	++*(kind == INJECT_KEEPALIVE ? &dataplane->injected_own : &dataplane->injected);
-	enum drop_reason reason = inject(pipeline, &arrival, data, length);
+	enum drop_reason reason = inject(dataplane, &arrival, data, length);
 
 	if (reason)
 		dataplane->inject_drops[reason]++;
@@ -217,22 +235,22 @@ static void add_port_stats(const struct port *port, struct dataplane_stats *stat
 /* The ends are read before the beginnings, so that a packet in flight is not counted twice. */
 void dataplane_read_stats(const struct dataplane *dataplane, struct dataplane_stats *stats)
 {
-	const struct pipeline *pipeline = &dataplane->pipeline;
+	const struct port_table *ports = &dataplane->ports;
 
 	memset(stats, 0, sizeof(*stats));
 	if (dataplane->started)
 		stats->duration = (dataplane->stopped ? dataplane->stopped : clock_now()) -
 				  dataplane->started;
-	for (unsigned i = 0; i < pipeline->port_count; i++)
-		stats->out += shared_load(pipeline->ports[i]->sent);
+	for (unsigned i = 0; i < ports->count; i++)
+		stats->out += shared_load(ports->items[i]->sent);
 	for (unsigned reason = 0; reason < DROP_REASONS; reason++)
 		stats->drops[reason] = dataplane->inject_drops[reason];
 	tx_add_stats(dataplane->tx, dataplane->stopped, stats);
 	rx_add_stats(dataplane->rx, stats);
 	for (unsigned i = 0; i < dataplane->placement.worker_count; i++)
 		worker_add_stats(&dataplane->workers[i], i, stats);
-	for (unsigned i = 0; i < pipeline->port_count; i++)
-		add_port_stats(pipeline->ports[i], stats);
+	for (unsigned i = 0; i < ports->count; i++)
+		add_port_stats(ports->items[i], stats);
 	stats->in += dataplane->injected;
 	stats->generated += dataplane->injected_own;
 	stats->in_flight = stats->in + stats->generated - stats->out - stats->host;

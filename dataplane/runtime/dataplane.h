@@ -26,6 +26,7 @@ struct dataplane_plan {
 	enum crypto_engine_choice crypto_engine;
 	bool busy_poll;
 	bool profile;	     /* fill in stage_times */
+	bool general_paths;  /* for tests: take no short path */
 	uint64_t stall_seed; /* not 0: workers pause at random, to shake out ordering faults */
 };
 
@@ -53,7 +54,7 @@ void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector
 /* Where IPsec packets end: every tunnel's local address, and its port if it takes ESP in UDP. */
 void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
 			     uint32_t count);
-void dataplane_set_fib(struct dataplane *dataplane, struct fib *routes);
+void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib);
 /* NULL turns it off. What the old one still holds goes to the new one, in order. */
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos);
 

@@ -10,11 +10,9 @@
 
 void dataplane_advance_epoch(struct dataplane *dataplane)
 {
-	struct pipeline *pipeline = &dataplane->pipeline;
-
-	shared_publish(pipeline->epoch, pipeline->epoch + 1);
-	doorbell_ring(&pipeline->rx_bell, 1);
-	doorbell_ring(&pipeline->tx_bell, 1);
+	shared_publish(dataplane->tables.epoch, dataplane->tables.epoch + 1);
+	doorbell_ring(&dataplane->mailboxes.rx_bell, 1);
+	doorbell_ring(&dataplane->pipeline.tx_bell, 1);
 }
 
 void dataplane_retire(struct dataplane *dataplane, void (*release)(void *), void *object)
@@ -22,12 +20,12 @@ void dataplane_retire(struct dataplane *dataplane, void (*release)(void *), void
 	dataplane_advance_epoch(dataplane);
 	if (!object)
 		return;
-	struct retiree *retiree = or_abort(malloc(sizeof(*retiree)));
+	struct deferred *deferred = or_abort(malloc(sizeof(*deferred)));
 
-	*retiree = (struct retiree){
-		.release = release, .object = object, .epoch = dataplane->pipeline.epoch};
-	*dataplane->retirees_end = retiree;
-	dataplane->retirees_end = &retiree->next;
+	*deferred = (struct deferred){
+		.release = release, .object = object, .epoch = dataplane->tables.epoch};
+	*dataplane->deferred_end = deferred;
+	dataplane->deferred_end = &deferred->next;
 }
 
 static bool stages_run(const struct dataplane *dataplane)
@@ -41,18 +39,19 @@ static void set_fences(struct dataplane *dataplane)
 							tx_seen_epoch(dataplane->tx))
 					      : UINT64_MAX;
 
-	for (struct retiree *retiree; (retiree = *dataplane->unfenced) && retiree->epoch <= seen;) {
+	for (struct deferred *deferred;
+	     (deferred = *dataplane->unfenced) && deferred->epoch <= seen;) {
 		for (unsigned i = 0; i < DIRECTIONS; i++)
-			retiree->fences[i] =
+			deferred->fences[i] =
 				ordered_ring_published(&dataplane->pipeline.lanes[i].ring);
-		dataplane->unfenced = &retiree->next;
+		dataplane->unfenced = &deferred->next;
 	}
 }
 
-static bool is_passed(const struct dataplane *dataplane, const struct retiree *retiree)
+static bool is_passed(const struct dataplane *dataplane, const struct deferred *deferred)
 {
 	for (unsigned i = 0; i < DIRECTIONS && stages_run(dataplane); i++)
-		if (ordered_ring_retired(&dataplane->pipeline.lanes[i].ring) < retiree->fences[i])
+		if (ordered_ring_retired(&dataplane->pipeline.lanes[i].ring) < deferred->fences[i])
 			return false;
 	return true;
 }
@@ -60,17 +59,17 @@ static bool is_passed(const struct dataplane *dataplane, const struct retiree *r
 bool dataplane_reclaim(struct dataplane *dataplane)
 {
 	set_fences(dataplane);
-	while (dataplane->unfenced != &dataplane->retirees &&
-	       is_passed(dataplane, dataplane->retirees)) {
-		struct retiree *retiree = dataplane->retirees;
+	while (dataplane->unfenced != &dataplane->deferred &&
+	       is_passed(dataplane, dataplane->deferred)) {
+		struct deferred *deferred = dataplane->deferred;
 
-		dataplane->retirees = retiree->next;
-		if (dataplane->unfenced == &retiree->next)
-			dataplane->unfenced = &dataplane->retirees;
-		if (dataplane->retirees_end == &retiree->next)
-			dataplane->retirees_end = &dataplane->retirees;
-		retiree->release(retiree->object);
-		free(retiree);
+		dataplane->deferred = deferred->next;
+		if (dataplane->unfenced == &deferred->next)
+			dataplane->unfenced = &dataplane->deferred;
+		if (dataplane->deferred_end == &deferred->next)
+			dataplane->deferred_end = &dataplane->deferred;
+		deferred->release(deferred->object);
+		free(deferred);
 	}
-	return dataplane->retirees;
+	return dataplane->deferred;
 }

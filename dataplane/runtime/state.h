@@ -1,4 +1,4 @@
-/* What the files behind dataplane.h share. The stages see only the pipeline. */
+/* What the files behind dataplane.h share. Each stage is handed only its part. */
 #pragma once
 
 #include <pthread.h>
@@ -19,8 +19,8 @@ struct thread {
 };
 
 /* Something unpublished, waiting for the stages to let go of it. */
-struct retiree {
-	struct retiree *next;
+struct deferred {
+	struct deferred *next;
 	void (*release)(void *);
 	void *object;
 	uint64_t epoch;
@@ -28,6 +28,10 @@ struct retiree {
 };
 
 struct dataplane {
+	struct port_table ports;
+	const struct buffers *buffers;
+	struct tables tables CACHE_ALIGNED;
+	struct mailboxes mailboxes;
 	struct pipeline pipeline;
 	struct placement placement;
 	bool busy_poll, halt;
@@ -40,9 +44,9 @@ struct dataplane {
 	/* In a folded placement: set by the thread whose turn it is. */
 	_Atomic bool rx_taken CACHE_ALIGNED, tx_taken CACHE_ALIGNED;
 
-	struct retiree *retirees CACHE_ALIGNED;
-	struct retiree **retirees_end; /* oldest first */
-	struct retiree **unfenced;     /* the link to the first that has no fences yet */
+	struct deferred *deferred CACHE_ALIGNED;
+	struct deferred **deferred_end; /* oldest first */
+	struct deferred **unfenced;	/* the link to the first that has no fences yet */
 	uint32_t next_tunnel_id;
 	uint16_t trace_serial;
 

@@ -1,4 +1,4 @@
-/* Runs the stages on their threads, and lets those rest when there is nothing to do. */
+/* Runs the stages on their threads, and lets those sleep when there is nothing to do. */
 #include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -61,11 +61,11 @@ static unsigned step(const struct thread *thread)
 static uint64_t rx_may_sleep(const struct thread *thread, uint64_t now, uint64_t quiet)
 {
 	const struct pipeline *pipeline = &thread->dataplane->pipeline;
-	struct rx_idle rest = rx_idle(thread->rx);
-	uint64_t sleep = rest.until > now + WAKE_EARLY ? rest.until - now - WAKE_EARLY : 0;
+	struct rx_idle idle = rx_idle(thread->rx);
+	uint64_t sleep = idle.until > now + WAKE_EARLY ? idle.until - now - WAKE_EARLY : 0;
 
 	/* Nobody rings when the ring has room again, or when the last batch has left it. */
-	if (rest.polls || !pipeline_is_empty(pipeline) || shared_load(pipeline->stopping))
+	if (idle.polls || !pipeline_is_empty(pipeline) || shared_load(pipeline->stopping))
 		sleep = RTE_MIN(sleep, RTE_MIN(quiet / POLL_SHARE, POLL_INTERVAL_MAX));
 	return sleep;
 }
@@ -101,11 +101,11 @@ static uint64_t may_sleep(const struct thread *thread, uint64_t now, uint64_t qu
 	return sleep;
 }
 
-static void rest(const struct thread *thread, uint64_t now, uint64_t quiet)
+static void idle(const struct thread *thread, uint64_t now, uint64_t quiet)
 {
 	struct dataplane *dataplane = thread->dataplane;
 	struct pipeline *pipeline = &dataplane->pipeline;
-	struct doorbell *bell = thread->rx   ? &pipeline->rx_bell
+	struct doorbell *bell = thread->rx   ? &dataplane->mailboxes.rx_bell
 				: thread->tx ? &pipeline->tx_bell
 					     : &pipeline->worker_bell;
 
@@ -136,7 +136,7 @@ static void *run(void *argument)
 		uint64_t now = clock_now();
 
 		quiet_since = quiet_since ? quiet_since : now;
-		rest(thread, now, now - quiet_since);
+		idle(thread, now, now - quiet_since);
 	}
 	rte_thread_unregister();
 	return NULL;
@@ -200,7 +200,7 @@ bool threads_start(struct dataplane *dataplane, char *error, size_t error_size)
 void threads_stop(struct dataplane *dataplane)
 {
 	shared_publish(dataplane->halt, true);
-	doorbell_ring(&dataplane->pipeline.rx_bell, 1);
+	doorbell_ring(&dataplane->mailboxes.rx_bell, 1);
 	doorbell_ring(&dataplane->pipeline.tx_bell, 1);
 	doorbell_ring(&dataplane->pipeline.worker_bell, INT_MAX);
 	for (struct thread *thread = dataplane->threads; thread < dataplane->threads + THREADS_MAX;

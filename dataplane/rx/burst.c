@@ -1,6 +1,7 @@
 /*
  * The short path: a whole, untagged, plain IP packet that can leave at once. It has no side effect
  * until it is sure of a packet, and leaves every other case, drops included, to the general path.
+ * tests/dataplane/test_paths.c checks that the two agree.
  */
 #include "dataplane/net/ethernet.h"
 #include "dataplane/net/icmp.h"
@@ -22,8 +23,8 @@ struct burst {
 	struct policy_memo memo;
 	struct sa *sa;
 	const struct next_hop *hop;
-	uint32_t length_max; /* 0 if nothing can leave at once */
-	bool narrowed;	     /* the rule alone does not settle it */
+	uint32_t mtu;  /* 0 if the packet needs more thought */
+	bool narrowed; /* the rule alone does not settle it */
 	/* Inbound: what sa was found by. */
 	uint32_t spi;
 	union ip_bits destination;
@@ -63,16 +64,15 @@ ALWAYS_INLINE void follow_rule(struct burst *burst, const struct next_hop *route
 	if (!tunnel) {
 		burst->sa = NULL;
 		burst->hop = route;
-		burst->length_max =
-			rule->action == POLICY_BYPASS && route->kind == HOP_READY ? route->mtu : 0;
+		burst->mtu = rule->action == POLICY_BYPASS ? route->mtu : 0;
 		burst->narrowed = policy_is_default(burst->rx->tables.policy, rule);
 		return;
 	}
-	if (RARELY(tunnel->epoch != burst->rx->epoch))
+	if (RARELY(tunnel->epoch != burst->rx->tables.epoch))
 		rx_refresh_tunnel(burst->rx, tunnel);
 	burst->sa = tunnel->sa;
-	burst->hop = tunnel->hop;
-	burst->length_max = tunnel->clear_max;
+	burst->hop = tunnel->route.hop;
+	burst->mtu = tunnel->sa ? tunnel->route.inner_mtu : 0;
 	burst->narrowed = tunnel->narrowed;
 }
 
@@ -84,8 +84,7 @@ ALWAYS_INLINE bool is_within_narrowing(const struct burst *burst, const struct f
 }
 
 /* Finds the SA, if any, and the hop. False if the packet needs more thought than that. */
-ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow, uint32_t length,
-				   bool routed)
+ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow, bool routed)
 {
 	const struct rx *rx = burst->rx;
 	bool same_rule = policy_memo_holds(&burst->memo, flow);
@@ -94,8 +93,8 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 		policy_memo_look_up(&burst->memo, rx->tables.policy, flow);
 	if (routed) {
 		const struct next_hop *route =
-			pipeline_next_hop(rx->pipeline, rx->tables.routes, PORT_WAN, flow->version,
-					  flow->local, flow->remote);
+			forward_next_hop(rx->ports, rx->tables.fib, PORT_WAN, flow->version,
+					 flow->local, flow->remote);
 
 		if (RARELY(route->kind == HOP_HOST ||
 			   !address_is_routable(flow->local, flow->version) ||
@@ -103,10 +102,9 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 			return false;
 		follow_rule(burst, route);
 	} else if (!same_rule) {
-		follow_rule(burst, &rx->pipeline->role_hops[PORT_WAN]);
+		follow_rule(burst, &rx->ports->role_hops[PORT_WAN]);
 	}
-	return length <= burst->length_max &&
-	       (!burst->narrowed || is_within_narrowing(burst, flow));
+	return burst->mtu && (!burst->narrowed || is_within_narrowing(burst, flow));
 }
 
 /* Takes the packet unless it grants a pass. */
@@ -128,7 +126,7 @@ ALWAYS_INLINE struct qos_pass pass_or_queue(const struct burst *burst, struct rt
 				   .time = burst->time,
 				   .sa = burst->sa,
 				   .hop = burst->hop,
-				   .epoch = rx->epoch,
+				   .epoch = rx->tables.epoch,
 				   .port = burst->port_index,
 				   .flags = ARRIVAL_FRAMED},
 		 &facts);
@@ -141,13 +139,15 @@ ALWAYS_INLINE bool take_outbound(struct burst *burst, struct rte_mbuf *mbuf, uin
 	struct flow flow;
 	uint32_t length = read_plain(mbuf, ip, version, OUTBOUND, &flow);
 
-	if (RARELY(!length || ip[version == 4 ? IPV4_TTL : IPV6_HOPS] <= 1 ||
-		   !decide_outbound(burst, &flow, length, routed)))
+	if (RARELY(!length || !decide_outbound(burst, &flow, routed) ||
+		   forward_check(ip, length, burst->hop, burst->mtu, 0) != FORWARD_SEND))
 		return false;
+	rx_trace_note(burst->rx, mbuf, OUTBOUND, &flow, burst->memo.rule,
+		      burst->sa ? burst->sa->tunnel : NULL);
 	struct qos_pass pass = {true, NO_CLASS, DSCP_COPY};
 
 	if (classed) {
-		if (RARELY(burst->rx->pipeline->ports[burst->hop->port]->role != PORT_WAN))
+		if (RARELY(burst->rx->ports->items[burst->hop->port]->role != PORT_WAN))
 			return false;
 		pass = pass_or_queue(burst, mbuf, ip, length, flow);
 		if (!pass.granted)
@@ -182,8 +182,9 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 	}
 	struct sa *sa = burst->sa;
 
-	if (RARELY(!sa) || (in_udp && shared_acquire(sa->path)->ends.local_port != flow.local_port))
+	if (RARELY(!sa) || (in_udp && !rx_sa_takes_udp(burst->rx, sa, &flow)))
 		return false;
+	rx_trace_note(burst->rx, mbuf, INBOUND, &flow, NULL, NULL);
 	struct ipsec_packet *packet = append(burst, mbuf, ip, length, NO_CLASS);
 
 	packet->offset = offset;
@@ -219,7 +220,7 @@ ALWAYS_INLINE unsigned take_run(struct rx *rx, unsigned port, struct rte_mbuf **
 				const uint64_t *times, unsigned count, struct variant variant)
 {
 	struct rx_lane *lane = &rx->lanes[variant.direction];
-	struct burst burst = {rx, rx->pipeline->ports[port], .port_index = port,
+	struct burst burst = {rx, rx->ports->items[port], .port_index = port,
 			      .memo = policy_memo_empty()};
 	struct batch *batch = rx_lane_room(lane) ? lane->open : NULL;
 	unsigned taken = 0;
@@ -282,28 +283,28 @@ static run_function *choose_variant(const struct rx *rx, const struct port *port
 
 	if (port->role == PORT_WAN)
 		return inbound[v6];
-	return outbound[rx->tables.qos != NULL][rx->tables.routes || port->addressed][v6];
+	return outbound[rx->tables.qos != NULL][rx->tables.fib || port->addressed][v6];
 }
 
 void rx_take_burst(struct rx *rx, unsigned port, struct rte_mbuf **frames, const uint64_t *times,
 		   unsigned count)
 {
-	if (rx->pipeline->ports[port]->role == PORT_LAN)
+	for (unsigned i = 0; RARELY(rx->tables.trace) && i < count; i++) {
+		struct arrival arrival = arrival_from(ORIGIN_PORT, port, frames[i], times[i]);
+
+		rx_trace_start(rx, &arrival, true);
+	}
+	if (rx->ports->items[port]->role == PORT_LAN)
 		rx_look_ahead_outbound(rx, frames, count);
 	else
 		rx_look_ahead_inbound(rx, frames, count);
 	for (unsigned i = 0, taken; i < count; i += taken) {
-		run_function *run = choose_variant(rx, rx->pipeline->ports[port], frames[i]);
+		run_function *run = choose_variant(rx, rx->ports->items[port], frames[i]);
 
-		taken = rx->tracing ? 0 : run(rx, port, frames + i, times + i, count - i);
+		taken = rx->general_paths ? 0 : run(rx, port, frames + i, times + i, count - i);
 		if (taken)
 			continue;
-		struct arrival arrival = {.mbuf = frames[i],
-					  .time = times[i],
-					  .origin = ORIGIN_PORT,
-					  .port = port,
-					  .traffic_class = NO_CLASS,
-					  .dscp = DSCP_COPY};
+		struct arrival arrival = arrival_from(ORIGIN_PORT, port, frames[i], times[i]);
 
 		rx_take_frame(rx, &arrival);
 		taken = 1;

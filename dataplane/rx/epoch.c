@@ -10,9 +10,9 @@ static void retake(struct rx *rx, struct arrival_queue *queue, unsigned count)
 	}
 }
 
-void rx_review_waiting(struct rx *rx)
+void rx_review_held(struct rx *rx)
 {
-	retake(rx, &rx->waiting.queue, hold_queue_review(&rx->waiting, rx->slow.now));
+	retake(rx, &rx->held.queue, hold_queue_review(&rx->held, rx->slow.now));
 }
 
 /*
@@ -32,37 +32,17 @@ void rx_finish_adopting(struct rx *rx)
 		rx_take_packet(rx, &arrival);
 	}
 	rx->old_qos = NULL;
-	rx_review_waiting(rx);
-	shared_publish(rx->seen_epoch, rx->epoch);
-}
-
-/* Protection may pass between the policy and the routes, so the two must be of one moment. */
-static struct tables read_tables(const struct rx *rx)
-{
-	const struct tables *latest = &rx->pipeline->tables;
-	struct tables tables = {
-		.sas = shared_acquire(latest->sas),
-		.listeners = shared_acquire(latest->listeners),
-		.host_allow = shared_acquire(latest->host_allow),
-		.qos = shared_acquire(latest->qos),
-		.trace = shared_acquire(latest->trace),
-	};
-
-	do {
-		tables.policy = shared_acquire(latest->policy);
-		tables.routes = shared_acquire(latest->routes);
-	} while (tables.policy != shared_acquire(latest->policy));
-	return tables;
+	rx_review_held(rx);
+	shared_publish(rx->seen_epoch, rx->tables.epoch);
 }
 
 /* Afterwards nothing outside the rings points into the tables of an earlier epoch. */
-static void adopt(struct rx *rx, uint64_t epoch, struct tables tables)
+static void adopt(struct rx *rx, struct tables tables)
 {
 	struct qos *old_qos = rx->tables.qos;
 
-	rx->epoch = epoch;
 	rx->tables = tables;
-	rx->tracing = rx->tables.trace && rx->tables.trace->started < rx->tables.trace->wanted;
+	rx->slow.trace = tables.trace;
 	for (struct rx_lane *lane = rx->lanes; lane < rx->lanes + DIRECTIONS; lane++) {
 		if (lane->open && lane->open->count)
 			rx_publish(rx, lane);
@@ -74,16 +54,16 @@ static void adopt(struct rx *rx, uint64_t epoch, struct tables tables)
 	rx_finish_adopting(rx);
 }
 
-void rx_adopt_epoch(struct rx *rx, uint64_t epoch)
+void rx_adopt_epoch(struct rx *rx)
 {
-	adopt(rx, epoch, read_tables(rx));
+	adopt(rx, tables_read(rx->latest));
 }
 
 /* Taking QoS away has to wait for the next step, or those packets would overtake its queues. */
-void rx_adopt_epoch_with_packets_in_hand(struct rx *rx, uint64_t epoch)
+void rx_adopt_epoch_with_packets_in_hand(struct rx *rx)
 {
-	struct tables tables = read_tables(rx);
+	struct tables tables = tables_read(rx->latest);
 
 	if (!rx->old_qos && (tables.qos || !rx->tables.qos))
-		adopt(rx, epoch, tables);
+		adopt(rx, tables);
 }

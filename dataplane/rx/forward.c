@@ -1,5 +1,5 @@
 /* The general path's end: waiting, cutting, queueing, and only then numbering. */
-#include "dataplane/net/fragment.h"
+
 #include "dataplane/rx/state.h"
 
 void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival)
@@ -27,11 +27,10 @@ void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 	unsigned slot = batch->count++;
 
 	batch->classed |= arrival->traffic_class != NO_CLASS;
-	batch->traced |= arrival->trace != NO_TRACE;
+
 	batch->mbufs[slot] = arrival->mbuf;
-	batch->metadata[slot] =
-		(struct metadata){arrival->time, arrival->hop,	 arrival->trace,
-				  arrival->port, arrival->flags, arrival->traffic_class};
+	batch->metadata[slot] = (struct metadata){arrival->time, arrival->hop, arrival->port,
+						  arrival->flags, arrival->traffic_class};
 }
 
 void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival)
@@ -51,12 +50,13 @@ void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_fac
 		rx_drop(rx, arrival, reason);
 }
 
-void rx_send(struct rx *rx, struct arrival *arrival, const struct flow *flow)
+/* Sends it on, through QoS where that applies. */
+static void schedule(struct rx *rx, struct arrival *arrival, const struct flow *flow)
 {
 	enum direction direction = rx_direction(rx, arrival);
 
 	if (rx->tables.qos && direction == OUTBOUND && !(arrival->flags & ARRIVAL_SCHEDULED) &&
-	    rx->pipeline->ports[arrival->hop->port]->role == PORT_WAN) {
+	    rx->ports->items[arrival->hop->port]->role == PORT_WAN) {
 		struct qos_facts facts = rx_qos_facts(arrival->sa, arrival->mbuf->pkt_len, flow);
 
 		rx_queue(rx, arrival, &facts);
@@ -67,71 +67,91 @@ void rx_send(struct rx *rx, struct arrival *arrival, const struct flow *flow)
 
 void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct flow *flow)
 {
-	arrival->hop = &rx->pipeline->port_hops[arrival->port];
+	arrival->hop = &rx->ports->port_hops[arrival->port];
 	arrival->flags |= ARRIVAL_SEND_FRAME;
 	if (!(arrival->flags & ARRIVAL_FRAMED) || arrival->mbuf->pkt_len > arrival->hop->mtu)
 		rx_drop(rx, arrival, DROP_TOO_BIG);
 	else
-		rx_send(rx, arrival, flow);
+		schedule(rx, arrival, flow);
 }
 
 /* The pieces share the whole packet's decision, unless the epoch changes while they queue. */
-void rx_send_in_pieces(struct rx *rx, struct arrival *arrival, const struct reading *reading,
-		       uint32_t mtu)
+static void send_fragments(struct rx *rx, struct arrival *arrival, const struct flow *flow,
+			   uint32_t mtu)
 {
 	struct fragments fragments;
-	enum drop_reason reason = fragment_packet(rx->pipeline->buffers, reading->ip,
-						  reading->length, mtu, &fragments);
 
-	if (reason) {
-		rx_drop(rx, arrival, reason);
-		return;
-	}
-	rte_pktmbuf_free(arrival->mbuf);
-	shared_add(rx->slow.generated, fragments.count - 1);
+	slow_path_fragment(&rx->slow, arrival->mbuf, mtu, &fragments);
 	arrival->flags &= ~ARRIVAL_FRAMED;
 	for (unsigned i = 0; i < fragments.count; i++) {
 		arrival->mbuf = fragments.pieces[i];
-		rx_send(rx, arrival, &reading->flow);
-		arrival->trace = NO_TRACE;
+		schedule(rx, arrival, flow);
 	}
 }
 
-bool rx_wait(struct rx *rx, const struct arrival *arrival, uint64_t awaited)
+bool rx_hold(struct rx *rx, const struct arrival *arrival, uint64_t awaited)
 {
 	return rx->give_up_at == NEVER &&
-	       hold_queue_admit(&rx->waiting, arrival, awaited, rx->slow.now);
+	       hold_queue_admit(&rx->held, arrival, awaited, rx->slow.now);
 }
 
-bool rx_wait_for_neighbour(struct rx *rx, const struct arrival *arrival, const struct next_hop *hop,
-			   unsigned version, union ip_bits destination)
+static bool hold_for_neighbour(struct rx *rx, const struct arrival *arrival, const uint8_t *ip)
 {
-	return rx_wait(rx, arrival, slow_path_resolve(&rx->slow, hop, version, destination));
+	struct ip_address to = {ip_destination(ip, ip_version(ip)), ip_version(ip)};
+
+	if (arrival->sa)
+		to = shared_acquire(arrival->sa->path)->ends.remote;
+	return rx_hold(rx, arrival,
+		       slow_path_resolve(&rx->slow, arrival->hop, to.version, to.bits));
 }
 
-void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct reading *reading,
+static void reject(struct rx *rx, const struct arrival *arrival, enum drop_reason reason,
+		   uint32_t mtu)
+{
+	if (arrival->sa)
+		shared_add(arrival->sa->tunnel->drops[reason], 1);
+	slow_path_reject(&rx->slow, arrival, reason, mtu, arrival->sa);
+}
+
+/*
+ * RFC 4301 8. Cutting the inner packet spares the peer reassembly. The outer one is cut only where
+ * that is impossible: in transport mode, or for IPv6, whose senders never go below 1280 bytes.
+ */
+void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
+		enum forwarding forwarding, uint32_t mtu)
+{
+	const struct sa *sa = arrival->sa;
+
+	if (forwarding == FORWARD_SEND) {
+		schedule(rx, arrival, &parsed->flow);
+	} else if (forwarding == FORWARD_RESOLVE) {
+		if (!hold_for_neighbour(rx, arrival, parsed->ip))
+			reject(rx, arrival, DROP_NO_NEIGHBOUR, 0);
+	} else if (forwarding != FORWARD_FRAGMENT) {
+		reject(rx, arrival, (enum drop_reason)forwarding,
+		       sa && parsed->flow.version == 6 ? RTE_MAX(mtu, (uint32_t)IPV6_MIN_MTU)
+						       : mtu);
+	} else if (!sa || (sa->mode == MODE_TUNNEL && ip_may_fragment(parsed->ip))) {
+		send_fragments(rx, arrival, &parsed->flow, mtu);
+	} else if (sa_protected_length(sa, parsed->length) > IP_LENGTH_MAX) {
+		reject(rx, arrival, DROP_TOO_BIG, mtu);
+	} else {
+		arrival->flags |= ARRIVAL_MAY_FRAGMENT;
+		schedule(rx, arrival, &parsed->flow);
+	}
+}
+
+void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		      const struct next_hop *hop)
 {
-	unsigned version = reading->flow.version;
-
 	arrival->hop = hop;
-	if (!hop_is_port(hop))
-		rx_drop(rx, arrival, DROP_NO_ROUTE);
-	else if (!(arrival->flags & ARRIVAL_KEEP_TTL) && ip_ttl(reading->ip) <= 1)
-		slow_path_reject(&rx->slow, arrival, DROP_TTL_EXCEEDED, 0, NULL);
-	else if (hop->kind == HOP_UNRESOLVED) {
-		if (!rx_wait_for_neighbour(rx, arrival, hop, version,
-					   ip_destination(reading->ip, version)))
-			rx_drop(rx, arrival, DROP_NO_NEIGHBOUR);
-	} else if (reading->length <= hop->mtu)
-		rx_send(rx, arrival, &reading->flow);
-	else if (ip_may_fragment(reading->ip))
-		rx_send_in_pieces(rx, arrival, reading, hop->mtu);
-	else
-		slow_path_reject(&rx->slow, arrival, DROP_TOO_BIG, hop->mtu, NULL);
+	rx_forward(rx, arrival, parsed,
+		   forward_check(parsed->ip, parsed->length, hop, hop->mtu,
+				 rx_ttl_flag(NULL, arrival->flags)),
+		   hop->mtu);
 }
 
-void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct reading *reading)
+void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	/* A fragment inside a fragment could go round for as long as it has headers. */
 	if (arrival->flags & ARRIVAL_REASSEMBLED) {
@@ -139,9 +159,9 @@ void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct reading 
 		return;
 	}
 	struct datagram_key key =
-		datagram_key(reading->ip, arrival->origin * PORTS_MAX + arrival->port);
+		datagram_key(parsed->ip, arrival->origin * PORTS_MAX + arrival->port);
 
-	arrival->mbuf = reassembly_add(&rx->reassembly, &rx->slow, &key, arrival);
+	arrival->mbuf = reassembly_add(&rx->reassembly, &rx->slow, &key, arrival->mbuf);
 	if (!arrival->mbuf)
 		return;
 	arrival->flags = (arrival->flags & ~ARRIVAL_FRAMED) | ARRIVAL_REASSEMBLED;

@@ -45,17 +45,21 @@ static void take_not_ip(struct rx *rx, struct arrival *arrival, const struct por
 
 void rx_take_frame(struct rx *rx, struct arrival *arrival)
 {
-	const struct port *port = rx->pipeline->ports[arrival->port];
+	const struct port *port = rx->ports->items[arrival->port];
 	bool filtered = port->addressed && arrival->origin == ORIGIN_PORT;
 	uint16_t type;
 
-	arrival->mbuf = buffer_make_whole(rx->pipeline->buffers, arrival->mbuf);
-	if (!arrival->mbuf) {
+	struct rte_mbuf *whole = buffer_make_whole(rx->slow.buffers, arrival->mbuf);
+
+	if (!whole) {
 		rx_drop(rx, arrival, DROP_NO_BUFFER);
 		return;
 	}
-	if (rx->tracing)
-		rx_trace_start(rx, arrival, true);
+	if (whole != arrival->mbuf) {
+		trace_carry(whole, arrival->mbuf);
+		rte_pktmbuf_free(arrival->mbuf);
+		arrival->mbuf = whole;
+	}
 	enum drop_reason reason = strip_link_header(arrival->mbuf, filtered ? port : NULL, &type);
 
 	arrival->flags |= ARRIVAL_FRAMED;
@@ -73,30 +77,30 @@ void rx_take_frame(struct rx *rx, struct arrival *arrival)
 void rx_take_packet(struct rx *rx, struct arrival *arrival)
 {
 	enum direction direction = rx_direction(rx, arrival);
-	struct reading reading = {.ip = buffer_data(arrival->mbuf)};
+	struct parsed parsed = {.ip = buffer_data(arrival->mbuf)};
 
 	arrival->sa = NULL;
-	arrival->epoch = rx->epoch;
+	arrival->epoch = rx->tables.epoch;
 	arrival->flags &= ~(ARRIVAL_SEND_FRAME | ARRIVAL_MAY_FRAGMENT | ARRIVAL_IN_UDP);
 	if (arrival->flags & ARRIVAL_NOT_IP) {
 		arrival->flags |= ARRIVAL_SCHEDULED;
 		rx_send_host_frame(rx, arrival, NULL);
 		return;
 	}
-	enum drop_reason reason = ip_check(reading.ip, arrival->mbuf->pkt_len, &reading.length);
+	enum drop_reason reason = ip_check(parsed.ip, arrival->mbuf->pkt_len, &parsed.length);
 
 	if (!reason &&
-	    !ip_read_flow(reading.ip, reading.length, direction, &reading.flow, &reading.layout))
+	    !ip_read_flow(parsed.ip, parsed.length, direction, &parsed.flow, &parsed.layout))
 		reason = DROP_MALFORMED;
 	if (reason) {
 		rx_drop(rx, arrival, reason);
 		return;
 	}
 	/* The IP length counts, not the frame's, which may have padding or an FCS. */
-	buffer_set(arrival->mbuf, reading.ip, reading.length);
-	rx_trace_note(rx, arrival, &reading.flow, NULL, NULL);
+	buffer_set(arrival->mbuf, parsed.ip, parsed.length);
+	rx_trace_note(rx, arrival->mbuf, direction, &parsed.flow, NULL, NULL);
 	if (direction == OUTBOUND)
-		rx_outbound(rx, arrival, &reading);
+		rx_outbound(rx, arrival, &parsed);
 	else
-		rx_inbound(rx, arrival, &reading);
+		rx_inbound(rx, arrival, &parsed);
 }

@@ -15,7 +15,8 @@ static bool holds_nothing(const struct rx *rx)
 	const struct qos *qos = rx->tables.qos;
 
 	return !has_unpublished(rx) && pipeline_is_empty(rx->pipeline) &&
-	       rte_ring_empty(rx->pipeline->to_rx) && !(qos && qos->ops->next_due(qos) != NEVER);
+	       rte_ring_empty(rx->slow.mailboxes->to_rx) &&
+	       !(qos && qos->ops->next_due(qos) != NEVER);
 }
 
 static void finish(struct rx *rx)
@@ -23,7 +24,7 @@ static void finish(struct rx *rx)
 	if (rx->give_up_at == NEVER)
 		rx->give_up_at = rx->slow.now;
 	reassembly_expire(&rx->reassembly, &rx->slow, NEVER);
-	rx_review_waiting(rx);
+	rx_review_held(rx);
 	if (holds_nothing(rx))
 		shared_publish(rx->drained, true);
 }
@@ -31,12 +32,12 @@ static void finish(struct rx *rx)
 struct rx_idle rx_idle(struct rx *rx)
 {
 	const struct qos *qos = rx->tables.qos;
-	struct rx_idle rest = {.until = qos ? qos->ops->next_due(qos) : NEVER,
+	struct rx_idle idle = {.until = qos ? qos->ops->next_due(qos) : NEVER,
 			       .polls = has_unpublished(rx)};
 	bool finished = true, empty = holds_nothing(rx);
 
-	for (unsigned i = 0; i < rx->pipeline->port_count && rx->give_up_at == NEVER; i++) {
-		struct port *port = rx->pipeline->ports[i];
+	for (unsigned i = 0; i < rx->ports->count && rx->give_up_at == NEVER; i++) {
+		struct port *port = rx->ports->items[i];
 
 		if (empty && port->ops->idle) {
 			uint64_t skipped = port->skipped;
@@ -48,13 +49,14 @@ struct rx_idle rx_idle(struct rx *rx)
 		}
 		finished &= port->finished;
 		if (port->scheduled)
-			rest.until = RTE_MIN(rest.until, port->next_due);
+			idle.until = RTE_MIN(idle.until, port->next_due);
 		else
-			rest.polls = true;
+			idle.polls = true;
 	}
 	if (finished && empty && !rx->drained)
 		finish(rx);
-	if (!rte_ring_empty(rx->pipeline->to_rx) || shared_load(rx->pipeline->epoch) != rx->epoch)
-		rest.until = 0;
-	return rest;
+	if (!rte_ring_empty(rx->slow.mailboxes->to_rx) ||
+	    shared_load(rx->latest->epoch) != rx->tables.epoch)
+		idle.until = 0;
+	return idle;
 }

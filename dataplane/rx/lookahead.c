@@ -60,7 +60,7 @@ void rx_look_ahead_outbound(const struct rx *rx, struct rte_mbuf **frames, unsig
 	for (unsigned i = 0; i < count; i++) {
 		const struct tunnel *tunnel = policy->rules[*buckets[i]].tunnel;
 
-		if (tunnel && tunnel->epoch == rx->epoch && tunnel->sa)
+		if (tunnel && tunnel->epoch == rx->tables.epoch && tunnel->sa)
 			touch(&tunnel->sa->sequence);
 	}
 }

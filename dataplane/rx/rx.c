@@ -7,24 +7,26 @@
 #define WORTH_WAKING_A_HELPER 32
 #define DRAIN_MAX SECOND /* for the QoS queues, at their shaped rate */
 
-struct rx *rx_create(struct pipeline *pipeline, const struct placement *placement)
+struct rx *rx_create(const struct rx_plan *plan)
 {
 	struct rx *rx = aligned_alloc(_Alignof(struct rx), sizeof(*rx));
 
 	if (!rx)
 		return NULL;
 	memset(rx, 0, sizeof(*rx));
-	rx->pipeline = rx->slow.pipeline = pipeline;
-	rx->has_worker = placement->threads[0].worker != NO_WORKER;
-	rx->has_tx = placement->threads[0].tx;
-	rx->alone = placement->thread_count == 1;
-	/* A thread that does its own RX wants one batch, hot in its cache. Others must not run dry.
-	 */
-	rx->lead =
-		rx->has_worker ? 1 : RTE_MIN(placement->worker_count + 1, ORDERED_RING_SLOTS / 2u);
+	rx->pipeline = plan->pipeline;
+	rx->ports = plan->slow.ports;
+	rx->latest = plan->tables;
+	rx->slow = plan->slow;
+	rx->has_worker = plan->has_worker;
+	rx->has_tx = plan->has_tx;
+	rx->alone = plan->alone;
+	rx->general_paths = plan->general_paths;
+	/* A thread that does its own RX wants one batch, hot in its cache. Others need a supply. */
+	rx->lead = rx->has_worker ? 1 : RTE_MIN(plan->worker_count + 1, ORDERED_RING_SLOTS / 2u);
 	rx->give_up_at = NEVER;
 	for (unsigned i = 0; i < DIRECTIONS; i++)
-		rx->lanes[i].lane = &pipeline->lanes[i];
+		rx->lanes[i].lane = &rx->pipeline->lanes[i];
 	return rx;
 }
 
@@ -40,7 +42,7 @@ static void open_batch(struct rx_lane *lane)
 	lane->open = lane_batch(lane->lane, lane->position);
 	lane->open->count = 0;
 	lane->open->first = lane->packets;
-	lane->open->classed = lane->open->traced = false;
+	lane->open->classed = false;
 }
 
 void rx_publish(struct rx *rx, struct rx_lane *lane)
@@ -87,22 +89,20 @@ static unsigned serve_backlog(struct rx *rx, struct rx_lane *lane)
 /* RX may have been held up in this step, so what it has just taken may be newer than a change. */
 static void look_at_epoch_again(struct rx *rx)
 {
-	uint64_t epoch = shared_acquire(rx->pipeline->epoch);
-
-	if (RARELY(epoch != rx->epoch))
-		rx_adopt_epoch_with_packets_in_hand(rx, epoch);
+	if (RARELY(shared_acquire(rx->latest->epoch) != rx->tables.epoch))
+		rx_adopt_epoch_with_packets_in_hand(rx);
 }
 
 static unsigned serve_other_threads(struct rx *rx, unsigned room)
 {
 	struct arrival arrivals[BATCH_MAX];
-	unsigned count = rte_ring_sc_dequeue_burst_elem(rx->pipeline->to_rx, arrivals,
+	unsigned count = rte_ring_sc_dequeue_burst_elem(rx->slow.mailboxes->to_rx, arrivals,
 							sizeof(*arrivals), room, NULL);
 
 	look_at_epoch_again(rx);
 	for (struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
-		if (rx->tracing && arrival->origin == ORIGIN_INTERFACE)
-			rx_trace_start(rx, arrival, false);
+		if (arrival->origin == ORIGIN_INTERFACE || arrival->origin == ORIGIN_TWIN)
+			rx_trace_start(rx, arrival, arrival->origin == ORIGIN_TWIN);
 		if (arrival->origin == ORIGIN_TWIN)
 			rx_take_frame(rx, arrival);
 		else
@@ -121,7 +121,7 @@ static unsigned serve_qos(struct rx *rx, struct qos *qos, unsigned room)
 		arrival->flags |= ARRIVAL_SCHEDULED;
 		if (RARELY(arrival->verdict))
 			rx_drop(rx, arrival, arrival->verdict);
-		else if (RARELY(arrival->epoch != rx->epoch))
+		else if (RARELY(arrival->epoch != rx->tables.epoch))
 			rx_take_packet(rx, arrival);
 		else
 			rx_commit(rx, &rx->lanes[OUTBOUND], arrival);
@@ -133,7 +133,7 @@ static unsigned serve_qos(struct rx *rx, struct qos *qos, unsigned room)
 static unsigned room_for(const struct rx *rx, enum direction direction, const struct port *port)
 {
 	const struct qos *qos = rx->tables.qos;
-	const struct rte_ring *to_rx = rx->pipeline->to_rx;
+	const struct rte_ring *to_rx = rx->slow.mailboxes->to_rx;
 
 	if (direction == OUTBOUND && rx->old_qos)
 		return 0;
@@ -161,7 +161,7 @@ static void claim_lines(const struct rx_lane *lane, unsigned count)
 
 static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
 {
-	struct port *port = rx->pipeline->ports[index];
+	struct port *port = rx->ports->items[index];
 	struct rte_mbuf *frames[BATCH_MAX];
 	uint64_t times[BATCH_MAX];
 	uint64_t start = rx->pipeline->profile ? clock_now() : 0;
@@ -188,7 +188,7 @@ static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
  */
 static unsigned keep_up(struct rx *rx, unsigned index)
 {
-	const struct port *port = rx->pipeline->ports[index];
+	const struct port *port = rx->ports->items[index];
 	unsigned count = 0;
 
 	for (unsigned bursts = 0; bursts < KEEP_UP_BURSTS && !port->lossless && !port->on_demand;
@@ -207,10 +207,10 @@ static unsigned serve_ports(struct rx *rx, enum direction direction)
 {
 	struct rx_lane *lane = &rx->lanes[direction];
 	enum port_role role = direction == OUTBOUND ? PORT_LAN : PORT_WAN;
-	unsigned ports = rx->pipeline->port_count, index = lane->next_port, count = 0;
+	unsigned ports = rx->ports->count, index = lane->next_port, count = 0;
 
 	for (unsigned i = 0; i < ports; i++) {
-		const struct port *port = rx->pipeline->ports[index];
+		const struct port *port = rx->ports->items[index];
 		unsigned room = port->role == role ? room_for(rx, direction, port) : 0;
 		unsigned next = index + 1 == ports ? 0 : index + 1;
 		unsigned taken = room ? serve_port(rx, index, room) : 0;
@@ -229,7 +229,7 @@ static unsigned serve_ports(struct rx *rx, enum direction direction)
 /* Half, so that neither the ports nor the other threads can shut the others out. */
 static unsigned room_for_other_threads(const struct rx *rx)
 {
-	const struct port *lan = rx->pipeline->ports[rx->pipeline->role_hops[PORT_LAN].port];
+	const struct port *lan = rx->ports->items[rx->ports->role_hops[PORT_LAN].port];
 
 	return (room_for(rx, OUTBOUND, lan) + 1) / 2;
 }
@@ -243,7 +243,7 @@ static unsigned serve_lane(struct rx *rx, enum direction direction)
 		open_batch(lane);
 		if (RARELY(lane->backlog.count))
 			work += serve_backlog(rx, lane);
-		if (direction == OUTBOUND && RARELY(!rte_ring_empty(rx->pipeline->to_rx)))
+		if (direction == OUTBOUND && RARELY(!rte_ring_empty(rx->slow.mailboxes->to_rx)))
 			work += serve_other_threads(rx, room_for_other_threads(rx));
 		if (rx->give_up_at == NEVER)
 			work += serve_ports(rx, direction);
@@ -276,17 +276,17 @@ static void call_for_help(struct rx *rx)
 
 unsigned rx_step(struct rx *rx)
 {
-	uint64_t epoch = shared_acquire(rx->pipeline->epoch);
+	uint64_t epoch = shared_acquire(rx->latest->epoch);
 	uint64_t start = rx->slow.now = clock_now(), port_time = rx->port_time;
 
 	if (RARELY(rx->old_qos))
 		rx_finish_adopting(rx);
-	else if (RARELY(epoch != rx->epoch))
-		rx_adopt_epoch(rx, epoch);
+	else if (RARELY(epoch != rx->tables.epoch))
+		rx_adopt_epoch(rx);
 	if (RARELY(shared_load(rx->pipeline->stopping)) && rx->give_up_at == NEVER)
 		rx->give_up_at = start + DRAIN_MAX;
-	if (RARELY(hold_queue_is_due(&rx->waiting, start)))
-		rx_review_waiting(rx);
+	if (RARELY(hold_queue_is_due(&rx->held, start)))
+		rx_review_held(rx);
 	if (RARELY(rx->reassembly.count))
 		reassembly_expire(&rx->reassembly, &rx->slow, start);
 	unsigned work = serve_lane(rx, INBOUND);

@@ -2,12 +2,23 @@
 #pragma once
 
 #include "dataplane/core/pipeline.h"
-#include "dataplane/runtime/placement.h"
+#include "dataplane/net/slow_path.h"
+#include "dataplane/tables/tables.h"
 
 struct rx;
 
+struct rx_plan {
+	struct pipeline *pipeline;
+	const struct tables *tables;
+	struct slow_path slow; /* with only its pointers set */
+	unsigned worker_count;
+	bool has_worker, has_tx; /* on its own thread */
+	bool alone;		 /* there is no other thread */
+	bool general_paths;	 /* for tests: take no short path */
+};
+
 /* NULL if memory is short. */
-struct rx *rx_create(struct pipeline *pipeline, const struct placement *placement);
+struct rx *rx_create(const struct rx_plan *plan);
 void rx_destroy(struct rx *rx);
 
 /* Never blocks. Returns how much work it did. */
@@ -21,7 +32,7 @@ struct rx_idle {
 /* After a step that did nothing. This is also where an empty gateway skips time, or finishes. */
 struct rx_idle rx_idle(struct rx *rx);
 
-/* The rest are for the control thread. */
+/* The others are for the control thread. */
 
 /* Every batch that RX began before this epoch has been published. */
 uint64_t rx_seen_epoch(const struct rx *rx);

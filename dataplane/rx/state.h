@@ -5,6 +5,7 @@
 #include "dataplane/net/ethernet.h"
 #include "dataplane/net/reassembly.h"
 #include "dataplane/net/slow_path.h"
+#include "dataplane/qos/scheduler.h"
 #include "dataplane/rx/rx.h"
 
 struct rx_lane {
@@ -18,12 +19,12 @@ struct rx_lane {
 
 struct rx {
 	struct pipeline *pipeline;
-	struct tables tables; /* as of epoch */
-	uint64_t epoch;
-	unsigned lead;	  /* how many full batches may wait for a worker */
-	unsigned largest; /* of the batches published in this step */
-	bool has_worker, has_tx, alone;
-	bool tracing;
+	const struct port_table *ports;
+	const struct tables *latest;
+	struct tables tables; /* as of their epoch */
+	unsigned lead;	      /* how many full batches may wait for a worker */
+	unsigned largest;     /* of the batches published in this step */
+	bool has_worker, has_tx, alone, general_paths;
 	struct qos *old_qos; /* replaced, and not yet empty */
 	uint64_t give_up_at; /* once stopping */
 	struct slow_path slow;
@@ -31,13 +32,13 @@ struct rx {
 	uint64_t seen_epoch CACHE_ALIGNED;
 	bool drained;
 	struct rx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
-	struct hold_queue waiting;
+	struct hold_queue held;
 	struct reassembly reassembly;
 	struct datagram_key fragmented_ike; /* the host's latest */
 };
 
 /* What classifying a packet has found out. */
-struct reading {
+struct parsed {
 	uint8_t *ip;
 	uint32_t length;
 	struct flow flow;
@@ -47,10 +48,10 @@ struct reading {
 /* rx.c */
 void rx_publish(struct rx *rx, struct rx_lane *lane);
 /* epoch.c */
-void rx_adopt_epoch(struct rx *rx, uint64_t epoch);
-void rx_adopt_epoch_with_packets_in_hand(struct rx *rx, uint64_t epoch);
+void rx_adopt_epoch(struct rx *rx);
+void rx_adopt_epoch_with_packets_in_hand(struct rx *rx);
 void rx_finish_adopting(struct rx *rx);
-void rx_review_waiting(struct rx *rx);
+void rx_review_held(struct rx *rx);
 
 /* From here on, every function takes the packet unless it says otherwise. */
 
@@ -65,38 +66,56 @@ void rx_take_frame(struct rx *rx, struct arrival *arrival);
 /* An IP packet from anywhere. It may be one that has been here before, and has waited. */
 void rx_take_packet(struct rx *rx, struct arrival *arrival);
 /* outbound.c and inbound.c */
-void rx_outbound(struct rx *rx, struct arrival *arrival, const struct reading *reading);
-void rx_inbound(struct rx *rx, struct arrival *arrival, const struct reading *reading);
+void rx_outbound(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
+void rx_inbound(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
 /* protect.c */
-void rx_protect(struct rx *rx, struct arrival *arrival, const struct reading *reading,
+void rx_protect(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		struct tunnel *tunnel);
 void rx_refresh_tunnel(struct rx *rx, struct tunnel *tunnel);
 /* forward.c */
-void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct reading *reading,
+void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		      const struct next_hop *hop);
 void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct flow *flow);
-void rx_send_in_pieces(struct rx *rx, struct arrival *arrival, const struct reading *reading,
-		       uint32_t mtu);
-/* Sends it on, through QoS where that applies. Its sa and hop are decided. */
-void rx_send(struct rx *rx, struct arrival *arrival, const struct flow *flow);
+/* Does what forward_check() said of a packet whose sa and hop are decided. */
+void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
+		enum forwarding forwarding, uint32_t mtu);
+
 void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_facts *facts);
 /* Numbers it into the lane's open batch, which has room. */
 void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival);
 /* The same, or into the backlog. */
 void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival);
-/* These two return false, and leave the packet, if it cannot wait. */
-bool rx_wait(struct rx *rx, const struct arrival *arrival, uint64_t awaited);
-bool rx_wait_for_neighbour(struct rx *rx, const struct arrival *arrival, const struct next_hop *hop,
-			   unsigned version, union ip_bits destination);
-void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct reading *reading);
-/* tracing.c: these two leave the packet. */
-void rx_trace_start(struct rx *rx, struct arrival *arrival, bool framed);
-void rx_trace_note(struct rx *rx, const struct arrival *arrival, const struct flow *flow,
-		   const struct policy_rule *rule, const struct tunnel *tunnel);
+/* False, and the packet stays the caller's, if it cannot wait. awaited is any hash of what for. */
+bool rx_hold(struct rx *rx, const struct arrival *arrival, uint64_t awaited);
+void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
+/* tracing.c: leaves the packet, and marks it if the trace wants more. */
+void rx_trace_start(struct rx *rx, const struct arrival *arrival, bool framed);
+
+/* What RX has decided so far. The rule and the tunnel may be NULL. */
+ALWAYS_INLINE void rx_trace_note(const struct rx *rx, const struct rte_mbuf *mbuf,
+				 enum direction direction, const struct flow *flow,
+				 const struct policy_rule *rule, const struct tunnel *tunnel)
+{
+	struct trace_record *record = trace_record_of(rx->tables.trace, mbuf);
+
+	if (!record)
+		return;
+	if (flow) {
+		record->flow = *flow;
+		record->direction = direction;
+	}
+	if (rule) {
+		record->has_rule = true;
+		record->action = rule->action;
+		record->rule_line = rule->line;
+	}
+	if (tunnel)
+		record->tunnel = tunnel->id;
+}
 
 static inline void rx_drop(struct rx *rx, const struct arrival *arrival, enum drop_reason reason)
 {
-	slow_path_drop(&rx->slow, arrival->mbuf, arrival->trace, reason);
+	slow_path_drop(&rx->slow, arrival->mbuf, reason);
 }
 
 static inline enum drop_reason discard_reason(const struct policy *policy,
@@ -108,8 +127,7 @@ static inline enum drop_reason discard_reason(const struct policy *policy,
 /* Only what the WAN's ports bring is inbound. */
 static inline enum direction rx_direction(const struct rx *rx, const struct arrival *arrival)
 {
-	return arrival->origin == ORIGIN_PORT &&
-			       rx->pipeline->ports[arrival->port]->role == PORT_WAN
+	return arrival->origin == ORIGIN_PORT && rx->ports->items[arrival->port]->role == PORT_WAN
 		       ? INBOUND
 		       : OUTBOUND;
 }
@@ -135,7 +153,26 @@ ALWAYS_INLINE struct tunnel *rx_choose_tunnel(const struct rx *rx, const struct 
 	if (hop->kind != HOP_TUNNEL ||
 	    (rule->action == POLICY_DISCARD && !policy_is_default(rx->tables.policy, rule)))
 		return NULL;
-	return pipeline_find_tunnel(rx->pipeline, hop->tunnel);
+	return tables_find_tunnel(&rx->tables, hop->tunnel);
+}
+
+/* RFC 4301 5.1.2.1: entering a tunnel is a hop. Transport mode is a bump in the wire. */
+ALWAYS_INLINE unsigned rx_ttl_flag(const struct sa *sa, uint8_t arrival_flags)
+{
+	return arrival_flags & ARRIVAL_KEEP_TTL || (sa && sa->mode == MODE_TRANSPORT)
+		       ? FORWARD_KEEP_TTL
+		       : 0;
+}
+
+/* ESP in UDP must come to its SA's port, or to another that takes it. */
+ALWAYS_INLINE bool rx_sa_takes_udp(const struct rx *rx, const struct sa *sa,
+				   const struct flow *flow)
+{
+	if (shared_acquire(sa->path)->ends.local_port == flow->local_port)
+		return true;
+	struct flow copy = *flow; /* so that the caller's can stay in registers */
+
+	return listeners_find(rx->tables.listeners, &copy) == LISTENING_UDP;
 }
 
 /* A packet for an SA starts as a drop, so that it cannot leave unless a worker has finished it. */
@@ -151,12 +188,12 @@ ALWAYS_INLINE void packet_describe(struct ipsec_packet *packet, uint8_t *ip, uin
 }
 
 /* RFC 1812 5.3.4: nor is anything forwarded that came to a group's MAC address. */
-static inline bool may_be_forwarded(const struct arrival *arrival, const struct reading *reading)
+static inline bool may_be_forwarded(const struct arrival *arrival, const struct parsed *parsed)
 {
-	return address_is_routable(reading->flow.local, reading->flow.version) &&
-	       address_is_routable(reading->flow.remote, reading->flow.version) &&
+	return address_is_routable(parsed->flow.local, parsed->flow.version) &&
+	       address_is_routable(parsed->flow.remote, parsed->flow.version) &&
 	       !(arrival->flags & ARRIVAL_FRAMED &&
-		 reading->ip[-RTE_ETHER_HDR_LEN] & RTE_ETHER_GROUP_ADDR);
+		 parsed->ip[-RTE_ETHER_HDR_LEN] & RTE_ETHER_GROUP_ADDR);
 }
 
 static inline bool is_ike(const struct rx *rx, const struct flow *flow)

@@ -20,14 +20,19 @@ struct sa_list {
 	struct sa *items[];
 };
 
+struct sa_route {
+	const struct next_hop *hop;
+	uint32_t outer_mtu;
+	uint32_t inner_mtu; /* the largest clear packet that needs no fragmentation */
+};
+
 struct tunnel {
 	/* Written by RX: what it worked out from the fields below, good for one epoch. */
 	uint64_t epoch;
 	const struct sa_list *usable;
-	struct sa *sa;
-	const struct next_hop *hop;
-	uint32_t clear_max; /* the largest packet that sa takes whole; 0 if none can be sent now */
-	bool narrowed;	    /* sa may not select all that the policy sends here */
+	struct sa *sa; /* the first of those, unless it has expired */
+	struct sa_route route;
+	bool narrowed; /* sa may not select all that the policy sends here */
 	uint64_t next_acquire;
 	uint64_t drops[TUNNEL_DROP_REASONS];
 

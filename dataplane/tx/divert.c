@@ -1,81 +1,82 @@
 /* What TX does with a packet other than to send it as the worker left it. */
 #include "dataplane/net/ethernet.h"
-#include "dataplane/net/fragment.h"
 #include "dataplane/tx/state.h"
 
-static void send_in_pieces(struct tx *tx, struct tx_lane *lane, const struct arrival *arrival,
+static void send_packet(struct tx *tx, struct tx_lane *lane, const struct next_hop *hop,
+			struct rte_mbuf *mbuf, struct sample sample)
+{
+	struct port_queue *queue = &lane->queues[hop->port];
+
+	if (!tx_make_room(tx, lane, queue, 1)) {
+		slow_path_drop(&tx->slow, mbuf, DROP_TX_FULL);
+		return;
+	}
+	link_frame_ip(mbuf, buffer_data(mbuf), mbuf->pkt_len, hop);
+	queue->frames[queue->count++] = mbuf;
+	lane->samples[lane->sample_count++] = sample;
+	tx->unsent++;
+}
+
+static void send_fragments(struct tx *tx, struct tx_lane *lane, const struct arrival *arrival,
 			   uint32_t mtu, struct sample sample)
 {
 	struct fragments fragments;
-	enum drop_reason reason = fragment_packet(tx->pipeline->buffers, buffer_data(arrival->mbuf),
-						  arrival->mbuf->pkt_len, mtu, &fragments);
 
-	if (reason) {
-		slow_path_drop(&tx->slow, arrival->mbuf, arrival->trace, reason);
-		return;
-	}
-	rte_pktmbuf_free(arrival->mbuf);
-	shared_add(tx->slow.generated, fragments.count - 1);
-	slow_path_end_trace(&tx->slow, arrival->trace, TRACE_SENT, DROP_NONE, arrival->hop->port);
+	slow_path_fragment(&tx->slow, arrival->mbuf, mtu, &fragments);
 	for (unsigned i = 0; i < fragments.count; i++) {
-		struct rte_mbuf *piece = fragments.pieces[i];
-
 		/* The side that saw one packet counts its bytes once, with the first piece. */
 		*(lane == &tx->lanes[OUTBOUND] ? &sample.protected_length : &sample.clear_length) =
-			piece->pkt_len;
-		link_frame_ip(piece, buffer_data(piece), piece->pkt_len, arrival->hop);
-		tx_post(tx, lane, arrival->hop->port, piece, sample);
+			fragments.pieces[i]->pkt_len;
+		send_packet(tx, lane, arrival->hop, fragments.pieces[i], sample);
 		sample.clear_length = sample.protected_length = 0;
 	}
 }
 
-static void send_to_fit(struct tx *tx, struct tx_lane *lane, const struct arrival *arrival,
-			uint32_t mtu, struct sample sample)
+/* RX has let it be fragmented, but compression may have made it fit. */
+static void forward_protected(struct tx *tx, const struct arrival *arrival, const struct sa *sa,
+			      struct sample sample)
 {
-	struct rte_mbuf *mbuf = arrival->mbuf;
+	uint32_t mtu =
+		RTE_MIN(forward_route_sa(tx->ports, tx->fib, sa).outer_mtu, arrival->hop->mtu);
 
-	if (mbuf->pkt_len > mtu) {
-		send_in_pieces(tx, lane, arrival, mtu, sample);
-		return;
-	}
-	slow_path_end_trace(&tx->slow, arrival->trace, TRACE_SENT, DROP_NONE, arrival->hop->port);
-	link_frame_ip(mbuf, buffer_data(mbuf), mbuf->pkt_len, arrival->hop);
-	tx_post(tx, lane, arrival->hop->port, mbuf, sample);
+	if (arrival->mbuf->pkt_len > mtu)
+		send_fragments(tx, &tx->lanes[OUTBOUND], arrival, mtu, sample);
+	else
+		send_packet(tx, &tx->lanes[OUTBOUND], arrival->hop, arrival->mbuf, sample);
 }
 
-/* A decrypted packet, whose offset holds the length that it had on the WAN. */
-static void send_or_wait(struct tx *tx, struct arrival *arrival)
+/* The worker has lowered its TTL. Its offset holds the length that it had on the WAN. */
+static void forward_decrypted(struct tx *tx, struct arrival *arrival)
 {
 	const uint8_t *ip = buffer_data(arrival->mbuf);
 	uint32_t length = arrival->mbuf->pkt_len;
 	unsigned version = ip_version(ip);
+	union ip_bits to = ip_destination(ip, version);
 	const struct next_hop *hop = arrival->hop =
-		pipeline_next_hop(tx->pipeline, tx->routes, PORT_LAN, version,
-				  ip_source(ip, version), ip_destination(ip, version));
-	enum drop_reason reason = DROP_NONE;
+		forward_next_hop(tx->ports, tx->fib, PORT_LAN, version, ip_source(ip, version), to);
+	enum forwarding forwarding =
+		hop_faces(tx->ports, hop, PORT_LAN)
+			? forward_check(ip, length, hop, hop->mtu, FORWARD_KEEP_TTL)
+			: FORWARD_NO_ROUTE;
+	struct sample sample = {arrival->time, length, arrival->offset, NO_CLASS};
 
-	if (!hop_is_port(hop) || tx->pipeline->ports[hop->port]->role != PORT_LAN)
-		reason = DROP_NO_ROUTE;
-	else if (length > hop->mtu && !ip_may_fragment(ip))
-		reason = DROP_TOO_BIG;
-	else if (hop->kind == HOP_READY)
-		send_to_fit(tx, &tx->lanes[INBOUND], arrival, hop->mtu,
-			    (struct sample){arrival->time, length, arrival->offset, NO_CLASS});
-	else if (!hold_queue_admit(
-			 &tx->waiting, arrival,
-			 slow_path_resolve(&tx->slow, hop, version, ip_destination(ip, version)),
-			 tx->slow.now))
-		reason = DROP_NO_NEIGHBOUR;
-	if (reason)
-		slow_path_drop(&tx->slow, arrival->mbuf, arrival->trace, reason);
+	if (forwarding == FORWARD_SEND)
+		send_packet(tx, &tx->lanes[INBOUND], hop, arrival->mbuf, sample);
+	else if (forwarding == FORWARD_FRAGMENT)
+		send_fragments(tx, &tx->lanes[INBOUND], arrival, hop->mtu, sample);
+	else if (forwarding != FORWARD_RESOLVE)
+		slow_path_reject(&tx->slow, arrival, (enum drop_reason)forwarding, hop->mtu, NULL);
+	else if (!hold_queue_admit(&tx->held, arrival,
+				   slow_path_resolve(&tx->slow, hop, version, to), tx->slow.now))
+		slow_path_drop(&tx->slow, arrival->mbuf, DROP_NO_NEIGHBOUR);
 }
 
-void tx_review_waiting(struct tx *tx)
+void tx_review_held(struct tx *tx)
 {
-	for (unsigned count = hold_queue_review(&tx->waiting, tx->slow.now); count; count--) {
-		struct arrival arrival = arrival_queue_pop(&tx->waiting.queue);
+	for (unsigned count = hold_queue_review(&tx->held, tx->slow.now); count; count--) {
+		struct arrival arrival = arrival_queue_pop(&tx->held.queue);
 
-		send_or_wait(tx, &arrival);
+		forward_decrypted(tx, &arrival);
 	}
 	tx_flush(tx, &tx->lanes[INBOUND]);
 }
@@ -91,47 +92,30 @@ static void drop(struct tx *tx, enum direction direction, const struct ipsec_pac
 		buffer_set(arrival->mbuf, packet->data, packet->length);
 		slow_path_reject(&tx->slow, arrival, reason, arrival->hop->mtu, packet->sa);
 	} else {
-		slow_path_drop(&tx->slow, arrival->mbuf, arrival->trace, reason);
+		slow_path_drop(&tx->slow, arrival->mbuf, reason);
 	}
 }
 
-void tx_take_unusual(struct tx *tx, enum direction direction, struct batch *batch, unsigned index)
+void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, unsigned index)
 {
 	const struct ipsec_packet *packet = &batch->packets[index];
 	const struct metadata *meta = &batch->metadata[index];
-	struct tx_lane *lane = &tx->lanes[direction];
-	struct sample sample = sample_of(direction, packet, meta);
-	struct arrival arrival = {
-		.mbuf = batch->mbufs[index],
-		.time = meta->arrival,
-		.hop = meta->hop,
-		.tunnel = packet->sa ? packet->sa->tunnel->id : NO_TUNNEL,
-		.trace = meta->trace,
-		.offset = packet->first_length,
-		.origin = ORIGIN_DECRYPTED,
-		.port = meta->in_port,
-		.traffic_class = NO_CLASS,
-		.dscp = DSCP_COPY,
-	};
+	struct arrival arrival =
+		arrival_from(ORIGIN_DECRYPTED, meta->in_port, batch->mbufs[index], meta->arrival);
 
-	if (packet->verdict) {
+	arrival.hop = meta->hop;
+	arrival.tunnel = packet->sa ? packet->sa->tunnel->id : NO_TUNNEL;
+	arrival.offset = packet->first_length;
+	if (packet->verdict)
 		drop(tx, direction, packet, &arrival);
-	} else if (meta->exit == EXIT_SEND) {
-		slow_path_end_trace(&tx->slow, arrival.trace, TRACE_SENT, DROP_NONE,
-				    arrival.hop->port);
-		tx_post(tx, lane, arrival.hop->port, arrival.mbuf, sample);
-	} else if (meta->exit == EXIT_FRAGMENT) {
-		uint32_t mtu =
-			direction == OUTBOUND
-				? pipeline_route_sa(tx->pipeline, tx->routes, packet->sa).outer_mtu
-				: PORT_MTU_UNLIMITED;
-
-		send_to_fit(tx, lane, &arrival, RTE_MIN(mtu, arrival.hop->mtu), sample);
-	} else if (meta->exit == EXIT_RESOLVE) {
-		send_or_wait(tx, &arrival);
-	} else if (meta->exit == EXIT_HOST) {
+	else if (meta->exit == EXIT_SEND) /* its port's queue is full */
+		slow_path_drop(&tx->slow, arrival.mbuf, DROP_TX_FULL);
+	else if (direction == OUTBOUND)
+		forward_protected(tx, &arrival, packet->sa, sample_of(direction, packet, meta));
+	else if (meta->exit == EXIT_FORWARD)
+		forward_decrypted(tx, &arrival);
+	else if (meta->exit == EXIT_HOST)
 		slow_path_punt(&tx->slow, &arrival, HOST_DECRYPTED);
-	} else if (!pipeline_send_to_rx(tx->pipeline, &arrival)) {
-		slow_path_drop(&tx->slow, arrival.mbuf, arrival.trace, DROP_QUEUE_FULL);
-	}
+	else if (!mailbox_send_to_rx(tx->slow.mailboxes, &arrival))
+		slow_path_drop(&tx->slow, arrival.mbuf, DROP_QUEUE_FULL);
 }

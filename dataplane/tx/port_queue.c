@@ -26,8 +26,8 @@ void tx_record_samples(struct tx *tx, struct tx_lane *lane)
 		return;
 	uint64_t now = tx->slow.now, elapsed = now > tx->start ? now - tx->start : 0;
 
-	for (unsigned port = 0; port < tx->pipeline->port_count; port++)
-		elapsed += shared_load(tx->pipeline->ports[port]->skipped);
+	for (unsigned port = 0; port < tx->ports->count; port++)
+		elapsed += shared_load(tx->ports->items[port]->skipped);
 	timeline_record(&tx->timeline, elapsed, lane - tx->lanes,
 			meter_record(&lane->meter, lane->samples, lane->sample_count, now));
 	if (lane->classed)
@@ -35,33 +35,51 @@ void tx_record_samples(struct tx *tx, struct tx_lane *lane)
 	lane->sample_count = 0;
 }
 
-COLD static void keep_or_drop_rest(struct tx *tx, struct outbox *outbox, unsigned sent)
+COLD static void keep_or_drop_rest(struct tx *tx, struct port_queue *queue, unsigned sent)
 {
-	memmove(outbox->frames, outbox->frames + sent, outbox->count * sizeof(*outbox->frames));
-	if (!outbox->stuck_since)
-		outbox->stuck_since = tx->slow.now;
-	if (tx->slow.now - outbox->stuck_since < PATIENCE)
+	memmove(queue->frames, queue->frames + sent, queue->count * sizeof(*queue->frames));
+	if (!queue->stuck_since)
+		queue->stuck_since = tx->slow.now;
+	if (tx->slow.now - queue->stuck_since < PATIENCE)
 		return;
-	tx->unsent -= outbox->count;
-	while (outbox->count)
-		slow_path_drop(&tx->slow, outbox->frames[--outbox->count], NO_TRACE, DROP_TX_FULL);
+	tx->unsent -= queue->count;
+	while (queue->count)
+		slow_path_drop(&tx->slow, queue->frames[--queue->count], DROP_TX_FULL);
 }
 
-static unsigned flush_port(struct tx *tx, struct outbox *outbox, struct port *port)
+/* A frame that the port has taken may not be read, so its record is found first. */
+COLD static unsigned transmit_traced(struct tx *tx, struct port_queue *queue, unsigned index)
 {
+	struct port *port = tx->ports->items[index];
+	struct trace_record *records[PORT_QUEUE_MAX] = {};
+
+	for (unsigned i = 0; i < queue->count; i++)
+		records[i] = trace_record_of(tx->slow.trace, queue->frames[i]);
+	unsigned sent = port->ops->transmit(port, queue->frames, queue->count, tx->slow.now);
+
+	for (unsigned i = 0; i < sent; i++)
+		trace_end(records[i], TRACE_SENT, DROP_NONE, index);
+	return sent;
+}
+
+static unsigned flush_port(struct tx *tx, struct port_queue *queue, unsigned index)
+{
+	struct port *port = tx->ports->items[index];
 	uint64_t start = tx->pipeline->profile ? clock_now() : 0;
-	unsigned sent = port->ops->transmit(port, outbox->frames, outbox->count, tx->slow.now);
+	unsigned sent = RARELY(tx->slow.trace) ? transmit_traced(tx, queue, index)
+					       : port->ops->transmit(port, queue->frames,
+								     queue->count, tx->slow.now);
 
 	if (sent) {
 		if (start)
 			shared_add(tx->port_time, clock_now() - start);
 		shared_add(port->sent, sent);
-		outbox->stuck_since = 0;
+		queue->stuck_since = 0;
 	}
-	outbox->count -= sent;
+	queue->count -= sent;
 	tx->unsent -= sent;
-	if (RARELY(outbox->count))
-		keep_or_drop_rest(tx, outbox, sent);
+	if (RARELY(queue->count))
+		keep_or_drop_rest(tx, queue, sent);
 	return sent;
 }
 
@@ -69,33 +87,27 @@ unsigned tx_flush(struct tx *tx, struct tx_lane *lane)
 {
 	unsigned sent = 0;
 
-	for (unsigned port = 0; port < tx->pipeline->port_count; port++)
-		if (lane->outboxes[port].count)
-			sent += flush_port(tx, &lane->outboxes[port], tx->pipeline->ports[port]);
+	for (unsigned port = 0; port < tx->ports->count; port++)
+		if (lane->queues[port].count)
+			sent += flush_port(tx, &lane->queues[port], port);
 	tx_record_samples(tx, lane);
 	return sent;
 }
 
-void tx_post(struct tx *tx, struct tx_lane *lane, unsigned port, struct rte_mbuf *frame,
-	     struct sample sample)
+unsigned tx_make_room(struct tx *tx, struct tx_lane *lane, struct port_queue *queue,
+		      unsigned wanted)
 {
-	struct outbox *outbox = &lane->outboxes[port];
-
-	if (outbox->count == OUTBOX_MAX || lane->sample_count == BATCH_MAX)
+	if (queue->count == PORT_QUEUE_MAX || lane->sample_count == BATCH_MAX)
 		tx_flush(tx, lane);
-	if (outbox->count == OUTBOX_MAX) {
-		slow_path_drop(&tx->slow, frame, NO_TRACE, DROP_TX_FULL);
-		return;
-	}
-	outbox->frames[outbox->count++] = frame;
-	lane->samples[lane->sample_count++] = sample;
-	tx->unsent++;
+	unsigned room = RTE_MIN(PORT_QUEUE_MAX - queue->count, BATCH_MAX - lane->sample_count);
+
+	return RTE_MIN(room, wanted);
 }
 
 bool tx_has_room(const struct tx *tx, const struct tx_lane *lane)
 {
-	for (unsigned port = 0; port < tx->pipeline->port_count; port++)
-		if (lane->outboxes[port].count > BATCH_MAX)
+	for (unsigned port = 0; port < tx->ports->count; port++)
+		if (lane->queues[port].count > BATCH_MAX)
 			return false;
 	return true;
 }

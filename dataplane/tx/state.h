@@ -6,13 +6,13 @@
 #include "dataplane/tx/meter.h"
 #include "dataplane/tx/tx.h"
 
-#define OUTBOX_MAX (4 * BATCH_MAX)
+#define PORT_QUEUE_MAX (4 * BATCH_MAX)
 
 /* Frames that a port has not taken yet. */
-struct outbox {
+struct port_queue {
 	unsigned count;
 	uint64_t stuck_since; /* 0 while the port takes frames */
-	struct rte_mbuf *frames[OUTBOX_MAX];
+	struct rte_mbuf *frames[PORT_QUEUE_MAX];
 };
 
 struct tx_lane {
@@ -21,37 +21,39 @@ struct tx_lane {
 	bool classed;
 	struct sample samples[BATCH_MAX];
 	/* Each direction has its own, so that a slow port holds up only what is bound for it. */
-	struct outbox outboxes[PORTS_MAX];
+	struct port_queue queues[PORTS_MAX];
 	struct meter meter;
 };
 
 struct tx {
 	struct pipeline *pipeline;
-	const struct fib *routes; /* those that the waiting packets last tried */
+	const struct port_table *ports;
+	const struct tables *latest;
+	const struct fib *fib; /* the one that the held packets last tried */
 	uint64_t start, reordered;
 	uint64_t port_time, own_time;
-	unsigned unsent; /* in all outboxes */
+	unsigned unsent; /* in all queues */
 	struct slow_path slow;
 	uint64_t seen_epoch CACHE_ALIGNED;
 	struct tx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
-	struct hold_queue waiting;
+	struct hold_queue held;
 	struct timeline timeline;
 	struct meter classes[TRAFFIC_CLASSES_MAX];
 };
 
-/* outbox.c */
+/* port_queue.c */
 void tx_record_samples(struct tx *tx, struct tx_lane *lane);
-/* Adds a frame to a port's outbox, making room if need be. */
-void tx_post(struct tx *tx, struct tx_lane *lane, unsigned port, struct rte_mbuf *frame,
-	     struct sample sample);
+/* How many of so many packets the queue can take, after a flush if need be. */
+unsigned tx_make_room(struct tx *tx, struct tx_lane *lane, struct port_queue *queue,
+		      unsigned wanted);
 /* Offers every port its frames. Returns how many went. */
 unsigned tx_flush(struct tx *tx, struct tx_lane *lane);
-/* Whether every outbox could take a whole batch. */
+/* Whether every queue could take a whole batch. */
 bool tx_has_room(const struct tx *tx, const struct tx_lane *lane);
 
-/* exits.c: a packet of the batch that is dropped, or needs more than sending. */
-void tx_take_unusual(struct tx *tx, enum direction direction, struct batch *batch, unsigned index);
-void tx_review_waiting(struct tx *tx);
+/* divert.c: a packet of the batch that is dropped, or needs more than sending. */
+void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, unsigned index);
+void tx_review_held(struct tx *tx);
 
 ALWAYS_INLINE struct sample sample_of(enum direction direction, const struct ipsec_packet *packet,
 				      const struct metadata *meta)

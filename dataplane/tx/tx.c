@@ -8,7 +8,8 @@
 #define BATCHES_PER_STEP 4 /* so that a stage on the same core is not kept waiting */
 #define PREFETCH_AHEAD 16
 
-struct tx *tx_create(struct pipeline *pipeline)
+struct tx *tx_create(struct pipeline *pipeline, const struct tables *tables,
+		     const struct slow_path *slow)
 {
 	/* Mapped, so that the classes' histograms take no memory until they are used. */
 	struct tx *tx =
@@ -16,7 +17,10 @@ struct tx *tx_create(struct pipeline *pipeline)
 
 	if (tx == MAP_FAILED)
 		return NULL;
-	tx->pipeline = tx->slow.pipeline = pipeline;
+	tx->pipeline = pipeline;
+	tx->ports = slow->ports;
+	tx->latest = tables;
+	tx->slow = *slow;
 	tx->timeline.bin_width = FIRST_BIN_WIDTH;
 	return tx;
 }
@@ -53,8 +57,8 @@ ALWAYS_INLINE void commit_outbound(struct tx *tx, const struct ipsec_packet *pac
 }
 
 /* RFC 7296 2.23: only an authentic packet with a new highest number may move a peer. */
-COLD static void report_sighting(struct tx *tx, const struct ipsec_packet *packet,
-				 const struct sighting *sighting)
+COLD static void report_source(struct tx *tx, const struct ipsec_packet *packet,
+			       const struct udp_source *source)
 {
 	const struct sa *sa = packet->sa;
 
@@ -64,8 +68,8 @@ COLD static void report_sighting(struct tx *tx, const struct ipsec_packet *packe
 						   .kind = EVENT_PEER_MOVED,
 						   .tunnel = sa->tunnel->id,
 						   .spi = sa->esp.spi,
-						   .address = sighting->address,
-						   .udp_port = sighting->port,
+						   .address = source->address,
+						   .udp_port = source->port,
 					   });
 }
 
@@ -90,15 +94,18 @@ ALWAYS_INLINE void commit_inbound(struct ipsec_packet *packet, uint64_t now)
 		shared_store(sa->last_used, now);
 }
 
-COLD static void note_in_trace(struct tx *tx, const struct ipsec_packet *packet, uint32_t trace)
+COLD static void note_in_trace(struct trace *trace, const struct batch *batch)
 {
-	struct trace_record *record = pipeline_trace_record(tx->pipeline, trace);
+	for (unsigned i = 0; i < batch->count; i++) {
+		struct trace_record *record = trace_record_of(trace, batch->mbufs[i]);
+		const struct sa *sa = batch->packets[i].sa;
 
-	if (!record || !packet->sa)
-		return;
-	record->tunnel = packet->sa->tunnel->id;
-	record->spi = packet->sa->esp.key ? packet->sa->esp.spi : packet->sa->ah.spi;
-	record->sequence = packet->sequence;
+		if (!record || !sa)
+			continue;
+		record->tunnel = sa->tunnel->id;
+		record->spi = sa->esp.key ? sa->esp.spi : sa->ah.spi;
+		record->sequence = batch->packets[i].sequence;
+	}
 }
 
 ALWAYS_INLINE void commit(struct tx *tx, enum direction direction, struct batch *batch,
@@ -113,89 +120,79 @@ ALWAYS_INLINE void commit(struct tx *tx, enum direction direction, struct batch 
 		return;
 	}
 	if (RARELY(packet->flags & PACKET_FROM_ELSEWHERE))
-		report_sighting(tx, packet, &batch->sightings[index]);
+		report_source(tx, packet, &batch->sources[index]);
 	commit_inbound(packet, now);
 }
 
-/* From first on, takes packets that simply go to one port. Returns where it stopped, and whether it
- * had committed that packet. */
+/*
+ * Commits packets from first on, and queues them for the port that the first is bound for. Returns
+ * where it stopped, which is past a packet that it had to divert.
+ */
 ALWAYS_INLINE unsigned take_run(struct tx *tx, enum direction direction, struct batch *batch,
-				unsigned first, bool *committed)
+				unsigned first)
 {
 	struct tx_lane *lane = &tx->lanes[direction];
 	const struct next_hop *hop = batch->metadata[first].hop;
-
-	if (!hop || batch->packets[first].verdict)
-		return first;
-	unsigned port = hop->port, i = first;
-	struct outbox *outbox = &lane->outboxes[port];
-	struct rte_mbuf **frame = outbox->frames + outbox->count;
+	unsigned port = hop ? hop->port : 0, i = first;
+	struct port_queue *queue = &lane->queues[port];
+	unsigned end = first + tx_make_room(tx, lane, queue, batch->count - first);
+	struct rte_mbuf **frame = queue->frames + queue->count;
 	struct sample *sample = lane->samples + lane->sample_count;
 	uint64_t now = tx->slow.now;
-	unsigned room = RTE_MIN(OUTBOX_MAX - outbox->count, BATCH_MAX - lane->sample_count);
-	unsigned end = RTE_MIN(batch->count, first + room);
+	bool diverts = false;
 
-	for (; i < end; i++) {
+	do {
 		struct ipsec_packet *packet = &batch->packets[i];
 		const struct metadata *meta = &batch->metadata[i];
 
 		if (i + PREFETCH_AHEAD < end && packet[PREFETCH_AHEAD].sa)
 			__builtin_prefetch(&packet[PREFETCH_AHEAD].sa->packets, 1);
-		if (RARELY(packet->verdict | meta->exit || meta->hop->port != port))
+		if (RARELY(!packet->verdict && meta->hop->port != port))
 			break;
 		commit(tx, direction, batch, i, now);
-		if (direction == INBOUND && RARELY(packet->verdict)) {
-			*committed = true;
+		diverts = packet->verdict | meta->exit || end == first;
+		if (RARELY(diverts))
 			break;
-		}
 		*frame++ = batch->mbufs[i];
 		*sample++ = sample_of(direction, packet, meta);
-	}
-	outbox->count += i - first;
+	} while (++i < end);
+	queue->count += i - first;
 	lane->sample_count += i - first;
 	tx->unsent += i - first;
+	if (RARELY(diverts))
+		tx_divert(tx, direction, batch, i++);
 	return i;
 }
 
 ALWAYS_INLINE void take_batch(struct tx *tx, enum direction direction, struct batch *batch)
 {
 	struct tx_lane *lane = &tx->lanes[direction];
-	unsigned count = batch->count;
 
 	if (RARELY(batch->first != lane->packets))
-		shared_add(tx->reordered, count);
-	lane->packets += count;
+		shared_add(tx->reordered, batch->count);
+	lane->packets += batch->count;
 	lane->classed = batch->classed;
-	for (unsigned i = 0; i < count; i++) {
-		bool committed = false;
-
-		if (!RARELY(batch->traced))
-			i = take_run(tx, direction, batch, i, &committed);
-		if (i == count)
-			break;
-		if (!committed)
-			commit(tx, direction, batch, i, tx->slow.now);
-		if (batch->traced)
-			note_in_trace(tx, &batch->packets[i], batch->metadata[i].trace);
-		tx_take_unusual(tx, direction, batch, i);
-	}
+	if (RARELY(tx->slow.trace))
+		note_in_trace(tx->slow.trace, batch);
+	for (unsigned i = 0; i < batch->count;)
+		i = take_run(tx, direction, batch, i);
 }
 
-/* A worker may have used newer routes, and its packets must not pass those that waited for them. */
-static void follow_routes(struct tx *tx)
+/* A worker may have used a newer FIB, and its packets must not pass those that waited for it. */
+static void follow_tables(struct tx *tx)
 {
-	const struct fib *routes = shared_acquire(tx->pipeline->tables.routes);
-	bool changed = routes != tx->routes;
+	const struct fib *fib = shared_acquire(tx->latest->fib);
+	bool changed = fib != tx->fib;
 
-	tx->routes = routes;
-	if (RARELY(tx->waiting.queue.count) &&
-	    (changed || hold_queue_is_due(&tx->waiting, tx->slow.now)))
-		tx_review_waiting(tx);
+	tx->fib = fib;
+	tx->slow.trace = shared_acquire(tx->latest->trace);
+	if (RARELY(tx->held.queue.count) && (changed || hold_queue_is_due(&tx->held, tx->slow.now)))
+		tx_review_held(tx);
 }
 
 static void publish_holdings(struct tx *tx)
 {
-	unsigned holds = tx->unsent + tx->waiting.queue.count;
+	unsigned holds = tx->unsent + tx->held.queue.count;
 
 	if (RARELY(holds != tx->pipeline->tx_holds))
 		shared_publish(tx->pipeline->tx_holds, holds);
@@ -215,7 +212,7 @@ ALWAYS_INLINE unsigned serve_lane(struct tx *tx, enum direction direction)
 		struct batch *batch = lane_batch(shared, position);
 		uint64_t start = tx->slow.now = clock_now(), port_time = tx->port_time;
 
-		follow_routes(tx);
+		follow_tables(tx);
 		take_batch(tx, direction, batch);
 		tx_flush(tx, lane);
 		work += batch->count;
@@ -230,7 +227,7 @@ ALWAYS_INLINE unsigned serve_lane(struct tx *tx, enum direction direction)
 COLD static unsigned catch_up(struct tx *tx, uint64_t epoch)
 {
 	tx->slow.now = clock_now();
-	follow_routes(tx);
+	follow_tables(tx);
 	shared_publish(tx->seen_epoch, epoch);
 	unsigned sent = tx_flush(tx, &tx->lanes[OUTBOUND]) + tx_flush(tx, &tx->lanes[INBOUND]);
 
@@ -240,10 +237,10 @@ COLD static unsigned catch_up(struct tx *tx, uint64_t epoch)
 
 unsigned tx_step(struct tx *tx)
 {
-	uint64_t epoch = shared_acquire(tx->pipeline->epoch);
+	uint64_t epoch = shared_acquire(tx->latest->epoch);
 	unsigned work = 0;
 
-	if (RARELY(epoch != tx->seen_epoch || tx->unsent || tx->waiting.queue.count))
+	if (RARELY(epoch != tx->seen_epoch || tx->unsent || tx->held.queue.count))
 		work = catch_up(tx, epoch);
 	return work + serve_lane(tx, OUTBOUND) + serve_lane(tx, INBOUND);
 }
@@ -252,7 +249,7 @@ bool tx_is_busy(const struct tx *tx)
 {
 	const struct pipeline *pipeline = tx->pipeline;
 
-	return tx->unsent || shared_load(pipeline->epoch) != tx->seen_epoch ||
+	return tx->unsent || shared_load(tx->latest->epoch) != tx->seen_epoch ||
 	       !ordered_ring_is_empty(&pipeline->lanes[OUTBOUND].ring) ||
 	       !ordered_ring_is_empty(&pipeline->lanes[INBOUND].ring);
 }

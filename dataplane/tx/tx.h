@@ -2,12 +2,14 @@
 #pragma once
 
 #include "dataplane/core/pipeline.h"
-#include "dataplane/core/stats.h"
+#include "dataplane/net/slow_path.h"
+#include "dataplane/tables/tables.h"
 
 struct tx;
 
-/* NULL if memory is short. */
-struct tx *tx_create(struct pipeline *pipeline);
+/* Copies the slow path, which has only its pointers set. NULL if memory is short. */
+struct tx *tx_create(struct pipeline *pipeline, const struct tables *tables,
+		     const struct slow_path *slow);
 void tx_destroy(struct tx *tx);
 /* Before the first step: when the timeline begins. */
 void tx_begin(struct tx *tx, uint64_t now);

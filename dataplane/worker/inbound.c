@@ -3,21 +3,23 @@
 #include "dataplane/worker/passes.h"
 
 struct view {
-	const struct pipeline *pipeline;
+	const struct worker *worker;
+	const struct port_table *ports;
 	const struct policy *policy;
-	const struct fib *routes;
+	const struct fib *fib;
+	struct trace *trace;
 };
 
 /* Before decryption, which may write over the outer headers. */
-static void note_sighting(struct ipsec_packet *packet, struct sighting *sighting)
+static void note_source(struct ipsec_packet *packet, struct udp_source *source)
 {
 	const struct endpoints *ends = &shared_acquire(packet->sa->path)->ends;
 	unsigned version = ip_version(packet->data);
-	struct ip_address source = {ip_source(packet->data, version), version};
+	struct ip_address from = {ip_source(packet->data, version), version};
 	uint16_t port = get16(packet->data + packet->offset - UDP_HEADER);
 
-	if (RARELY(port != ends->remote_port || !ip_address_equal(&source, &ends->remote))) {
-		*sighting = (struct sighting){source, port};
+	if (RARELY(port != ends->remote_port || !ip_address_equal(&from, &ends->remote))) {
+		*source = (struct udp_source){from, port};
 		packet->flags |= PACKET_FROM_ELSEWHERE;
 	}
 }
@@ -72,47 +74,47 @@ ALWAYS_INLINE bool is_for_another_tunnel(const struct view *view, const struct s
 ALWAYS_INLINE enum exit choose_exit(const struct view *view, const struct sa *sa,
 				    const struct flow *flow, const struct next_hop *hop)
 {
-	if (view->routes &&
+	if (view->fib &&
 	    (hop->kind == HOP_HOST || !address_is_routable(flow->local, flow->version)))
 		return EXIT_HOST;
-	if (!hop_is_port(hop) || view->pipeline->ports[hop->port]->role == PORT_WAN ||
-	    is_for_another_tunnel(view, sa, flow))
+	if (!hop_faces(view->ports, hop, PORT_LAN) || is_for_another_tunnel(view, sa, flow))
 		return EXIT_HAIRPIN;
-	return hop->kind == HOP_READY ? EXIT_SEND : EXIT_RESOLVE;
+	return EXIT_SEND;
 }
 
 ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf *mbuf,
 				       const struct ipsec_packet *packet, struct metadata *meta,
 				       const struct flow *flow)
 {
+	struct trace_record *record = trace_record_of(view->trace, mbuf);
 	enum drop_reason reason = check_policy(view, packet, flow);
 
+	if (record)
+		record->flow = *flow;
 	if (RARELY(reason))
 		return reason;
-	const struct next_hop *hop = meta->hop = pipeline_next_hop(
-		view->pipeline, view->routes, PORT_LAN, flow->version, flow->remote, flow->local);
+	const struct next_hop *hop = meta->hop = forward_next_hop(
+		view->ports, view->fib, PORT_LAN, flow->version, flow->remote, flow->local);
 	enum exit exit = choose_exit(view, packet->sa, flow, hop);
 	bool is_hop = packet->sa->mode == MODE_TUNNEL;
 
 	if (RARELY(may_be_tcp_syn(packet->data)))
-		worker_clamp_mss(view->pipeline, packet);
+		worker_clamp_mss(view->worker, packet);
 	if (RARELY(exit == EXIT_HOST || exit == EXIT_HAIRPIN)) {
 		leave_to_tx(mbuf, packet, meta, exit);
 		return DROP_NONE;
 	}
-	if (RARELY(view->routes && !address_is_routable(flow->remote, flow->version)))
+	if (RARELY(view->fib && !address_is_routable(flow->remote, flow->version)))
 		return DROP_NOT_FOR_US;
-	if (RARELY(is_hop && ip_ttl(packet->data) <= 1))
-		return DROP_TTL_EXCEEDED;
-	if (RARELY(packet->length > hop->mtu)) {
-		if (!ip_may_fragment(packet->data))
-			return DROP_TOO_BIG;
-		exit = exit == EXIT_SEND ? EXIT_FRAGMENT : exit;
-	}
+	enum forwarding forwarding = forward_check(packet->data, packet->length, hop, hop->mtu,
+						   is_hop ? 0 : FORWARD_KEEP_TTL);
+
+	if (RARELY(forwarding > FORWARD_RESOLVE))
+		return (enum drop_reason)forwarding;
 	if (is_hop)
 		ip_decrement_ttl(packet->data);
-	if (RARELY(exit != EXIT_SEND))
-		leave_to_tx(mbuf, packet, meta, exit);
+	if (RARELY(forwarding != FORWARD_SEND))
+		leave_to_tx(mbuf, packet, meta, EXIT_FORWARD);
 	else
 		link_frame_ip(mbuf, packet->data, packet->length, hop);
 	return DROP_NONE;
@@ -123,40 +125,27 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 							      const struct ipsec_packet *packet,
 							      struct metadata *meta)
 {
-	struct trace_record *record = pipeline_trace_record(view->pipeline, meta->trace);
+
 	struct ip_layout layout;
 	struct flow flow;
 
 	if (!ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout))
 		return DROP_MALFORMED;
-	if (record)
-		record->flow = flow;
+
 	return deliver(view, mbuf, packet, meta, &flow);
-}
-
-/* The packet has passed ip_check() already. */
-ALWAYS_INLINE bool read_plain_ipv4(const struct ipsec_packet *packet, struct flow *flow)
-{
-	const uint8_t *ip = packet->data;
-
-	if (ip[0] != 0x45 || packet->length < IPV4_HEADER + 4 ||
-	    get16(ip + IPV4_FRAGMENT) & (IPV4_MF | IPV4_OFFSET))
-		return false;
-	flow_fill(flow, ip, 4, INBOUND, ip[IPV4_PROTOCOL]);
-	flow_fill_ports(flow, ip + IPV4_HEADER, INBOUND);
-	return true;
 }
 
 void worker_inbound(struct worker *worker, struct batch *batch)
 {
-	const struct pipeline *pipeline = worker->pipeline;
-	const struct view view = {pipeline, shared_acquire(pipeline->tables.policy),
-				  shared_acquire(pipeline->tables.routes)};
+	const struct tables tables = tables_read(worker->plan.tables);
+	const struct view view = {worker, worker->plan.ports, tables.policy, tables.fib,
+				  tables.trace};
+	const bool short_path = !worker->plan.general_paths;
 
 	worker_prefetch(worker, batch);
 	for (unsigned i = 0, count = batch->count; i < count; i++)
 		if (batch->packets[i].flags & PACKET_IN_UDP)
-			note_sighting(&batch->packets[i], &batch->sightings[i]);
+			note_source(&batch->packets[i], &batch->sources[i]);
 	ipsec_unprotect(worker->transformer, batch->packets, batch->count);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
@@ -167,7 +156,8 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 			finish_clear(batch->mbufs[i], packet, meta);
 		else if (RARELY(packet->verdict))
 			continue;
-		else if (!meta->trace && read_plain_ipv4(packet, &flow))
+		else if (short_path &&
+			 ip_read_plain(packet->data, packet->length, 4, true, INBOUND, &flow))
 			packet->verdict = deliver(&view, batch->mbufs[i], packet, meta, &flow);
 		else
 			packet->verdict = deliver_any(&view, batch->mbufs[i], packet, meta);

@@ -23,7 +23,7 @@ static unsigned find_mss(const uint8_t *tcp, uint32_t length)
 	return 0;
 }
 
-void worker_clamp_mss(const struct pipeline *pipeline, const struct ipsec_packet *packet)
+void worker_clamp_mss(const struct worker *worker, const struct ipsec_packet *packet)
 {
 	uint8_t *ip = packet->data;
 	struct ip_layout layout;
@@ -39,8 +39,8 @@ void worker_clamp_mss(const struct pipeline *pipeline, const struct ipsec_packet
 
 	if (!at)
 		return;
-	struct sa_route route =
-		pipeline_route_sa(pipeline, shared_acquire(pipeline->tables.routes), packet->sa);
+	struct sa_route route = forward_route_sa(
+		worker->plan.ports, shared_acquire(worker->plan.tables->fib), packet->sa);
 	uint32_t headers = ip_base_header_length(ip_version(ip)) + TCP_HEADER;
 	bool limited = route.outer_mtu < PORT_MTU_UNLIMITED ||
 		       shared_load(packet->sa->tunnel->settings.mtu);

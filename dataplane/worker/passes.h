@@ -10,7 +10,7 @@ void worker_prefetch(const struct worker *worker, const struct batch *batch);
 void worker_outbound(struct worker *worker, struct batch *batch);
 void worker_inbound(struct worker *worker, struct batch *batch);
 /* Lowers a SYN's maximum segment size to what the SA's tunnel takes whole. */
-void worker_clamp_mss(const struct pipeline *pipeline, const struct ipsec_packet *packet);
+void worker_clamp_mss(const struct worker *worker, const struct ipsec_packet *packet);
 
 /* Errs towards yes: worker_clamp_mss() looks properly. */
 ALWAYS_INLINE bool may_be_tcp_syn(const uint8_t *ip)

@@ -14,25 +14,25 @@ static uint8_t *make_room(void *context, unsigned index, uint32_t length)
 
 	if (buffer_holds(*mbuf, data, length))
 		return data;
-	struct rte_mbuf *larger = buffer_take(worker->pipeline->buffers, length);
+	struct rte_mbuf *larger = buffer_take(worker->plan.buffers, length);
 
 	if (!larger)
 		return NULL;
+	trace_carry(larger, *mbuf);
 	worker->outgrown[worker->outgrown_count++] = *mbuf;
 	*mbuf = larger;
 	return buffer_data(larger);
 }
 
-bool worker_init(struct worker *worker, struct pipeline *pipeline, enum crypto_engine_choice choice,
-		 uint64_t stall_seed, const char **error)
+bool worker_init(struct worker *worker, const struct worker_plan *plan, const char **error)
 {
-	*worker = (struct worker){.pipeline = pipeline, .stall_state = stall_seed};
-	worker->transformer = transformer_create(choice, error);
+	*worker = (struct worker){.plan = *plan};
+	worker->transformer = transformer_create(plan->engine, error);
 	if (!worker->transformer)
 		return false;
 	worker->transformer->make_room = make_room;
 	worker->transformer->context = worker;
-	worker->transformer->clock = pipeline->profile ? clock_now : NULL;
+	worker->transformer->clock = plan->pipeline->profile ? clock_now : NULL;
 	return true;
 }
 
@@ -68,8 +68,9 @@ void worker_prefetch(const struct worker *worker, const struct batch *batch)
 
 COLD static void stall_at_random(struct worker *worker)
 {
-	worker->stall_state = (worker->stall_state * 6364136223846793005 + 1442695040888963407) | 1;
-	uint32_t draw = worker->stall_state >> 32;
+	worker->plan.stall_seed =
+		(worker->plan.stall_seed * 6364136223846793005 + 1442695040888963407) | 1;
+	uint32_t draw = worker->plan.stall_seed >> 32;
 
 	if (draw % STALL_ONE_IN == 0)
 		nanosleep(&(struct timespec){.tv_nsec = draw % STALL_MAX}, NULL);
@@ -77,12 +78,12 @@ COLD static void stall_at_random(struct worker *worker)
 
 static unsigned serve_lane(struct worker *worker, enum direction direction)
 {
-	struct lane *lane = &worker->pipeline->lanes[direction];
+	struct lane *lane = &worker->plan.pipeline->lanes[direction];
 	uint64_t position;
 
 	if (!ordered_ring_claim(&lane->ring, &position))
 		return 0;
-	uint64_t start = worker->pipeline->profile ? clock_now() : 0;
+	uint64_t start = worker->plan.pipeline->profile ? clock_now() : 0;
 	struct batch *batch = worker->batch = lane_batch(lane, position);
 	unsigned count = batch->count;
 
@@ -94,7 +95,7 @@ static unsigned serve_lane(struct worker *worker, enum direction direction)
 		rte_pktmbuf_free_bulk(worker->outgrown, worker->outgrown_count);
 		worker->outgrown_count = 0;
 	}
-	if (RARELY(worker->stall_state))
+	if (RARELY(worker->plan.stall_seed))
 		stall_at_random(worker);
 	shared_add(worker->stats.packets, count);
 	shared_add(worker->stats.batches, 1);
@@ -111,8 +112,8 @@ unsigned worker_step(struct worker *worker)
 
 bool worker_has_work(const struct worker *worker)
 {
-	return ordered_ring_unclaimed(&worker->pipeline->lanes[OUTBOUND].ring) ||
-	       ordered_ring_unclaimed(&worker->pipeline->lanes[INBOUND].ring);
+	return ordered_ring_unclaimed(&worker->plan.pipeline->lanes[OUTBOUND].ring) ||
+	       ordered_ring_unclaimed(&worker->plan.pipeline->lanes[INBOUND].ring);
 }
 
 void worker_add_stats(const struct worker *worker, unsigned index, struct dataplane_stats *stats)

@@ -3,13 +3,26 @@
 
 #include "dataplane/core/pipeline.h"
 #include "dataplane/core/stats.h"
+#include "dataplane/core/trace.h"
+#include "dataplane/net/forward.h"
+#include "dataplane/tables/tables.h"
+
+struct worker_plan {
+	struct pipeline *pipeline;
+	const struct tables *tables;
+	const struct port_table *ports;
+	const struct buffers *buffers;
+	enum crypto_engine_choice engine;
+	uint64_t stall_seed; /* 0 unless it is to pause at random */
+	bool general_paths;  /* for tests: take no short path */
+};
 
 struct worker {
-	struct pipeline *pipeline;
+	struct worker_plan plan;
 	struct transformer *transformer;
-	struct batch *batch;  /* the one in hand */
-	uint64_t stall_state; /* 0 unless it is to pause at random */
-	bool beside_rx;	      /* on its core, so the packets are in the cache already */
+	struct batch *batch; /* the one in hand */
+
+	bool beside_rx; /* on its core, so the packets are in the cache already */
 	struct worker_stats stats;
 	uint64_t time; /* while profiling */
 	/* Buffers that inflated packets have outgrown, freed once the batch is done. */
@@ -18,8 +31,7 @@ struct worker {
 } CACHE_ALIGNED;
 
 /* False on a fault, with its cause in *error. */
-bool worker_init(struct worker *worker, struct pipeline *pipeline, enum crypto_engine_choice choice,
-		 uint64_t stall_seed, const char **error);
+bool worker_init(struct worker *worker, const struct worker_plan *plan, const char **error);
 void worker_free(struct worker *worker);
 /* Finishes at most one batch of each direction. Returns how many packets they held. */
 unsigned worker_step(struct worker *worker);

@@ -17,13 +17,12 @@ enum shape {
 #define OPTIONS_LENGTH 8
 #define IPV6_FRAGMENT_MORE 1
 
-static struct pipeline pipeline;
 static struct reassembly reassembly;
 static uint8_t pattern[2 * (IP_LENGTH_MAX + 1) + UINT8_MAX]; /* each datagram's starts at its id */
 
 int LLVMFuzzerInitialize(int *count __rte_unused, char ***arguments __rte_unused)
 {
-	pipeline.buffers = watched_buffers();
+
 	for (uint32_t i = 0; i < sizeof(pattern); i++)
 		pattern[i] = i * 0x9e3779b1 >> 24;
 	return 0;
@@ -75,18 +74,18 @@ static bool add_fragment(struct slow_path *slow, struct input *input)
 	if (!offset)
 		shape |= MORE;
 	unsigned start = write_headers(headers, shape, id, offset);
-	struct arrival arrival = {.mbuf = start + length <= IP_LENGTH_MAX
-						  ? buffer_take(pipeline.buffers, start + length)
-						  : NULL};
+	struct rte_mbuf *mbuf = start + length <= IP_LENGTH_MAX
+					? buffer_take(watched_buffers(), start + length)
+					: NULL;
 
-	if (!arrival.mbuf)
+	if (!mbuf)
 		return false;
-	uint8_t *ip = memcpy(buffer_data(arrival.mbuf), headers, start);
+	uint8_t *ip = memcpy(buffer_data(mbuf), headers, start);
 
 	memcpy(ip + start, pattern + id + offset, length);
 	ip_finish_header(ip, start + length);
 	struct datagram_key key = datagram_key(ip, shape & OTHER_SCOPE);
-	struct rte_mbuf *whole = reassembly_add(&reassembly, slow, &key, &arrival);
+	struct rte_mbuf *whole = reassembly_add(&reassembly, slow, &key, mbuf);
 
 	if (whole)
 		check_whole(whole, id);
@@ -97,7 +96,7 @@ static bool add_fragment(struct slow_path *slow, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
 	struct input input = {data, length};
-	struct slow_path slow = {&pipeline, SECOND};
+	struct slow_path slow = {watched_buffers(), .now = SECOND};
 	uint64_t owed = 0;
 
 	reassembly.next_deadline = 0;
@@ -105,10 +104,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 		owed += add_fragment(&slow, &input);
 		slow.now += take_byte(&input) * 20 * MILLISECOND;
 		reassembly_expire(&reassembly, &slow, slow.now);
-		CHECK(reassembly.count == buffers_in_use(pipeline.buffers));
+		CHECK(reassembly.count == buffers_in_use(watched_buffers()));
 	}
 	reassembly_expire(&reassembly, &slow, slow.now + REASSEMBLY_TIMEOUT);
-	CHECK(!reassembly.count && !buffers_in_use(pipeline.buffers));
+	CHECK(!reassembly.count && !buffers_in_use(watched_buffers()));
 	CHECK(owed == slow.drops[DROP_REASSEMBLED] + slow.drops[DROP_REASSEMBLY_FAILED] +
 			      slow.drops[DROP_MALFORMED]);
 	return 0;

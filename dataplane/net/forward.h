@@ -1,0 +1,94 @@
+/* The forwarding decision. Every path asks these functions for a packet's hop, TTL and MTU. */
+#pragma once
+
+#include "dataplane/core/port.h"
+#include "dataplane/tables/tunnel.h"
+#include "ipsec/ip.h"
+
+/* Constant while the dataplane runs. */
+struct port_table {
+	struct port *items[PORTS_MAX];
+	unsigned count;
+	struct next_hop port_hops[PORTS_MAX]; /* to each port's peer_mac */
+	struct next_hop
+		role_hops[PORT_ROLES]; /* HOP_READY if the role's first port has no address */
+};
+
+static inline bool hop_is_port(const struct next_hop *hop)
+{
+	return hop->kind == HOP_READY || hop->kind == HOP_UNRESOLVED;
+}
+
+ALWAYS_INLINE bool hop_faces(const struct port_table *ports, const struct next_hop *hop,
+			     enum port_role side)
+{
+	return hop_is_port(hop) && ports->items[hop->port]->role == side;
+}
+
+/* The way to a destination that is expected on one side. The FIB may say otherwise. */
+ALWAYS_INLINE const struct next_hop *forward_next_hop(const struct port_table *ports,
+						      const struct fib *fib, enum port_role side,
+						      unsigned version, union ip_bits source,
+						      union ip_bits destination)
+{
+	const struct next_hop *fixed = &ports->role_hops[side];
+
+	if (!fib)
+		return fixed;
+	const struct next_hop *hop = fib_lookup(fib, version, source, destination);
+
+	return fixed->kind == HOP_READY && hop->kind < HOP_HOST ? fixed : hop;
+}
+
+/* How an SA's packets reach the peer. */
+static inline struct sa_route forward_route_sa(const struct port_table *ports,
+					       const struct fib *fib, const struct sa *sa)
+{
+	const struct endpoints *ends = &shared_acquire(sa->path)->ends;
+	const struct next_hop *hop = forward_next_hop(ports, fib, PORT_WAN, ends->remote.version,
+						      ends->local.bits, ends->remote.bits);
+	uint32_t path_mtu = shared_load(sa->tunnel->settings.path_mtu);
+	uint32_t tunnel_mtu = shared_load(sa->tunnel->settings.mtu);
+	struct sa_route route = {
+		.hop = hop,
+		.outer_mtu = hop_is_port(hop) ? hop->mtu : ports->role_hops[PORT_WAN].mtu,
+	};
+
+	if (path_mtu && path_mtu < route.outer_mtu)
+		route.outer_mtu = path_mtu;
+	route.inner_mtu = sa_largest_clear_length(sa, route.outer_mtu);
+	if (tunnel_mtu && tunnel_mtu < route.inner_mtu)
+		route.inner_mtu = tunnel_mtu;
+	return route;
+}
+
+enum forwarding {
+	FORWARD_SEND,
+	FORWARD_FRAGMENT,
+	FORWARD_RESOLVE, /* once the neighbour has answered, ask again */
+	/* The rest are drops, and have their values. */
+	FORWARD_TTL_EXCEEDED = DROP_TTL_EXCEEDED,
+	FORWARD_TOO_BIG = DROP_TOO_BIG,
+	FORWARD_NO_ROUTE = DROP_NO_ROUTE,
+};
+
+enum {
+	FORWARD_KEEP_TTL = 1,  /* the gateway is no hop for this packet */
+	FORWARD_IGNORE_DF = 2, /* it is the packet around this one that would be cut */
+};
+
+/* RFC 1812 5.2.1.2 has the order: the route, the TTL, the MTU, and only then the neighbour. */
+ALWAYS_INLINE enum forwarding forward_check(const uint8_t *ip, uint32_t length,
+					    const struct next_hop *hop, uint32_t mtu,
+					    unsigned flags)
+{
+	if (RARELY(!hop_is_port(hop)))
+		return FORWARD_NO_ROUTE;
+	if (RARELY(ip_ttl(ip) <= 1) && !(flags & FORWARD_KEEP_TTL))
+		return FORWARD_TTL_EXCEEDED;
+	if (RARELY(length > mtu) && !(flags & FORWARD_IGNORE_DF) && !ip_may_fragment(ip))
+		return FORWARD_TOO_BIG;
+	if (RARELY(hop->kind != HOP_READY))
+		return FORWARD_RESOLVE;
+	return RARELY(length > mtu) ? FORWARD_FRAGMENT : FORWARD_SEND;
+}
