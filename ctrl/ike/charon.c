@@ -1,11 +1,12 @@
-/* Keeps charon running, and carries what it and the control thread say to each other. */
+#include "ctrl/ike/charon.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ctrl/ike/ike.h"
+#include "ctrl/util/timer.h"
 
 #define CONNECT_PERIOD (5 * MILLISECOND)
 #define START_TIME_MAX (30 * SECOND)
@@ -15,55 +16,46 @@
 #define PROBE_PERIOD (5 * SECOND)
 /* Probes and not seconds, so that a machine that was suspended loses no SA. */
 #define SILENT_PROBES_MAX 12
-#define GOODBYE_TIME_MAX (3 * SECOND)
+#define SHUTDOWN_TIME_MAX (3 * SECOND)
 #define LAST_PACKETS_TIME (20 * MILLISECOND)
-
-static_assert(REASON_MAX >= CONFIG_ERROR_MAX, "fail() writes the fault");
 
 /* Returns its wait status. A process that has closed its sockets does not take long. */
 static int reap(struct charon *charon)
 {
 	int status = 0;
 
-	kill(charon->pid, SIGKILL);
-	TEMP_FAILURE_RETRY(waitpid(charon->pid, &status, 0));
+	kill(charon->process.pid, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(charon->process.pid, &status, 0));
 	event_free(charon->calls);
 	event_free(charon->notices);
-	close(charon->call_fd);
-	close(charon->notice_fd);
+	close(charon->process.call_fd);
+	close(charon->process.notice_fd);
 	evbuffer_drain(charon->unsent, SIZE_MAX);
 	vici_close(charon->vici);
 	unlink(charon->vici_path);
 	charon->vici = NULL;
-	charon->pid = 0;
+	charon->process.pid = 0;
 	charon->ready = charon->open = false;
 	return status;
 }
 
-static void retry_later(struct ike *ike, const char *earlier_fault)
+static void retry_later(struct charon *charon, const char *earlier_fault)
 {
-	struct charon *charon = &ike->charon;
-	struct connection *connection;
-	struct ike_tunnel *tunnel;
-
 	if (strcmp(charon->fault, earlier_fault) != 0)
 		log_warning("%s", charon->fault);
-	LIST_FOREACH(connection, &ike->connections, link)
-		LIST_FOREACH(tunnel, &connection->tunnels, link)
-			waiters_refuse(tunnel, charon->fault);
+	charon->callbacks->failed(charon->owner);
 	timer_set(charon->timer, RESTART_DELAY << charon->failures);
 	charon->failures += charon->failures < RESTART_DOUBLINGS_MAX;
 }
 
-static void handle_death(struct ike *ike)
+static void handle_death(struct charon *charon)
 {
-	struct charon *charon = &ike->charon;
 	bool was_ready = charon->ready;
-	char earlier[REASON_MAX];
+	char earlier[CONFIG_ERROR_MAX];
 	int status = reap(charon);
 
-	connections_reset(ike);
-	if (charon->leaving)
+	charon->callbacks->died(charon->owner);
+	if (charon->stopping)
 		return;
 	strcpy(earlier, charon->fault); // NOLINT: they are of one size
 	if (was_ready)
@@ -76,11 +68,12 @@ static void handle_death(struct ike *ike)
 		     "of esplane's that was built for its version; `make` sees to both");
 	if (was_ready && clock_now() - charon->started > STEADY_TIME)
 		charon->failures = 0;
-	retry_later(ike, earlier);
+	retry_later(charon, earlier);
 }
 
 static void take_call(evutil_socket_t fd, __attribute__((unused)) short what, void *argument)
 {
+	struct charon *charon = argument;
 	struct wire_reply reply = {};
 	struct wire_call call = {};
 	ssize_t length = recv(fd, &call, sizeof(call), MSG_DONTWAIT);
@@ -88,10 +81,10 @@ static void take_call(evutil_socket_t fd, __attribute__((unused)) short what, vo
 	if (length < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
 	if (length != sizeof(call)) {
-		handle_death(argument);
+		handle_death(charon);
 		return;
 	}
-	answer_call(argument, &call, &reply);
+	charon->callbacks->call(charon->owner, &call, &reply);
 	/* There is room, since the plugin makes one call at a time. */
 	send(fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
 	explicit_bzero(&call, sizeof(call));
@@ -113,28 +106,26 @@ static void send_notices(evutil_socket_t fd, __attribute__((unused)) short what,
 	}
 }
 
-void charon_notify(struct ike *ike, const struct wire_notice *notice)
+void charon_notify(struct charon *charon, const struct wire_notice *notice)
 {
-	evbuffer_add(ike->charon.unsent, notice, sizeof(*notice));
-	event_add(ike->charon.notices, NULL);
+	evbuffer_add(charon->unsent, notice, sizeof(*notice));
+	event_add(charon->notices, NULL);
 }
 
 static void open_to_peers(void *context, const struct vici_answer *answer)
 {
-	struct ike *ike = context;
-	struct charon *charon = &ike->charon;
+	struct charon *charon = context;
 
 	log_info("IKE: strongSwan %s runs as process %d, with vici at %s", answer->version,
-		 charon->pid, charon->vici_path);
-	charon_notify(ike, &(struct wire_notice){WIRE_OPEN});
+		 charon->process.pid, charon->vici_path);
+	charon_notify(charon, &(struct wire_notice){WIRE_OPEN});
 	charon->open = true;
-	connections_load(ike);
+	charon->callbacks->ready(charon->owner);
 }
 
 static void check_version(void *context, const struct vici_answer *answer)
 {
-	struct ike *ike = context;
-	struct charon *charon = &ike->charon;
+	struct charon *charon = context;
 
 	if (strcmp(answer->version, charon->built_for) != 0) {
 		bool is_news = !strstr(charon->fault, answer->version);
@@ -145,42 +136,39 @@ static void check_version(void *context, const struct vici_answer *answer)
 		     charon->built_for, answer->version);
 		if (is_news)
 			log_warning("%s", charon->fault);
-		kill(charon->pid, SIGKILL);
+		kill(charon->process.pid, SIGKILL);
 		return;
 	}
 	timer_set(charon->timer, PROBE_PERIOD);
 	charon->silent_probes = 0;
 	*charon->fault = '\0';
 	charon->ready = true;
-	connections_load(ike);
+	charon->callbacks->ready(charon->owner);
 	/* Its answer comes after those of the connections. */
-	vici_request(charon->vici, "version", must(evbuffer_new()), open_to_peers, ike);
+	vici_request(charon->vici, "version", must(evbuffer_new()), open_to_peers, charon);
 }
 
-static void start(struct ike *ike)
+static void start(struct charon *charon)
 {
-	struct event_base *events = ike->gateway->events;
-	struct charon *charon = &ike->charon;
-	char earlier[REASON_MAX];
+	char earlier[CONFIG_ERROR_MAX];
 
 	strcpy(earlier, charon->fault); // NOLINT: they are of one size
-	if (!charon_spawn(charon)) {
-		retry_later(ike, earlier);
+	if (!charon_spawn(&charon->process, charon->vici_path, charon->fault)) {
+		retry_later(charon, earlier);
 		return;
 	}
 	charon->started = clock_now();
-	charon->calls =
-		must(event_new(events, charon->call_fd, EV_READ | EV_PERSIST, take_call, ike));
-	charon->notices =
-		must(event_new(events, charon->notice_fd, EV_WRITE, send_notices, charon));
+	charon->calls = must(event_new(charon->events, charon->process.call_fd,
+				       EV_READ | EV_PERSIST, take_call, charon));
+	charon->notices = must(event_new(charon->events, charon->process.notice_fd, EV_WRITE,
+					 send_notices, charon));
 	event_add(charon->calls, NULL);
 	timer_set(charon->timer, CONNECT_PERIOD);
 }
 
 /* One that hangs would let every SA expire. Any answer counts, since a probe waits its turn. */
-static void probe(struct ike *ike)
+static void probe(struct charon *charon)
 {
-	struct charon *charon = &ike->charon;
 	uint64_t answer_count = vici_answer_count(charon->vici);
 
 	charon->silent_probes =
@@ -188,7 +176,7 @@ static void probe(struct ike *ike)
 	charon->answer_count = answer_count;
 	if (charon->silent_probes == SILENT_PROBES_MAX) {
 		log_warning("charon has stopped answering");
-		handle_death(ike);
+		handle_death(charon);
 		return;
 	}
 	vici_request(charon->vici, "version", must(evbuffer_new()), NULL, NULL);
@@ -197,74 +185,67 @@ static void probe(struct ike *ike)
 
 static void step(TIMER_PARAMETERS, void *argument)
 {
-	struct ike *ike = argument;
-	struct charon *charon = &ike->charon;
+	struct charon *charon = argument;
 
-	if (charon->leaving)
+	if (charon->stopping)
 		return;
-	if (!charon->pid) {
-		start(ike);
+	if (!charon->process.pid) {
+		start(charon);
 		return;
 	}
 	if (charon->ready) {
-		probe(ike);
+		probe(charon);
 		return;
 	}
 	if (clock_now() - charon->started > START_TIME_MAX) {
-		handle_death(ike);
+		handle_death(charon);
 		return;
 	}
-	if (!charon->vici && (charon->vici = vici_connect(ike->gateway->events, charon->vici_path)))
-		vici_request(charon->vici, "version", must(evbuffer_new()), check_version, ike);
+	if (!charon->vici && (charon->vici = vici_connect(charon->events, charon->vici_path)))
+		vici_request(charon->vici, "version", must(evbuffer_new()), check_version, charon);
 	timer_set(charon->timer, CONNECT_PERIOD);
 }
 
-void charon_init(struct ike *ike)
+void charon_init(struct charon *charon, const char *control_socket)
 {
-	struct charon *charon = &ike->charon;
-
-	if (asprintf(&charon->vici_path, "%s.vici", ike->gateway->config->control_socket) < 0)
+	if (asprintf(&charon->vici_path, "%s.vici", control_socket) < 0)
 		charon->vici_path = NULL;
 	must(charon->vici_path);
 	charon->unsent = must(evbuffer_new());
-	charon->timer = must(evtimer_new(ike->gateway->events, step, ike));
+	charon->timer = must(evtimer_new(charon->events, step, charon));
 }
 
-void charon_want(struct ike *ike)
+void charon_start(struct charon *charon)
 {
-	if (!ike->charon.pid && !ike->charon.leaving)
-		start(ike);
+	if (!charon->process.pid && !charon->stopping)
+		start(charon);
 }
 
 /* The timer wakes the loop once the time is up. */
-static void run_events(struct ike *ike, uint64_t time, bool until_death)
+static void run_events(struct charon *charon, uint64_t time, bool until_death)
 {
 	uint64_t deadline = clock_now() + time;
 
-	while (clock_now() < deadline && (ike->charon.pid || !until_death)) {
-		timer_set(ike->charon.timer, CONNECT_PERIOD);
-		event_base_loop(ike->gateway->events, EVLOOP_ONCE);
+	while (clock_now() < deadline && (charon->process.pid || !until_death)) {
+		timer_set(charon->timer, CONNECT_PERIOD);
+		event_base_loop(charon->events, EVLOOP_ONCE);
 	}
 }
 
-void charon_leave(struct ike *ike)
+void charon_shutdown(struct charon *charon)
 {
-	struct charon *charon = &ike->charon;
-
-	charon->leaving = true;
+	charon->stopping = true;
 	if (!charon->ready)
 		return;
 	charon->ready = charon->open = false;
-	kill(charon->pid, SIGTERM);
-	run_events(ike, GOODBYE_TIME_MAX, true);
-	run_events(ike, LAST_PACKETS_TIME, false);
+	kill(charon->process.pid, SIGTERM);
+	run_events(charon, SHUTDOWN_TIME_MAX, true);
+	run_events(charon, LAST_PACKETS_TIME, false);
 }
 
-void charon_destroy(struct ike *ike)
+void charon_destroy(struct charon *charon)
 {
-	struct charon *charon = &ike->charon;
-
-	if (charon->pid)
+	if (charon->process.pid)
 		reap(charon);
 	event_free(charon->timer);
 	evbuffer_free(charon->unsent);

@@ -1,10 +1,8 @@
-/*
- * The SAs that charon negotiates. It orders a rekey so that nothing is lost: each side installs the
- * new inbound SA before the other can use it, and deletes the old one five seconds late.
- */
+#include "ctrl/ike/child_sas.h"
+
 #include <search.h>
 
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/initiate.h"
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
 
@@ -19,7 +17,8 @@ static int compare_keys(const void *one, const void *other)
 	return ORDER(a->spi, b->spi) ?: address_order(&a->destination, &b->destination);
 }
 
-struct child_sa *sas_find(const struct ike *ike, uint32_t spi, const struct ip_address *destination)
+struct child_sa *child_sa_find(const struct ike *ike, uint32_t spi,
+			       const struct ip_address *destination)
 {
 	struct child_sa **found =
 		tfind(&(struct sa_key){spi, *destination}, &ike->sas, compare_keys);
@@ -36,15 +35,15 @@ static bool is_manual_spi(const struct config *config, uint32_t spi)
 	return false;
 }
 
-/* Nothing is reserved. If two negotiations draw the same one, sas_add() refuses the later. */
-uint32_t sas_new_spi(const struct ike *ike, const struct wire_call *call)
+/* Nothing is reserved. If two negotiations draw the same one, child_sa_add() refuses the later. */
+uint32_t child_sa_new_spi(const struct ike *ike, const struct wire_call *call)
 {
 	struct ip_address local = address_from_wire(&call->destination);
 	uint32_t spi;
 
 	do
 		spi = arc4random();
-	while (spi < SPI_MIN || sas_find(ike, spi, &local) ||
+	while (spi < SPI_MIN || child_sa_find(ike, spi, &local) ||
 	       is_manual_spi(ike->gateway->config, spi));
 	return spi;
 }
@@ -146,16 +145,16 @@ static uint64_t rekey_delay(const struct config_tunnel *config)
 	return delay - delay / 10000 * arc4random_uniform(1000);
 }
 
-void sas_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer)
+void child_sa_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer)
 {
-	charon_notify(sa->child->tunnel->ike,
-		      &(struct wire_notice){kind, sa->key.spi, sa->held->sa->ah.key != NULL,
+	charon_notify(&sa->child->tunnel->ike->charon,
+		      &(struct wire_notice){kind, sa->key.spi, sa->base->sa->ah.key != NULL,
 					    address_to_wire(&sa->key.destination, 0), peer});
 }
 
 static void rekey_is_due(TIMER_PARAMETERS, void *argument)
 {
-	sas_notify(argument, WIRE_REKEY, (struct wire_host){});
+	child_sa_notify(argument, WIRE_REKEY, (struct wire_host){});
 }
 
 static void start_sending(struct child_sa *sa)
@@ -169,7 +168,7 @@ static void start_sending(struct child_sa *sa)
 	sa->rekey_time = clock_now() + delay;
 	sa->rekey_timer = must(evtimer_new(gateway->events, rekey_is_due, sa));
 	timer_set(sa->rekey_timer, delay);
-	gateway_use_sa(gateway, sa->held);
+	gateway_use_sa(gateway, sa->base);
 	sa->child->sending++;
 	child_came_up(sa->child);
 }
@@ -192,75 +191,76 @@ static struct gateway_sa *install(struct child_sa *sa, const struct wire_call *c
 		.negotiated = true,
 	};
 	struct sa_protocol_spec *protocol = keys->ah ? &spec.ah : &spec.esp;
-	struct gateway_sa *held = NULL;
+	struct gateway_sa *base = NULL;
 
 	if (!spec.hard.seconds)
 		spec.hard.seconds = config->ike->rekey_seconds * 11ull / 10 + EXPIRY_GRACE_SECONDS;
 	*protocol = (struct sa_protocol_spec){call->spi, {}, keys->cipher_key, keys->integrity_key};
 	if (!find_suite(keys, &protocol->suite))
-		tunnel_blame(tunnel, "the peer chose an algorithm that esplane lacks");
+		tunnel_set_reason(tunnel, "the peer chose an algorithm that esplane lacks");
 	else if (keys->ah && keys->udp)
-		tunnel_blame(tunnel, "there is a NAT on the path, which AH cannot pass");
+		tunnel_set_reason(tunnel, "there is a NAT on the path, which AH cannot pass");
 	else if (!spec.selectors.count)
-		tunnel_blame(tunnel, "the negotiated selectors cover none of the tunnel's traffic");
+		tunnel_set_reason(tunnel,
+				  "the negotiated selectors cover none of the tunnel's traffic");
 	else
-		held = gateway_create_sa(tunnel->base, &spec, &soft);
+		base = gateway_create_sa(tunnel->base, &spec, &soft);
 	free(spec.selectors.items);
-	return held;
+	return base;
 }
 
-bool sas_add(struct ike *ike, const struct wire_call *call)
+bool child_sa_add(struct ike *ike, const struct wire_call *call)
 {
 	struct ike_child *child = child_find(ike, call->keys.reqid);
 	const struct sa_key key = {call->spi, address_from_wire(&call->destination)};
 
-	if (!child || child->tunnel->held_down || key.spi < SPI_MIN ||
-	    sas_find(ike, key.spi, &key.destination))
+	if (!child || child->tunnel->admin_down || key.spi < SPI_MIN ||
+	    child_sa_find(ike, key.spi, &key.destination))
 		return false;
 	struct child_sa *sa = must(malloc(sizeof(*sa)));
 
-	*sa = (struct child_sa){key, child, .session = call->session};
-	sa->held = install(sa, call);
-	if (!sa->held) {
+	*sa = (struct child_sa){key, child, .ike_sa = call->session};
+	sa->base = install(sa, call);
+	if (!sa->base) {
 		free(sa);
 		child_attempt_failed(child);
 		return false;
 	}
 	must(tsearch(sa, &ike->sas, compare_keys));
-	sa->held->ike = sa;
+	sa->base->ike = sa;
 	if (call->keys.inbound)
-		gateway_use_sa(ike->gateway, sa->held);
+		gateway_use_sa(ike->gateway, sa->base);
 	else
 		start_sending(sa);
 	return true;
 }
 
-void sas_move(struct child_sa *sa, const struct wire_call *call)
+void child_sa_move(struct child_sa *sa, const struct wire_call *call)
 {
 	struct ike *ike = sa->child->tunnel->ike;
 	struct ip_address destination = address_from_wire(&call->moved.destination);
-	const struct child_sa *there = sas_find(ike, sa->key.spi, &destination);
+	const struct child_sa *there = child_sa_find(ike, sa->key.spi, &destination);
 	struct endpoints ends = ends_of(&call->moved.source, &call->moved.destination,
-					sa->held->sa->direction == INBOUND, call->moved.udp);
+					sa->base->sa->direction == INBOUND, call->moved.udp);
 
 	if (there && there != sa) {
-		sas_remove(sa);
+		child_sa_remove(sa);
 		return;
 	}
 	tdelete(sa, &ike->sas, compare_keys);
 	sa->key.destination = destination;
 	must(tsearch(sa, &ike->sas, compare_keys));
-	gateway_move_sa(ike->gateway, sa->held, &ends);
+	gateway_move_sa(ike->gateway, sa->base, &ends);
 }
 
-void sas_remove(struct child_sa *sa)
+void child_sa_remove(struct child_sa *sa)
 {
 	struct ike_child *child = sa->child;
 	struct ike_tunnel *tunnel = child->tunnel;
 	bool outbound = sa->rekey_timer;
 
 	tdelete(sa, &tunnel->ike->sas, compare_keys);
-	gateway_remove_sa(tunnel->ike->gateway, sa->held);
+	gateway_remove_sa(tunnel->ike->gateway, sa->base);
 	if (outbound)
 		event_free(sa->rekey_timer);
 	free(sa);
@@ -271,11 +271,9 @@ void sas_remove(struct child_sa *sa)
 	child_went_down(child);
 }
 
-void sas_remove_all(struct ike_tunnel *tunnel)
+void child_sa_remove_all(struct ike_tunnel *tunnel)
 {
-	for (struct gateway_sa *sa = LIST_FIRST(&tunnel->base->sas), *next; sa; sa = next) {
-		next = LIST_NEXT(sa, link);
+	LIST_FOREACH_SAFE(sa, &tunnel->base->sas)
 		if (sa->ike)
-			sas_remove(sa->ike);
-	}
+			child_sa_remove(sa->ike);
 }

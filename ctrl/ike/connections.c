@@ -1,19 +1,15 @@
-/* Sorts the configuration's tunnels into connections. A reload leaves alone what is the same. */
+#include "ctrl/ike/connections.h"
+
 #include <ctype.h>
 #include <search.h>
 
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/child_sas.h"
+#include "ctrl/ike/ike_sas.h"
+#include "ctrl/ike/initiate.h"
+#include "ctrl/ike/requests.h"
+#include "ctrl/ike/waiters.h"
+#include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
-
-static int compare_reqids(const void *a, const void *b)
-{
-	return ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(a ? a : "", b ? b : "");
-}
 
 static int compare_bytes(const struct config_bytes *a, const struct config_bytes *b)
 {
@@ -49,20 +45,6 @@ static int compare_settings(const void *one, const void *other)
 	return 0;
 }
 
-struct connection *connection_find(const struct ike *ike, const char *name)
-{
-	struct connection **found = tfind(name, &ike->by_name, compare_texts);
-
-	return found ? *found : NULL;
-}
-
-struct ike_child *child_find(const struct ike *ike, uint32_t reqid)
-{
-	struct ike_child **found = tfind(&reqid, &ike->children, compare_reqids);
-
-	return found ? *found : NULL;
-}
-
 static struct connection *connection_for(struct ike *ike, const struct ike_tunnel *tunnel)
 {
 	struct connection wanted = {.ike = ike, .config = tunnel->base->config};
@@ -90,7 +72,7 @@ static void connection_destroy(struct connection *connection)
 		request_unload(connection);
 	if (connection->loading && ike->charon.vici)
 		vici_forget(ike->charon.vici, connection);
-	sessions_forget(connection);
+	ike_sas_forget(connection);
 	tdelete(connection, &ike->by_name, compare_texts);
 	tdelete(connection, &ike->by_settings, compare_settings);
 	LIST_REMOVE(connection, link);
@@ -109,14 +91,15 @@ static void name_for_charon(struct ike_tunnel *tunnel)
 		sprintf(end, "#%u", ++tunnel->ike->last_serial);
 }
 
-static void tunnel_attach(struct ike *ike, struct gateway_tunnel *base, bool wanted, bool held_down)
+static void tunnel_attach(struct ike *ike, struct gateway_tunnel *base, bool wanted,
+			  bool admin_down)
 {
 	uint32_t count = base->config->ike->sa_per_pair ? base->config->selectors.count : 1;
 	struct ike_tunnel *tunnel =
 		must(calloc(1, sizeof(*tunnel) + count * sizeof(*tunnel->children)));
 
-	*tunnel = (struct ike_tunnel){ike, base, .terms = tunnel_terms(base),
-				      .held_down = held_down, .child_count = count};
+	*tunnel = (struct ike_tunnel){ike, base, .child_config = tunnel_child_config(base),
+				      .admin_down = admin_down, .child_count = count};
 	base->ike = tunnel;
 	name_for_charon(tunnel);
 	FOR_EACH_CHILD(child, tunnel) {
@@ -129,17 +112,17 @@ static void tunnel_attach(struct ike *ike, struct gateway_tunnel *base, bool wan
 	LIST_INSERT_HEAD(&tunnel->connection->tunnels, tunnel, link);
 }
 
-void tunnel_hang_up(struct ike_tunnel *tunnel)
+void tunnel_terminate(struct ike_tunnel *tunnel)
 {
 	struct connection *connection = tunnel->connection;
 	bool alone = LIST_FIRST(&connection->tunnels) == tunnel && !LIST_NEXT(tunnel, link);
 
-	sas_remove_all(tunnel);
+	child_sa_remove_all(tunnel);
 	FOR_EACH_CHILD(child, tunnel) {
 		child_cancel(child);
 		/* The end of the IKE SA will do for its last tunnel. */
 		if (tunnel->ike->charon.ready && !alone)
-			request_end_child(child);
+			request_terminate_child(child);
 	}
 	connection->stale = true;
 }
@@ -147,14 +130,14 @@ void tunnel_hang_up(struct ike_tunnel *tunnel)
 void tunnel_detach(struct ike_tunnel *tunnel)
 {
 	waiters_refuse(tunnel, "a reload changed it, or the gateway is stopping");
-	tunnel_hang_up(tunnel);
+	tunnel_terminate(tunnel);
 	FOR_EACH_CHILD(child, tunnel) {
 		tdelete(child, &tunnel->ike->children, compare_reqids);
 		event_free(child->timer);
 	}
 	LIST_REMOVE(tunnel, link);
 	tunnel->base->ike = NULL;
-	evbuffer_free(tunnel->terms);
+	evbuffer_free(tunnel->child_config);
 	free(tunnel->reason);
 	free(tunnel);
 }
@@ -165,24 +148,23 @@ static bool is_unchanged(const struct ike_tunnel *tunnel)
 
 	if (!now.config->ike || compare_settings(&now, tunnel->connection))
 		return false;
-	struct evbuffer *terms = tunnel_terms(tunnel->base);
-	size_t length = evbuffer_get_length(terms);
-	bool same = length == evbuffer_get_length(tunnel->terms) &&
-		    !memcmp(evbuffer_pullup(terms, -1), evbuffer_pullup(tunnel->terms, -1), length);
+	struct evbuffer *child_config = tunnel_child_config(tunnel->base);
+	size_t length = evbuffer_get_length(child_config);
+	bool same = length == evbuffer_get_length(tunnel->child_config) &&
+		    !memcmp(evbuffer_pullup(child_config, -1),
+			    evbuffer_pullup(tunnel->child_config, -1), length);
 
-	evbuffer_free(terms);
+	evbuffer_free(child_config);
 	return same;
 }
 
 static void remove_empty_connections(struct ike *ike)
 {
-	for (struct connection *each = LIST_FIRST(&ike->connections), *next; each; each = next) {
-		next = LIST_NEXT(each, link);
+	LIST_FOREACH_SAFE(each, &ike->connections)
 		if (LIST_EMPTY(&each->tunnels))
 			connection_destroy(each);
 		else
 			each->config = LIST_FIRST(&each->tunnels)->base->config;
-	}
 }
 
 void connections_apply(struct ike *ike)
@@ -190,7 +172,7 @@ void connections_apply(struct ike *ike)
 	struct gateway *gateway = ike->gateway;
 	uint32_t count = gateway->config->tunnel_count;
 	struct {
-		bool was_up, held_down;
+		bool was_up, admin_down;
 	} *before = must(calloc(count + 1, sizeof(*before)));
 
 	for (uint32_t i = 0; i < count; i++) {
@@ -199,7 +181,7 @@ void connections_apply(struct ike *ike)
 		if (!tunnel || is_unchanged(tunnel))
 			continue;
 		before[i].was_up = gateway_tunnel_is_up(tunnel->base);
-		before[i].held_down = tunnel->held_down;
+		before[i].admin_down = tunnel->admin_down;
 		tunnel_detach(tunnel);
 	}
 	remove_empty_connections(ike);
@@ -209,11 +191,11 @@ void connections_apply(struct ike *ike)
 		if (base->config->ike && !base->ike)
 			tunnel_attach(ike, base,
 				      before[i].was_up && base->config->ike->start != START_NEVER,
-				      before[i].held_down);
+				      before[i].admin_down);
 	}
 	free(before);
 	if (!LIST_EMPTY(&ike->connections))
-		charon_want(ike);
+		charon_start(&ike->charon);
 	connections_load(ike);
 }
 
@@ -232,7 +214,7 @@ static void note_refusal(struct connection *connection, const char *cause)
 
 	connection->refused = true;
 	LIST_FOREACH(tunnel, &connection->tunnels, link) {
-		tunnel_blame(tunnel, "strongSwan refused the settings: %s", cause);
+		tunnel_set_reason(tunnel, "strongSwan refused the settings: %s", cause);
 		waiters_refuse(tunnel, tunnel->reason);
 	}
 }
@@ -247,12 +229,12 @@ static void loaded(void *context, const struct vici_answer *answer)
 	consider_all(connection);
 }
 
-static bool is_held_down(const struct connection *connection)
+static bool is_admin_down(const struct connection *connection)
 {
 	const struct ike_tunnel *tunnel;
 
 	LIST_FOREACH(tunnel, &connection->tunnels, link)
-		if (!tunnel->held_down)
+		if (!tunnel->admin_down)
 			return false;
 	return true;
 }
@@ -264,7 +246,7 @@ void connections_load(struct ike *ike)
 	if (!ike->charon.ready)
 		return;
 	LIST_FOREACH(connection, &ike->connections, link) {
-		if (connection->stale && is_held_down(connection)) {
+		if (connection->stale && is_admin_down(connection)) {
 			request_unload(connection);
 		} else if (connection->stale) {
 			connection->refused = false;
@@ -283,14 +265,15 @@ void connections_reset(struct ike *ike)
 	struct ike_tunnel *tunnel;
 
 	LIST_FOREACH(connection, &ike->connections, link) {
-		sessions_forget(connection);
+		ike_sas_forget(connection);
 		connection->loading = 0;
 		LIST_FOREACH(tunnel, &connection->tunnels, link) {
-			/* The peer still holds the old SAs, and learns otherwise only by a call. */
+			/* The peer still holds the old SAs, and learns otherwise only if we
+			 * initiate. */
 			FOR_EACH_CHILD(child, tunnel)
 				child->wanted |= child->sending &&
 						 tunnel->base->config->ike->start != START_NEVER;
-			tunnel_hang_up(tunnel);
+			tunnel_terminate(tunnel);
 		}
 	}
 }

@@ -1,5 +1,8 @@
-/* Why a tunnel is down, in one line. */
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/faults.h"
+
+#include "ctrl/ike/ike_sas.h"
+#include "ctrl/ike/initiate.h"
+#include "ctrl/ike/waiters.h"
 
 /* Each is the peer's address, then before, the plugin's text and after. */
 static const struct {
@@ -28,43 +31,17 @@ static const struct {
 	[FAULT_OTHER] = {"answered with the error "},
 };
 
-void tunnel_blame(struct ike_tunnel *tunnel, const char *format, ...)
-{
-	char reason[REASON_MAX];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(reason, sizeof(reason), format, arguments);
-	va_end(arguments);
-	if (tunnel->reason && !strcmp(tunnel->reason, reason))
-		return;
-	free(tunnel->reason);
-	tunnel->reason = must(strdup(reason));
-	/* A stranger can cause some of these at will. */
-	if (clock_now() - tunnel->last_log < SECOND)
-		return;
-	tunnel->last_log = clock_now();
-	log_warning("tunnel \"%s\": %s", tunnel->base->config->name, reason);
-}
-
-const char *tunnel_reason(const struct ike_tunnel *tunnel)
-{
-	if (tunnel->held_down)
-		return "`esplane down` keeps it down until `esplane up`";
-	return *tunnel->ike->charon.fault ? tunnel->ike->charon.fault : tunnel->reason;
-}
-
 enum concern {
 	CONCERNS_UP,
 	CONCERNS_DOWN,
-	CONCERNS_CALLING,
+	CONCERNS_INITIATING,
 };
 
 static enum concern concern_of(struct ike_tunnel *tunnel)
 {
 	FOR_EACH_CHILD(child, tunnel)
-		if (child_is_calling(child))
-			return CONCERNS_CALLING;
+		if (child_is_initiating(child))
+			return CONCERNS_INITIATING;
 	return gateway_tunnel_is_up(tunnel->base) ? CONCERNS_UP : CONCERNS_DOWN;
 }
 
@@ -78,8 +55,8 @@ static void blame_connection(struct connection *connection, enum wire_fault faul
 	/* A failed IKE SA says nothing of a tunnel that another one keeps up. */
 	enum concern least =
 		ours || theirs ||
-				(fault == FAULT_SILENT_PEER && !LIST_EMPTY(&connection->sessions) &&
-				 !LIST_NEXT(LIST_FIRST(&connection->sessions), link))
+				(fault == FAULT_SILENT_PEER && !LIST_EMPTY(&connection->ike_sas) &&
+				 !LIST_NEXT(LIST_FIRST(&connection->ike_sas), link))
 			? CONCERNS_UP
 			: CONCERNS_DOWN;
 	struct ike_tunnel *tunnel;
@@ -88,9 +65,9 @@ static void blame_connection(struct connection *connection, enum wire_fault faul
 		if (ours || theirs)
 			least = RTE_MAX(least, concern_of(tunnel));
 	LIST_FOREACH(tunnel, &connection->tunnels, link) {
-		if (concern_of(tunnel) < least || tunnel->held_down)
+		if (concern_of(tunnel) < least || tunnel->admin_down)
 			continue;
-		tunnel_blame(tunnel, "%s", reason);
+		tunnel_set_reason(tunnel, "%s", reason);
 		if (ours)
 			waiters_refuse(tunnel, reason);
 		for (uint32_t i = 0; ours && i < tunnel->child_count; i++)
@@ -124,7 +101,7 @@ static struct connection *guess_connection(struct ike *ike, const struct wire_ca
 void report_fault(struct ike *ike, struct connection *connection, const struct wire_call *call)
 {
 	struct ip_address remote = address_from_wire(&call->destination);
-	char reason[REASON_MAX], address[IP_ADDRESS_TEXT_MAX];
+	char reason[CONFIG_ERROR_MAX], address[IP_ADDRESS_TEXT_MAX];
 	const char *name = connection ? connection->config->remote_name : NULL;
 
 	snprintf(reason, sizeof(reason), "the peer %s %s%s%s",

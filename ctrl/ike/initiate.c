@@ -1,32 +1,34 @@
-/* When to call a peer. charon makes one attempt each time that it is asked. */
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/initiate.h"
 
-/* A hub calls its spokes a few at a time, and a silent one soon gives up its place. */
+#include "ctrl/ike/requests.h"
+#include "ctrl/ike/waiters.h"
+
+/* A hub initiates to its spokes a few at a time, and a silent one soon gives up its place. */
 #define FRESH_ATTEMPTS_MAX 16
 #define FRESH_TIME (500 * MILLISECOND)
 #define ATTEMPT_TIME_MAX (40 * SECOND)	    /* in case charon reports no outcome */
 #define RETRY_DOUBLINGS_MAX 4		    /* from one second, between the starts of attempts */
-#define RECONNECT_DELAY (300 * MILLISECOND) /* a peer that hung up may be about to call */
+#define RECONNECT_DELAY (300 * MILLISECOND) /* a peer that deleted it may initiate */
 
-bool can_call(const struct config_tunnel *config)
+bool can_initiate(const struct config_tunnel *config)
 {
 	return config->remote.version || config->remote_name;
 }
 
-bool child_is_calling(const struct ike_child *child)
+bool child_is_initiating(const struct ike_child *child)
 {
 	return child->attempt >= ATTEMPT_FRESH;
 }
 
-static bool should_call(const struct ike_child *child)
+static bool should_initiate(const struct ike_child *child)
 {
 	const struct ike_tunnel *tunnel = child->tunnel;
 	const struct connection *connection = tunnel->connection;
 	const struct config_tunnel *config = tunnel->base->config;
 
 	return tunnel->ike->charon.open && !connection->stale && !connection->loading &&
-	       !connection->refused && !tunnel->held_down && !child->sending && can_call(config) &&
-	       (child->wanted || config->ike->start == START_ALWAYS);
+	       !connection->refused && !tunnel->admin_down && !child->sending &&
+	       can_initiate(config) && (child->wanted || config->ike->start == START_ALWAYS);
 }
 
 static void enter(struct ike_child *child, enum attempt next, uint64_t time)
@@ -53,14 +55,14 @@ static void enter(struct ike_child *child, enum attempt next, uint64_t time)
 	event_active(ike->dispatcher, EV_TIMEOUT, 0);
 }
 
-void attempts_dispatch(TIMER_PARAMETERS, void *argument)
+static void dispatch(TIMER_PARAMETERS, void *argument)
 {
 	struct ike *ike = argument;
 
 	while (ike->fresh_attempts < FRESH_ATTEMPTS_MAX && !TAILQ_EMPTY(&ike->queue)) {
 		struct ike_child *child = TAILQ_FIRST(&ike->queue);
 
-		if (!should_call(child)) {
+		if (!should_initiate(child)) {
 			enter(child, ATTEMPT_NONE, 0);
 			continue;
 		}
@@ -71,9 +73,15 @@ void attempts_dispatch(TIMER_PARAMETERS, void *argument)
 	}
 }
 
+void initiate_init(struct ike *ike)
+{
+	TAILQ_INIT(&ike->queue);
+	ike->dispatcher = must(evtimer_new(ike->gateway->events, dispatch, ike));
+}
+
 void child_consider(struct ike_child *child)
 {
-	if (child->attempt != ATTEMPT_NONE || !should_call(child))
+	if (child->attempt != ATTEMPT_NONE || !should_initiate(child))
 		return;
 	uint64_t now = clock_now();
 	uint64_t due = child->failures ? child->last_start + (SECOND << (child->failures - 1)) : 0;
@@ -86,7 +94,7 @@ void child_consider(struct ike_child *child)
 
 void child_want(struct ike_child *child)
 {
-	if (child->sending || child_is_calling(child))
+	if (child->sending || child_is_initiating(child))
 		return;
 	child->wanted = true;
 	child_consider(child);
@@ -102,10 +110,10 @@ void child_attempt_failed(struct ike_child *child)
 {
 	struct ike_tunnel *tunnel = child->tunnel;
 
-	if (!child_is_calling(child))
+	if (!child_is_initiating(child))
 		return;
 	if (!tunnel->reason)
-		tunnel_blame(tunnel, "the negotiation ended without an SA");
+		tunnel_set_reason(tunnel, "the negotiation ended without an SA");
 	waiters_refuse(tunnel, tunnel->reason);
 	child->failures += child->failures <= RETRY_DOUBLINGS_MAX;
 	enter(child, ATTEMPT_NONE, 0);
@@ -123,7 +131,7 @@ void child_came_up(struct ike_child *child)
 
 void child_went_down(struct ike_child *child)
 {
-	if (should_call(child))
+	if (should_initiate(child))
 		enter(child, ATTEMPT_DELAYED,
 		      RECONNECT_DELAY + arc4random_uniform(RECONNECT_DELAY));
 }
@@ -155,7 +163,7 @@ static bool is_carried(const struct gateway_tunnel *tunnel, const struct flow *f
 	return false;
 }
 
-void attempt_for_flow(struct ike_tunnel *tunnel, const struct flow *flow)
+void tunnel_acquire(struct ike_tunnel *tunnel, const struct flow *flow)
 {
 	const struct config_ike *settings = tunnel->base->config->ike;
 	const struct selector_list *selectors = &tunnel->base->config->selectors;
@@ -163,15 +171,15 @@ void attempt_for_flow(struct ike_tunnel *tunnel, const struct flow *flow)
 
 	while (i < selectors->count && !selector_matches(&selectors->items[i], flow))
 		i++;
-	if (i == selectors->count || settings->start == START_NEVER || tunnel->held_down ||
-	    !can_call(tunnel->base->config))
+	if (i == selectors->count || settings->start == START_NEVER || tunnel->admin_down ||
+	    !can_initiate(tunnel->base->config))
 		return;
 	struct ike_child *child = &tunnel->children[settings->sa_per_pair ? i : 0];
 
 	/* Asking again would only bring a second SA like the first. */
 	if (child->sending && !is_carried(tunnel->base, flow))
-		tunnel_blame(tunnel,
-			     "the peer agreed to only part of the selectors; if it takes one "
-			     "pair of networks for each SA, set sa_per_pair: true");
+		tunnel_set_reason(tunnel,
+				  "the peer agreed to only part of the selectors; if it takes one "
+				  "pair of networks for each SA, set sa_per_pair: true");
 	child_want(child);
 }

@@ -1,5 +1,6 @@
-/* What charon is asked over vici, in the terms of swanctl.conf(5). */
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/requests.h"
+
+#include <jansson.h>
 
 #define FIRST_GROUP "ecp256"
 #define GROUPS FIRST_GROUP "-x25519-ecp384-ecp521-modp3072-modp4096-modp2048"
@@ -69,7 +70,8 @@ static void add_side(struct evbuffer *message, struct selector_list selectors, b
 	json_decref(seen);
 }
 
-static void add_terms(struct evbuffer *message, const struct gateway_tunnel *tunnel, uint32_t index)
+static void add_child_config(struct evbuffer *message, const struct gateway_tunnel *tunnel,
+			     uint32_t index)
 {
 	const struct config_tunnel *config = tunnel->config;
 	struct selector_list selectors = config->selectors;
@@ -84,14 +86,14 @@ static void add_terms(struct evbuffer *message, const struct gateway_tunnel *tun
 	vici_add(message, "rekey_time", "0"); /* lifetimes are ours */
 }
 
-struct evbuffer *tunnel_terms(const struct gateway_tunnel *tunnel)
+struct evbuffer *tunnel_child_config(const struct gateway_tunnel *tunnel)
 {
 	uint32_t count = tunnel->config->ike->sa_per_pair ? tunnel->config->selectors.count : 1;
-	struct evbuffer *terms = must(evbuffer_new());
+	struct evbuffer *child_config = must(evbuffer_new());
 
 	for (uint32_t i = 0; i < count; i++)
-		add_terms(terms, tunnel, i);
-	return terms;
+		add_child_config(child_config, tunnel, i);
+	return child_config;
 }
 
 /* Returns name. */
@@ -113,10 +115,10 @@ static void add_children(struct evbuffer *message, const struct connection *conn
 
 	vici_begin_section(message, "children");
 	LIST_FOREACH(tunnel, &connection->tunnels, link) {
-		for (uint32_t i = 0; i < tunnel->child_count && !tunnel->held_down; i++) {
+		for (uint32_t i = 0; i < tunnel->child_count && !tunnel->admin_down; i++) {
 			vici_begin_section(message, child_name(&tunnel->children[i], name));
 			vici_add(message, "reqid", "%u", tunnel->children[i].reqid);
-			add_terms(message, tunnel->base, i);
+			add_child_config(message, tunnel->base, i);
 			vici_end_section(message);
 		}
 	}
@@ -179,7 +181,7 @@ static void add_peer(struct evbuffer *message, const struct config_tunnel *confi
 	vici_end_list(message);
 	vici_add(message, "version", "2");
 	vici_add(message, "mobike", "no");
-	vici_add(message, "unique", "never"); /* sessions.c sees to it, within a connection */
+	vici_add(message, "unique", "never"); /* ike_sas.c sees to it, within a connection */
 	vici_add(message, "send_cert", "always");
 	vici_add(message, "encap", config->udp_encap ? "yes" : "no");
 	vici_add(message, "dpd_delay", "%u", ike->dpd_seconds);
@@ -268,16 +270,16 @@ void request_initiate(const struct ike_child *child)
 	vici_request(tunnel->ike->charon.vici, "initiate", message, NULL, NULL);
 }
 
-void request_end_child(const struct ike_child *child)
+void request_terminate_child(const struct ike_child *child)
 {
 	send_at_once(child->tunnel->ike, "terminate", about_child(child));
 }
 
-void request_end_session(struct ike *ike, uint32_t session, bool force)
+void request_terminate_ike_sa(struct ike *ike, uint32_t id, bool force)
 {
 	struct evbuffer *message = must(evbuffer_new());
 
-	vici_add(message, "ike-id", "%u", session);
+	vici_add(message, "ike-id", "%u", id);
 	vici_add(message, "force", force ? "yes" : "no");
 	send_at_once(ike, "terminate", message);
 }

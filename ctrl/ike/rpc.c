@@ -1,22 +1,10 @@
-/* Answers the plugin. */
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/rpc.h"
+
+#include "ctrl/ike/child_sas.h"
+#include "ctrl/ike/faults.h"
+#include "ctrl/ike/ike_sas.h"
 
 static_assert(WIRE_PSK_MAX >= CONFIG_PSK_MAX, "a reply holds any key");
-
-struct ip_address address_from_wire(const struct wire_host *host)
-{
-	unsigned version = host->version == 4 ? 4 : 6;
-
-	return (struct ip_address){ip_bits_load(host->address, version), version};
-}
-
-struct wire_host address_to_wire(const struct ip_address *address, uint16_t port)
-{
-	struct wire_host host = {.port = port, .version = address->version};
-
-	memcpy(host.address, address->bits.bytes, sizeof(host.address));
-	return host;
-}
 
 /* A peer chooses some of this text, which goes into logs and JSON. */
 static void make_printable(char text[WIRE_TEXT_MAX])
@@ -39,19 +27,19 @@ static void describe_use(const struct sa *sa, struct wire_reply *reply)
 static bool answer_about_sa(struct ike *ike, const struct wire_call *call, struct wire_reply *reply)
 {
 	struct ip_address destination = address_from_wire(&call->destination);
-	struct child_sa *sa = sas_find(ike, call->spi, &destination);
+	struct child_sa *sa = child_sa_find(ike, call->spi, &destination);
 
 	if (sa && call->kind == WIRE_MOVE_SA)
-		sas_move(sa, call);
+		child_sa_move(sa, call);
 	else if (sa && call->kind == WIRE_QUERY_SA)
-		describe_use(sa->held->sa, reply);
+		describe_use(sa->base->sa, reply);
 	else if (sa)
-		sas_remove(sa);
+		child_sa_remove(sa);
 	return sa;
 }
 
-static bool answer_about_session(struct connection *connection, struct wire_call *call,
-				 struct wire_reply *reply)
+static bool answer_about_ike_sa(struct connection *connection, struct wire_call *call,
+				struct wire_reply *reply)
 {
 	const struct config_bytes *psk = &connection->config->ike->psk;
 
@@ -62,14 +50,14 @@ static bool answer_about_session(struct connection *connection, struct wire_call
 			memcpy(reply->psk, psk->data, psk->length);
 		return psk->data;
 	case WIRE_IS_FIRST:
-		return session_is_first(connection, call);
+		return ike_sa_is_first(connection, call);
 	case WIRE_SESSION_UP:
 		make_printable(call->peer.local_id);
 		make_printable(call->peer.remote_id);
-		session_up(connection, call);
+		ike_sa_up(connection, call);
 		return true;
 	case WIRE_SESSION_DOWN:
-		session_down(connection, call);
+		ike_sa_down(connection, call);
 		return true;
 	default:
 		return false;
@@ -85,10 +73,10 @@ static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *r
 		memcpy(ike->charon.built_for, call->text, WIRE_TEXT_MAX);
 		return call->number == WIRE_VERSION;
 	case WIRE_NEW_SPI:
-		reply->number = sas_new_spi(ike, call);
+		reply->number = child_sa_new_spi(ike, call);
 		return true;
 	case WIRE_ADD_SA:
-		return sas_add(ike, call);
+		return child_sa_add(ike, call);
 	case WIRE_MOVE_SA:
 	case WIRE_QUERY_SA:
 	case WIRE_DELETE_SA:
@@ -98,7 +86,7 @@ static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *r
 			report_fault(ike, connection, call);
 		return true;
 	default:
-		return connection && answer_about_session(connection, call, reply);
+		return connection && answer_about_ike_sa(connection, call, reply);
 	}
 }
 

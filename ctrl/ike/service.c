@@ -1,17 +1,36 @@
-#include "ctrl/ike/ike.h"
+/*
+ * The control thread as the host of a private strongSwan. charon speaks IKE. This service decides
+ * when to initiate and when to rekey, and owns the SAs.
+ */
+#include "ctrl/ike/child_sas.h"
+#include "ctrl/ike/commands.h"
+#include "ctrl/ike/connections.h"
+#include "ctrl/ike/ike_sas.h"
+#include "ctrl/ike/initiate.h"
+#include "ctrl/ike/rpc.h"
+#include "ctrl/ike/waiters.h"
 #include "ctrl/report/values.h"
 
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
+static void charon_failed(struct ike *ike)
 {
-	struct ike *ike = must(calloc(1, sizeof(*ike)));
+	struct connection *connection;
+	struct ike_tunnel *tunnel;
 
-	ike->gateway = gateway;
-	TAILQ_INIT(&ike->queue);
-	ike->dispatcher = must(evtimer_new(gateway->events, attempts_dispatch, ike));
-	charon_init(ike);
+	LIST_FOREACH(connection, &ike->connections, link)
+		LIST_FOREACH(tunnel, &connection->tunnels, link)
+			waiters_refuse(tunnel, ike->charon.fault);
+}
+
+static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])
+{
+	static const struct charon_callbacks callbacks = {answer_call, connections_load,
+							  connections_reset, charon_failed};
+	struct ike *ike = *state = must(malloc(sizeof(*ike)));
+
+	*ike = (struct ike){gateway, {gateway->events, &callbacks, ike}};
+	charon_init(&ike->charon, gateway->config->control_socket);
+	initiate_init(ike);
 	connections_apply(ike);
-	*state = ike;
 	return true;
 }
 
@@ -26,25 +45,27 @@ static void reloaded(void *state, __attribute__((unused)) const struct config *o
 	connections_apply(state);
 }
 
-static void lifetime_reached(__attribute__((unused)) void *state, struct gateway_sa *held,
+static void lifetime_reached(__attribute__((unused)) void *state, struct gateway_sa *base,
 			     bool hard)
 {
-	struct child_sa *sa = held->ike;
+	struct child_sa *sa = base->ike;
 
 	if (!sa)
 		return;
-	if (hard && sa->child->sending == 1 && held->sa->direction == OUTBOUND)
-		tunnel_blame(sa->child->tunnel, "the SA expired before it could be replaced");
-	sas_notify(sa, hard ? WIRE_EXPIRED : WIRE_REKEY, (struct wire_host){});
+	if (hard && sa->child->sending == 1 && base->sa->direction == OUTBOUND)
+		tunnel_set_reason(sa->child->tunnel, "the SA expired before it could be replaced");
+	child_sa_notify(sa, hard ? WIRE_EXPIRED : WIRE_REKEY, (struct wire_host){});
 }
 
 /* charon decides, since only the side that is not behind the NAT may follow (RFC 7296 2.23). */
 static void report_move(struct ike_tunnel *tunnel, const struct dataplane_event *event)
 {
-	const struct child_sa *sa = sas_find(tunnel->ike, event->spi, &tunnel->base->config->local);
+	const struct child_sa *sa =
+		child_sa_find(tunnel->ike, event->spi, &tunnel->base->config->local);
 
 	if (sa)
-		sas_notify(sa, WIRE_PEER_MOVED, address_to_wire(&event->address, event->udp_port));
+		child_sa_notify(sa, WIRE_PEER_MOVED,
+				address_to_wire(&event->address, event->udp_port));
 }
 
 static void take_event(void *state, const struct dataplane_event *event)
@@ -55,7 +76,7 @@ static void take_event(void *state, const struct dataplane_event *event)
 		gateway_tunnel_by_id(((struct ike *)state)->gateway, event->tunnel);
 
 	if (base && base->ike && event->kind == EVENT_ACQUIRE)
-		attempt_for_flow(base->ike, &event->flow);
+		tunnel_acquire(base->ike, &event->flow);
 	else if (base && base->ike)
 		report_move(base->ike, event);
 }
@@ -72,8 +93,8 @@ static const char *state_of(struct ike_tunnel *tunnel)
 
 static json_t *rekey_in(const struct gateway_tunnel *tunnel)
 {
-	const struct gateway_sa *held = gateway_outbound_sa(tunnel);
-	const struct child_sa *sa = held ? held->ike : NULL;
+	const struct gateway_sa *base = gateway_outbound_sa(tunnel);
+	const struct child_sa *sa = base ? base->ike : NULL;
 	uint64_t now = clock_now();
 
 	if (!sa)
@@ -88,13 +109,13 @@ static void describe(__attribute__((unused)) void *state, const struct gateway_t
 
 	if (!tunnel)
 		return;
-	const struct session *session = LIST_FIRST(&tunnel->connection->sessions);
+	const struct ike_sa *ike_sa = LIST_FIRST(&tunnel->connection->ike_sas);
 
 	json_object_update_new(
 		object, json_pack("{ss so so so so}", "state", state_of(tunnel), "reason",
 				  text_json(tunnel_reason(tunnel)), "rekey_in_s", rekey_in(base),
-				  "ike", text_json(session ? session->proposal : NULL), "remote_id",
-				  text_json(session ? session->remote_id : NULL)));
+				  "ike", text_json(ike_sa ? ike_sa->proposal : NULL), "remote_id",
+				  text_json(ike_sa ? ike_sa->remote_id : NULL)));
 }
 
 static void describe_fault(void *state, __attribute__((unused)) const struct dataplane_stats *stats,
@@ -107,9 +128,9 @@ static void describe_fault(void *state, __attribute__((unused)) const struct dat
 				      text_json(ike->charon.fault));
 }
 
-static void leaving(void *state)
+static void shut_down(void *state)
 {
-	charon_leave(state);
+	charon_shutdown(&((struct ike *)state)->charon);
 }
 
 static void stop(void *state)
@@ -118,7 +139,7 @@ static void stop(void *state)
 
 	ike->charon.ready = ike->charon.open = false;
 	connections_destroy(ike);
-	charon_destroy(ike);
+	charon_destroy(&ike->charon);
 	event_free(ike->dispatcher);
 	free(ike);
 }
@@ -133,6 +154,6 @@ const struct service ike_service = {
 	.describe_tunnel = describe,
 	.describe_stats = describe_fault,
 	.commands = ike_commands,
-	.shutdown = leaving,
+	.shutdown = shut_down,
 	.stop = stop,
 };

@@ -1,4 +1,5 @@
-/* Starts Debian's charon with our plugin, and with nothing of the system's configuration. */
+#include "ctrl/ike/spawn.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -6,12 +7,15 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "ctrl/ike/ike.h"
+#include "ctrl/config/ike.h"
+#include "ctrl/ike/wire.h"
+#include "ctrl/util/log.h"
 
 #define PLUGIN_NAME "libstrongswan-esplane.so"
 /* Unlike plain charon, it has no pid file, so that several can run. It needs no systemd. */
@@ -70,12 +74,12 @@ static const char *beside_daemon(const char *name, char path[PATH_MAX])
 }
 
 /* charon would go on without its sockets, and hear nothing. */
-static bool check_port(struct charon *charon, uint16_t port)
+static bool check_port(uint16_t port, char error[CONFIG_ERROR_MAX])
 {
 	const struct sockaddr_in any = {AF_INET, htons(port)};
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	bool usable = !bind(fd, (const struct sockaddr *)&any, sizeof(any)) ||
-		      fail(charon->fault, "IKE cannot use UDP port %u: %m%s", port,
+		      fail(error, "IKE cannot use UDP port %u: %m%s", port,
 			   errno == EADDRINUSE ? "; stop the other IKE daemon" : "");
 
 	close(fd);
@@ -113,7 +117,8 @@ static int launch(pid_t *pid, const char *program, const int inherited[INHERITED
 	return error;
 }
 
-static bool start(struct charon *charon, const char *program, const char *plugin)
+static bool start(struct charon_process *process, const char *program, const char *plugin,
+		  const char *vici_path, char error[CONFIG_ERROR_MAX])
 {
 	int calls[2] = {-1, -1}, notices[2] = {-1, -1};
 	bool paired = !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, calls) &&
@@ -121,42 +126,43 @@ static bool start(struct charon *charon, const char *program, const char *plugin
 	const int inherited[INHERITED] = {calls[1], notices[1],
 					  memfd_create("strongswan.conf", MFD_CLOEXEC),
 					  open(plugin, O_RDONLY | O_CLOEXEC)};
-	bool prepared = paired && inherited[PLUGIN] >= 0 &&
-			write_settings(inherited[SETTINGS], charon->vici_path);
-	int error = prepared ? launch(&charon->pid, program, inherited) : errno;
+	bool prepared =
+		paired && inherited[PLUGIN] >= 0 && write_settings(inherited[SETTINGS], vici_path);
+	int cause = prepared ? launch(&process->pid, program, inherited) : errno;
 
 	for (int i = 0; i < INHERITED; i++)
 		close(inherited[i]);
-	if (error) {
+	if (cause) {
 		close(calls[0]);
 		close(notices[0]);
-		charon->pid = 0;
-		return fail(charon->fault, "cannot start %s: %s", program, strerror(error));
+		process->pid = 0;
+		return fail(error, "cannot start %s: %s", program, strerror(cause));
 	}
-	charon->call_fd = calls[0];
-	charon->notice_fd = notices[0];
+	process->call_fd = calls[0];
+	process->notice_fd = notices[0];
 	return true;
 }
 
-bool charon_spawn(struct charon *charon)
+bool charon_spawn(struct charon_process *process, const char *vici_path,
+		  char error[CONFIG_ERROR_MAX])
 {
 	char plugin[PATH_MAX], own[PATH_MAX];
 	const char *program = access(beside_daemon("charon", own), X_OK) ? SYSTEM_CHARON : own;
 	size_t room = sizeof(((struct sockaddr_un *)0)->sun_path) - 1;
 
 	if (access(beside_daemon(PLUGIN_NAME, plugin), R_OK))
-		return fail(charon->fault,
+		return fail(error,
 			    "%s is missing: IKE needs strongSwan and this plugin, which pip does "
 			    "not install; in a clone, `make` builds it and `make deb` packages it",
 			    plugin);
 	if (access(program, X_OK))
-		return fail(charon->fault,
+		return fail(error,
 			    "%s is missing: IKE needs strongSwan; run `apt install charon-systemd "
 			    "libstrongswan-standard-plugins`",
 			    program);
-	if (strlen(charon->vici_path) > room)
-		return fail(charon->fault, "%s is too long for a socket; shorten control_socket",
-			    charon->vici_path);
-	return check_port(charon, IKE_PORT) && check_port(charon, NAT_T_PORT) &&
-	       start(charon, program, plugin);
+	if (strlen(vici_path) > room)
+		return fail(error, "%s is too long for a socket; shorten control_socket",
+			    vici_path);
+	return check_port(IKE_PORT, error) && check_port(NAT_T_PORT, error) &&
+	       start(process, program, plugin, vici_path, error);
 }

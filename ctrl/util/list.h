@@ -1,4 +1,4 @@
-/* Growing arrays. */
+/* Growing arrays, and the loop that glibc's <sys/queue.h> lacks. */
 #pragma once
 
 #include <stdint.h>
@@ -19,6 +19,12 @@
 
 #define list_sort(list, compare) \
 	list_sort_items((list)->items, (list)->count, sizeof(*(list)->items), compare)
+
+/* The body may remove and free the item. NOLINTBEGIN(bugprone-macro-parentheses): it is declared */
+#define LIST_FOREACH_SAFE(item, head)                                     \
+	for (typeof(LIST_FIRST(head)) item = LIST_FIRST(head), next_item; \
+	     item && (next_item = LIST_NEXT(item, link), true); item = next_item)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void *list_grow(void *items_field, uint32_t *count, size_t size)
 {

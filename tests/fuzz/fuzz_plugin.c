@@ -4,7 +4,7 @@
  */
 #include <sys/socket.h>
 
-#include "ctrl/ike/ike.h"
+#include "ctrl/ike/tunnel.h"
 #include "ctrl/report/describe.h"
 #include "dataplane/net/ethernet.h"
 #include "tests/fuzz/rig.h"
@@ -96,13 +96,13 @@ static void send_packet(enum port_role side, const char *from, const char *to, u
 /* A call of the wrong length is taken for charon's death, after which no SA may be left. */
 static void restart_charon(void)
 {
-	if (tunnel->ike->charon.pid) {
+	if (tunnel->ike->charon.process.pid) {
 		CHECK(send(plugin_calls, "", 1, 0) == 1);
 		rig_step(&rig);
 	}
-	CHECK(LIST_EMPTY(&tunnel->base->sas) && LIST_EMPTY(&tunnel->connection->sessions));
+	CHECK(LIST_EMPTY(&tunnel->base->sas) && LIST_EMPTY(&tunnel->connection->ike_sas));
 	evtimer_del(tunnel->ike->charon.timer);
-	charon_want(tunnel->ike);
+	charon_start(&tunnel->ike->charon);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)

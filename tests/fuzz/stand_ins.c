@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "ctrl/config/arena.h"
-#include "ctrl/ike/ike.h"
+#include "ctrl/gateway/service.h"
+#include "ctrl/ike/spawn.h"
+#include "dataplane/core/clock.h"
 #include "tests/fuzz/fuzz.h"
 
 const struct service host_service;
@@ -49,7 +51,8 @@ void arena_release(struct arena *arena)
 int plugin_calls = -1;
 
 /* No process is started, and nobody listens to the notices. */
-bool charon_spawn(struct charon *charon)
+bool charon_spawn(struct charon_process *process, const char *vici_path __rte_unused,
+		  char error[CONFIG_ERROR_MAX] __rte_unused)
 {
 	int calls[2], notices[2];
 
@@ -58,8 +61,8 @@ bool charon_spawn(struct charon *charon)
 	close(plugin_calls);
 	close(notices[1]);
 	plugin_calls = calls[1];
-	charon->call_fd = calls[0];
-	charon->notice_fd = notices[0];
-	charon->pid = INT_MAX;
+	process->call_fd = calls[0];
+	process->notice_fd = notices[0];
+	process->pid = INT_MAX;
 	return true;
 }

@@ -1,0 +1,7 @@
+/* Words charon's faults for the user, and finds the tunnels that each is about. */
+#pragma once
+
+#include "ctrl/ike/tunnel.h"
+
+/* The connection is NULL if charon had chosen none. */
+void report_fault(struct ike *ike, struct connection *connection, const struct wire_call *call);

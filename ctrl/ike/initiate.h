@@ -1,0 +1,20 @@
+/* When to initiate, and when to try again. charon makes one attempt each time that it is asked. */
+#pragma once
+
+#include "ctrl/ike/tunnel.h"
+
+/* Sets up the queue of children that wait for their turn. */
+void initiate_init(struct ike *ike);
+void child_init(struct ike_child *child);
+bool can_initiate(const struct config_tunnel *config);
+bool child_is_initiating(const struct ike_child *child);
+/* Initiates if the child is down and should be up. */
+void child_consider(struct ike_child *child);
+/* The same for one attempt, whatever start: says. */
+void child_want(struct ike_child *child);
+void child_cancel(struct ike_child *child);
+void child_attempt_failed(struct ike_child *child);
+void child_came_up(struct ike_child *child);
+void child_went_down(struct ike_child *child);
+/* A packet of this flow has found no SA. */
+void tunnel_acquire(struct ike_tunnel *tunnel, const struct flow *flow);

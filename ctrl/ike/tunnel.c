@@ -1,0 +1,55 @@
+#include "ctrl/ike/tunnel.h"
+
+#include <search.h>
+
+#include "ctrl/util/prefixes.h"
+
+int compare_reqids(const void *a, const void *b)
+{
+	return ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+int compare_texts(const void *a, const void *b)
+{
+	return strcmp(a ? a : "", b ? b : "");
+}
+
+struct connection *connection_find(const struct ike *ike, const char *name)
+{
+	struct connection **found = tfind(name, &ike->by_name, compare_texts);
+
+	return found ? *found : NULL;
+}
+
+struct ike_child *child_find(const struct ike *ike, uint32_t reqid)
+{
+	struct ike_child **found = tfind(&reqid, &ike->children, compare_reqids);
+
+	return found ? *found : NULL;
+}
+
+void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...)
+{
+	char reason[CONFIG_ERROR_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	if (tunnel->reason && !strcmp(tunnel->reason, reason))
+		return;
+	free(tunnel->reason);
+	tunnel->reason = must(strdup(reason));
+	/* A stranger can cause some of these at will. */
+	if (clock_now() - tunnel->last_log < SECOND)
+		return;
+	tunnel->last_log = clock_now();
+	log_warning("tunnel \"%s\": %s", tunnel->base->config->name, reason);
+}
+
+const char *tunnel_reason(const struct ike_tunnel *tunnel)
+{
+	if (tunnel->admin_down)
+		return "`esplane down` keeps it down until `esplane up`";
+	return *tunnel->ike->charon.fault ? tunnel->ike->charon.fault : tunnel->reason;
+}

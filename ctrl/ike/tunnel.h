@@ -1,0 +1,91 @@
+/*
+ * The configuration as charon sees it. Tunnels with the same peer and IKE settings form one
+ * connection, because a responder chooses its connection before it sees any selectors. A tunnel has
+ * one child, or one for each pair of networks.
+ */
+#pragma once
+
+#include "ctrl/gateway/sas.h"
+#include "ctrl/ike/charon.h"
+#include "ctrl/util/timer.h"
+
+#define IKE_NAME_MAX (CONFIG_NAME_MAX + 24)
+
+enum attempt {
+	ATTEMPT_NONE,
+	ATTEMPT_DELAYED,
+	ATTEMPT_QUEUED,
+	ATTEMPT_FRESH, /* under way, and counted against the limit */
+	ATTEMPT_SLOW,  /* under way */
+};
+
+struct ike_child {
+	uint32_t reqid; /* first, as the key of ike.children; never used twice */
+	struct ike_tunnel *tunnel;
+	uint32_t sending; /* its outbound SAs */
+	enum attempt attempt;
+	unsigned failures;   /* in a row */
+	uint64_t last_start; /* clock_now() */
+	bool wanted;	     /* for one attempt, whatever start: says */
+	bool rekey_asked;
+	struct event *timer;
+	TAILQ_ENTRY(ike_child) queue_link;
+};
+
+struct ike_tunnel {
+	struct ike *ike;
+	struct gateway_tunnel *base;
+	struct connection *connection;
+	LIST_ENTRY(ike_tunnel) link;
+	char name[IKE_NAME_MAX];       /* as charon can take it */
+	struct evbuffer *child_config; /* what charon was told, to notice a change */
+	char *reason;		       /* of the last failure, or NULL */
+	uint64_t last_log;
+	bool admin_down;
+	LIST_HEAD(, waiter) waiters;
+	uint32_t child_count;
+	struct ike_child children[];
+};
+
+struct connection {
+	char name[IKE_NAME_MAX + 12]; /* first, as the key of ike.by_name */
+	struct ike *ike;
+	const struct config_tunnel *config; /* of any of its tunnels */
+	LIST_ENTRY(connection) link;
+	LIST_HEAD(, ike_tunnel) tunnels;
+	LIST_HEAD(, ike_sa) ike_sas;
+	char *last_remote_id;
+	struct event *duplicate_timer;
+	unsigned loading; /* requests that charon has yet to answer */
+	bool stale;	  /* charon has not been told of its present tunnels */
+	bool refused;	  /* by charon */
+};
+
+struct ike {
+	struct gateway *gateway;
+	struct charon charon;
+	LIST_HEAD(, connection) connections;
+	void *by_name, *by_settings, *children, *sas; /* tsearch()'s */
+	TAILQ_HEAD(, ike_child) queue;
+	struct event *dispatcher; /* of the queue */
+	unsigned fresh_attempts;
+	uint32_t last_serial;
+	uint64_t last_stray_log;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
+#define FOR_EACH_CHILD(child, tunnel)                      \
+	for (struct ike_child *child = (tunnel)->children; \
+	     child < (tunnel)->children + (tunnel)->child_count; child++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+struct connection *connection_find(const struct ike *ike, const char *name);
+struct ike_child *child_find(const struct ike *ike, uint32_t reqid);
+/* The orders of ike.by_name and ike.children. NULL counts as "". */
+int compare_texts(const void *a, const void *b);
+int compare_reqids(const void *a, const void *b);
+
+/* Notes why the tunnel is down, and logs it if that is news. */
+PRINTF_LIKE(2) void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...);
+/* NULL if nothing is wrong. */
+const char *tunnel_reason(const struct ike_tunnel *tunnel);
