@@ -6,6 +6,7 @@ ctrl_sources = files(
   'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c', 'socket/trace.c',
   'manual/install.c', 'manual/ledger.c', 'manual/ledger_file.c', 'manual/manual.c',
   'manual/reserve.c', 'manual/spec.c',
+  'charon/charon.c', 'charon/spawn.c', 'charon/vici.c',
   'services/all.c', 'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c',
   'services/qos.c', 'services/watchdog.c')
 ctrl_dependencies = [config, dataplane, jansson, libevent]

@@ -4,7 +4,7 @@
 
 #include <daemon.h>
 
-#include "ctrl/ike/wire.h"
+#include "ctrl/charon/wire.h"
 
 /* Adds the current IKE SA's number, and waits. False if esplaned refused. */
 bool call_daemon(struct wire_call *call, struct wire_reply *reply);

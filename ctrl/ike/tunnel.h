@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "ctrl/charon/charon.h"
 #include "ctrl/gateway/sas.h"
-#include "ctrl/ike/charon.h"
 #include "ctrl/util/timer.h"
 
 #define IKE_NAME_MAX (CONFIG_NAME_MAX + 24)

@@ -5,7 +5,7 @@ SUPPORT := fuzz pool rig stand_ins
 PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib
 
 # What talks to Linux or a device is left out, and stand_ins.c replaces what the rest needs of it.
-LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/ike/spawn.c ctrl/config/arena.c dataplane/core/clock.c
+LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/charon/spawn.c ctrl/config/arena.c dataplane/core/clock.c
 PRODUCT := $(filter-out $(LEFT_OUT),$(wildcard memory/*.c crypto/*.c ipsec/*.c \
 	$(patsubst %,dataplane/%/*.c,tables core net qos rx worker tx runtime) ctrl/*/*.c)) \
 	dataplane/ports/eal.c dataplane/ports/ethdev_device.c

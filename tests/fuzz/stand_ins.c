@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "ctrl/charon/spawn.h"
 #include "ctrl/config/arena.h"
 #include "ctrl/gateway/service.h"
-#include "ctrl/ike/spawn.h"
 #include "dataplane/core/clock.h"
 #include "tests/fuzz/fuzz.h"
 

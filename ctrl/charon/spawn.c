@@ -1,4 +1,4 @@
-#include "ctrl/ike/spawn.h"
+#include "ctrl/charon/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +13,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "ctrl/charon/wire.h"
 #include "ctrl/config/ike.h"
-#include "ctrl/ike/wire.h"
 #include "ctrl/util/log.h"
 
 #define PLUGIN_NAME "libstrongswan-esplane.so"

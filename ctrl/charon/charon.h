@@ -1,9 +1,9 @@
 /* Keeps charon running, and carries what it and the control thread say to each other. */
 #pragma once
 
-#include "ctrl/ike/spawn.h"
-#include "ctrl/ike/vici.h"
-#include "ctrl/ike/wire.h"
+#include "ctrl/charon/spawn.h"
+#include "ctrl/charon/vici.h"
+#include "ctrl/charon/wire.h"
 #include "ipsec/address.h"
 
 struct ike;

@@ -1,4 +1,4 @@
-#include "ctrl/ike/charon.h"
+#include "ctrl/charon/charon.h"
 
 #include <errno.h>
 #include <signal.h>

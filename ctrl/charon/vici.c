@@ -1,5 +1,5 @@
 /* The wire format is in strongSwan's src/libcharon/plugins/vici/README.md. */
-#include "ctrl/ike/vici.h"
+#include "ctrl/charon/vici.h"
 
 #include <endian.h>
 #include <event2/bufferevent.h>
