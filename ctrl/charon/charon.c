@@ -39,10 +39,11 @@ static int reap(struct charon *charon)
 	return status;
 }
 
-static void retry_later(struct charon *charon, const char *earlier_fault)
+static void retry_later(struct charon *charon)
 {
-	if (strcmp(charon->fault, earlier_fault) != 0)
+	if (strcmp(charon->fault, charon->logged_fault) != 0)
 		log_warning("%s", charon->fault);
+	memcpy(charon->logged_fault, charon->fault, CONFIG_ERROR_MAX);
 	charon->callbacks->failed(charon->owner);
 	timer_set(charon->timer, RESTART_DELAY << charon->failures);
 	charon->failures += charon->failures < RESTART_DOUBLINGS_MAX;
@@ -51,27 +52,25 @@ static void retry_later(struct charon *charon, const char *earlier_fault)
 static void handle_death(struct charon *charon)
 {
 	bool was_ready = charon->ready;
-	char earlier[CONFIG_ERROR_MAX];
 	int status = reap(charon);
 
 	charon->callbacks->died(charon->owner);
 	if (charon->stopping)
 		return;
-	strcpy(earlier, charon->fault); // NOLINT: they are of one size
 	if (was_ready)
 		fail(charon->fault, "charon ended with %s %d, and is being restarted",
 		     WIFSIGNALED(status) ? "signal" : "status",
 		     WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
-	else if (!*earlier)
+	else if (!*charon->fault)
 		fail(charon->fault,
 		     "charon did not start: it needs libstrongswan-standard-plugins, and a plugin "
 		     "of esplane's that was built for its version; `make` sees to both");
 	if (was_ready && clock_now() - charon->started > STEADY_TIME)
 		charon->failures = 0;
-	retry_later(charon, earlier);
+	retry_later(charon);
 }
 
-static void take_call(evutil_socket_t fd, __attribute__((unused)) short what, void *argument)
+static void take_call(evutil_socket_t fd, __rte_unused short what, void *argument)
 {
 	struct charon *charon = argument;
 	struct wire_reply reply = {};
@@ -91,7 +90,7 @@ static void take_call(evutil_socket_t fd, __attribute__((unused)) short what, vo
 	explicit_bzero(&reply, sizeof(reply));
 }
 
-static void send_notices(evutil_socket_t fd, __attribute__((unused)) short what, void *argument)
+static void send_notices(evutil_socket_t fd, __rte_unused short what, void *argument)
 {
 	struct charon *charon = argument;
 	struct wire_notice notice;
@@ -128,20 +127,16 @@ static void check_version(void *context, const struct vici_answer *answer)
 	struct charon *charon = context;
 
 	if (strcmp(answer->version, charon->built_for) != 0) {
-		bool is_news = !strstr(charon->fault, answer->version);
-
 		fail(charon->fault,
 		     "esplane's plugin was built for strongSwan %.32s, and this is %.32s; `make` "
 		     "builds it again",
 		     charon->built_for, answer->version);
-		if (is_news)
-			log_warning("%s", charon->fault);
 		kill(charon->process.pid, SIGKILL);
 		return;
 	}
 	timer_set(charon->timer, PROBE_PERIOD);
 	charon->silent_probes = 0;
-	*charon->fault = '\0';
+	*charon->fault = *charon->logged_fault = '\0';
 	charon->ready = true;
 	charon->callbacks->ready(charon->owner);
 	/* Its answer comes after those of the connections. */
@@ -150,11 +145,8 @@ static void check_version(void *context, const struct vici_answer *answer)
 
 static void start(struct charon *charon)
 {
-	char earlier[CONFIG_ERROR_MAX];
-
-	strcpy(earlier, charon->fault); // NOLINT: they are of one size
 	if (!charon_spawn(&charon->process, charon->vici_path, charon->fault)) {
-		retry_later(charon, earlier);
+		retry_later(charon);
 		return;
 	}
 	charon->started = clock_now();

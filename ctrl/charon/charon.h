@@ -27,8 +27,9 @@ struct charon {
 	char *vici_path;
 	char built_for[WIRE_TEXT_MAX];
 	char fault[CONFIG_ERROR_MAX]; /* why it is not running, or "" */
-	bool ready;		      /* for requests */
-	bool open;		      /* to peers */
+	char logged_fault[CONFIG_ERROR_MAX];
+	bool ready; /* for requests */
+	bool open;  /* to peers */
 	bool stopping;
 	unsigned failures; /* in a row */
 	uint64_t started;

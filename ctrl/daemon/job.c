@@ -14,7 +14,7 @@ bool job_fail(struct job *job, int status)
 	return false;
 }
 
-static void take_signal(evutil_socket_t number, __attribute__((unused)) short what, void *argument)
+static void take_signal(evutil_socket_t number, __rte_unused short what, void *argument)
 {
 	struct job *job = argument;
 	struct reload_summary summary;

@@ -7,8 +7,7 @@
 #include "ctrl/util/timer.h"
 
 #define PERIOD (500 * MILLISECOND)
-#define CALLBACK_PARAMETERS \
-	__attribute__((unused)) const char *command, __attribute__((unused)) const char *parameters
+#define CALLBACK_PARAMETERS __rte_unused const char *command, __rte_unused const char *parameters
 
 /* DPDK calls from threads of its own, and passes no argument, so they read this copy. */
 static struct dataplane_stats *latest;

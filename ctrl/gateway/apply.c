@@ -6,10 +6,9 @@
 
 #include <malloc.h>
 
-struct tunnel_list {
-	struct gateway_tunnel **items;
-	uint32_t count;
-};
+#include "ctrl/util/list.h"
+
+typedef LIST_OF(struct gateway_tunnel *) tunnel_list;
 
 static void empty_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel)
 {
@@ -19,12 +18,12 @@ static void empty_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel)
 }
 
 /* Takes the tunnels that next does not name, emptied of their SAs. */
-static struct tunnel_list take_removed(struct gateway *gateway, struct gateway_tunnel **kept,
-				       const struct config *next)
+static tunnel_list take_removed(struct gateway *gateway, struct gateway_tunnel **kept,
+				const struct config *next)
 {
 	const struct config *old = gateway->config;
 	uint32_t old_count = old ? old->tunnel_count : 0;
-	struct tunnel_list removed = {must(calloc(old_count + 1, sizeof(void *)))};
+	tunnel_list removed = {};
 	bool *stays = must(calloc(old_count + 1, sizeof(*stays)));
 
 	for (uint32_t i = 0; old && i < next->tunnel_count; i++)
@@ -33,17 +32,20 @@ static struct tunnel_list take_removed(struct gateway *gateway, struct gateway_t
 	for (uint32_t i = 0; i < old_count; i++)
 		if (!stays[i]) {
 			empty_tunnel(gateway, gateway->tunnels[i]);
-			removed.items[removed.count++] = gateway->tunnels[i];
+			*list_add(&removed) = gateway->tunnels[i];
 		}
 	free(stays);
 	return removed;
 }
 
-static void announce_changes(struct gateway *gateway)
+static void announce_changes(struct gateway *gateway, struct reload_summary *summary)
 {
 	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
 		struct gateway_tunnel *tunnel = gateway->tunnels[i];
+		bool added = tunnel->generation == gateway->priv->generation;
 
+		summary->added += added;
+		summary->changed += tunnel->changed && !added;
 		if (tunnel->changed)
 			gateway_tunnel_changed(gateway, tunnel);
 		tunnel->changed = false;
@@ -51,13 +53,13 @@ static void announce_changes(struct gateway *gateway)
 }
 
 /* Returns the tunnels that next leaves out. */
-static struct tunnel_list switch_tunnels(struct gateway *gateway, struct config *next)
+static tunnel_list switch_tunnels(struct gateway *gateway, struct config *next)
 {
 	struct gateway_tunnel **tunnels = must(calloc(next->tunnel_count + 1, sizeof(*tunnels)));
 
 	for (uint32_t i = 0; i < next->tunnel_count; i++)
 		tunnels[i] = gateway_find_tunnel(gateway, next->tunnels[i].name);
-	struct tunnel_list removed = take_removed(gateway, tunnels, next);
+	tunnel_list removed = take_removed(gateway, tunnels, next);
 
 	for (uint32_t i = 0; i < next->tunnel_count; i++) {
 		if (!tunnels[i])
@@ -71,26 +73,13 @@ static struct tunnel_list switch_tunnels(struct gateway *gateway, struct config 
 	return removed;
 }
 
-static struct reload_summary summarise(const struct gateway *gateway, uint32_t removed)
-{
-	struct reload_summary summary = {.removed = removed};
-
-	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++) {
-		if (gateway->tunnels[i]->generation == gateway->priv->generation)
-			summary.added++;
-		else
-			summary.changed += gateway->tunnels[i]->changed;
-	}
-	return summary;
-}
-
 struct reload_summary gateway_apply(struct gateway *gateway, struct config *next)
 {
 	struct config *old = gateway->config;
 
 	gateway->priv->reloading = true;
 	gateway->priv->generation++;
-	struct tunnel_list removed = switch_tunnels(gateway, next);
+	tunnel_list removed = switch_tunnels(gateway, next);
 
 	TELL_SERVICES(gateway, commit);
 	rules_publish_listeners(gateway);
@@ -100,10 +89,10 @@ struct reload_summary gateway_apply(struct gateway *gateway, struct config *next
 	free(removed.items);
 
 	TELL_SERVICES(gateway, reloaded, old);
-	struct reload_summary summary = summarise(gateway, removed.count);
+	struct reload_summary summary = {.removed = removed.count};
 
 	gateway->priv->reloading = false;
-	announce_changes(gateway);
+	announce_changes(gateway, &summary);
 	config_free(old);
 	malloc_trim(0); /* the working lists were as large as the configuration */
 	gateway_reclaim_soon(gateway);

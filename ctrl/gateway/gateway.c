@@ -51,7 +51,7 @@ static void reclaim(TIMER_PARAMETERS, void *argument)
 	timer_set(gateway->priv->reclaim_timer, more ? RECLAIM_BUSY_PERIOD : RECLAIM_IDLE_PERIOD);
 }
 
-static void take_events(evutil_socket_t fd, __attribute__((unused)) short what, void *argument)
+static void take_events(evutil_socket_t fd, __rte_unused short what, void *argument)
 {
 	struct gateway *gateway = argument;
 	struct dataplane_event event;

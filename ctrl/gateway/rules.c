@@ -1,5 +1,6 @@
 /* Turns a configuration into the dataplane's policy and listeners. */
 #include "ctrl/gateway/private.h"
+#include "ctrl/util/list.h"
 
 bool gateway_routes_choose(const struct gateway *gateway, const struct config_tunnel *tunnel)
 {
@@ -9,15 +10,16 @@ bool gateway_routes_choose(const struct gateway *gateway, const struct config_tu
 	return false;
 }
 
-/* One rule like the model for each selector. Returns their number, and only counts for NULL. */
-static uint32_t write_rules(struct policy_rule *rules, uint32_t at, struct policy_rule model,
-			    const struct selector_list *selectors)
+typedef LIST_OF(struct policy_rule) rule_list;
+
+/* One rule like the model for each selector. */
+static void add_rules(rule_list *rules, struct policy_rule model, const struct selector *selectors,
+		      uint32_t count)
 {
-	for (uint32_t i = 0; rules && i < selectors->count; i++) {
-		model.selector = selectors->items[i];
-		rules[at + i] = model;
+	for (uint32_t i = 0; i < count; i++) {
+		model.selector = selectors[i];
+		*list_add(rules) = model;
 	}
-	return selectors->count;
 }
 
 static struct tunnel *tunnel_at(const struct gateway *gateway, const struct config *config,
@@ -26,10 +28,9 @@ static struct tunnel *tunnel_at(const struct gateway *gateway, const struct conf
 	return config == gateway->config ? gateway->tunnels[index]->tunnel : NULL;
 }
 
-static uint32_t list_rules(const struct gateway *gateway, const struct config *config,
-			   struct policy_rule *rules)
+struct policy *rules_create_policy(const struct gateway *gateway, const struct config *config)
 {
-	uint32_t count = 0;
+	rule_list rules = {};
 
 	for (uint32_t i = 0; i < config->policy_count; i++) {
 		const struct config_policy *policy = &config->policies[i];
@@ -37,31 +38,22 @@ static uint32_t list_rules(const struct gateway *gateway, const struct config *c
 
 		if (policy->action == POLICY_PROTECT)
 			model.tunnel = tunnel_at(gateway, config, policy->tunnel);
-		count += write_rules(rules, count, model, &policy->selectors);
+		add_rules(&rules, model, policy->selectors.items, policy->selectors.count);
 	}
 	for (uint32_t i = 0; i < config->tunnel_count; i++) {
 		const struct config_tunnel *tunnel = &config->tunnels[i];
 		struct policy_rule model = {.tunnel = tunnel_at(gateway, config, i),
 					    .line = tunnel->line,
 					    .action = POLICY_PROTECT};
-		const struct selector_list own = {tunnel->selectors.items,
-						  tunnel->own_selector_count};
 
 		if (!gateway_routes_choose(gateway, tunnel))
-			count += write_rules(rules, count, model, &own);
+			add_rules(&rules, model, tunnel->selectors.items,
+				  tunnel->own_selector_count);
 	}
-	return count;
-}
+	struct policy *policy =
+		must(policy_create(rules.items, rules.count, config->default_action));
 
-struct policy *rules_create_policy(const struct gateway *gateway, const struct config *config)
-{
-	uint32_t count = list_rules(gateway, config, NULL);
-	struct policy_rule *rules = must(calloc(count + 1, sizeof(*rules)));
-
-	list_rules(gateway, config, rules);
-	struct policy *policy = must(policy_create(rules, count, config->default_action));
-
-	free(rules);
+	free(rules.items);
 	return policy;
 }
 

@@ -34,19 +34,18 @@ static bool start(struct gateway *gateway, void **state, __rte_unused char error
 	return true;
 }
 
-static void tunnel_removed(__attribute__((unused)) void *state, struct gateway_tunnel *tunnel)
+static void tunnel_removed(__rte_unused void *state, struct gateway_tunnel *tunnel)
 {
 	if (tunnel->ike)
 		tunnel_detach(tunnel->ike);
 }
 
-static void reloaded(void *state, __attribute__((unused)) const struct config *old)
+static void reloaded(void *state, __rte_unused const struct config *old)
 {
 	connections_apply(state);
 }
 
-static void lifetime_reached(__attribute__((unused)) void *state, struct gateway_sa *base,
-			     bool hard)
+static void lifetime_reached(__rte_unused void *state, struct gateway_sa *base, bool hard)
 {
 	struct child_sa *sa = base->ike;
 
@@ -102,8 +101,7 @@ static json_t *rekey_in(const struct gateway_tunnel *tunnel)
 	return json_real(sa->rekey_time > now ? (double)(sa->rekey_time - now) / SECOND : 0);
 }
 
-static void describe(__attribute__((unused)) void *state, const struct gateway_tunnel *base,
-		     json_t *object)
+static void describe(__rte_unused void *state, const struct gateway_tunnel *base, json_t *object)
 {
 	struct ike_tunnel *tunnel = base->ike;
 
@@ -118,7 +116,7 @@ static void describe(__attribute__((unused)) void *state, const struct gateway_t
 				  text_json(ike_sa ? ike_sa->remote_id : NULL)));
 }
 
-static void describe_fault(void *state, __attribute__((unused)) const struct dataplane_stats *stats,
+static void describe_fault(void *state, __rte_unused const struct dataplane_stats *stats,
 			   json_t *object)
 {
 	const struct ike *ike = state;

@@ -198,6 +198,13 @@ static void write_ports(struct writer *writer, struct port *const *ports, unsign
 		sample(writer, LABELS("port", ports[i]->name), ports[i]->missed);
 }
 
+static void sample_directions(struct writer *writer, const char *tunnel, const uint64_t *counts)
+{
+	for (unsigned i = 0; i < DIRECTIONS; i++)
+		sample(writer, LABELS("tunnel", tunnel, "direction", direction_names[i]),
+		       counts[i]);
+}
+
 static void write_tunnel_traffic(struct writer *writer, struct gateway_tunnel *const *tunnels,
 				 uint32_t count)
 {
@@ -207,18 +214,10 @@ static void write_tunnel_traffic(struct writer *writer, struct gateway_tunnel *c
 		counts[i] = gateway_tunnel_counts(tunnels[i]);
 	begin(writer, "tunnel_packets_total", "counter", "Packets carried.");
 	for (uint32_t i = 0; i < count; i++)
-		for (unsigned way = 0; way < DIRECTIONS; way++)
-			sample(writer,
-			       LABELS("tunnel", tunnels[i]->config->name, "direction",
-				      direction_names[way]),
-			       counts[i].packets[way]);
+		sample_directions(writer, tunnels[i]->config->name, counts[i].packets);
 	begin(writer, "tunnel_bytes_total", "counter", "Clear IP bytes carried.");
 	for (uint32_t i = 0; i < count; i++)
-		for (unsigned way = 0; way < DIRECTIONS; way++)
-			sample(writer,
-			       LABELS("tunnel", tunnels[i]->config->name, "direction",
-				      direction_names[way]),
-			       counts[i].bytes[way]);
+		sample_directions(writer, tunnels[i]->config->name, counts[i].bytes);
 	begin(writer, "tunnel_drops_total", "counter", "A tunnel's drops, without zeros.");
 	for (uint32_t i = 0; i < count; i++)
 		for (unsigned reason = DROP_NONE + 1; reason < TUNNEL_DROP_REASONS; reason++)

@@ -92,8 +92,7 @@ static bool check(struct gateway *gateway, struct gateway_sa *sa)
 	return true;
 }
 
-static void check_tunnel(void *gateway, struct gateway_tunnel *tunnel,
-			 __attribute__((unused)) uint64_t now)
+static void check_tunnel(void *gateway, struct gateway_tunnel *tunnel, __rte_unused uint64_t now)
 {
 	struct gateway_sa *sa = LIST_FIRST(&tunnel->sas);
 

@@ -95,16 +95,15 @@ static void reloaded(void *opaque, const struct config *old)
 		dataplane_set_qos(state->gateway->dataplane, qos ? build(state, qos) : NULL);
 }
 
-static bool start(struct gateway *gateway, void **opaque,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
+static bool start(struct gateway *gateway, void **opaque, __rte_unused char error[CONFIG_ERROR_MAX])
 {
-	struct qos_state *state = must(aligned_alloc(_Alignof(struct qos_state), sizeof(*state)));
+	struct qos_state *state = *opaque =
+		must(aligned_alloc(_Alignof(struct qos_state), sizeof(*state)));
 
 	*state = (struct qos_state){
 		.gateway = gateway,
 		.capacity = gateway->config->qos ? CAPACITY_PLANNED : CAPACITY_UNPLANNED,
 	};
-	*opaque = state;
 	reloaded(state, NULL);
 	return true;
 }

@@ -76,8 +76,7 @@ static void look(TIMER_PARAMETERS, void *argument)
 		check_thread(watch, i);
 }
 
-static void describe_stalls(void *state,
-			    __attribute__((unused)) const struct dataplane_stats *stats,
+static void describe_stalls(void *state, __rte_unused const struct dataplane_stats *stats,
 			    json_t *object)
 {
 	const struct watch *watch = state;
@@ -98,16 +97,14 @@ static void describe_stalls(void *state,
 	}
 }
 
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
+static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])
 {
-	struct watch *watch = must(calloc(1, sizeof(*watch)));
+	struct watch *watch = *state = must(calloc(1, sizeof(*watch)));
 
 	watch->gateway = gateway;
 	watch->timer = timer_every(gateway->events, PERIOD, look, watch);
 	memset(watch->link_was_up, true, sizeof(watch->link_was_up));
 	refresh_ports(gateway);
-	*state = watch;
 	return true;
 }
 

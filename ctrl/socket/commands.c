@@ -15,7 +15,7 @@ struct commands {
 	struct event *settle_timer;
 };
 
-static void answer_stats(void *state, __attribute__((unused)) const json_t *request,
+static void answer_stats(void *state, __rte_unused const json_t *request,
 			 struct control_client *client)
 {
 	control_answer(client, stats_json(((struct commands *)state)->gateway));
@@ -130,14 +130,12 @@ static void answer_reload(void *state, const json_t *request, struct control_cli
 	timer_set(commands->settle_timer, 0);
 }
 
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
+static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])
 {
-	struct commands *commands = must(calloc(1, sizeof(*commands)));
+	struct commands *commands = *state = must(calloc(1, sizeof(*commands)));
 
 	commands->gateway = gateway;
 	commands->settle_timer = must(evtimer_new(gateway->events, await_settling, commands));
-	*state = commands;
 	return true;
 }
 

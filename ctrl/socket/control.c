@@ -165,8 +165,8 @@ static bool is_owner(int fd)
 }
 
 static void admit(struct evconnlistener *listener, evutil_socket_t fd,
-		  __attribute__((unused)) struct sockaddr *address,
-		  __attribute__((unused)) int address_length, void *argument)
+		  __rte_unused struct sockaddr *address, __rte_unused int address_length,
+		  void *argument)
 {
 	struct control *control = argument;
 	const struct timeval write_timeout = {WRITE_TIMEOUT_S};

@@ -57,8 +57,7 @@ static void pace_connections(TIMER_PARAMETERS, void *argument)
 }
 
 /* NULL has evhttp make its usual stream. */
-static struct bufferevent *note_connection(__attribute__((unused)) struct event_base *events,
-					   void *server)
+static struct bufferevent *note_connection(__rte_unused struct event_base *events, void *server)
 {
 	pace_connections(-1, 0, server);
 	return NULL;

@@ -140,13 +140,11 @@ static void end_trace(void *state, const json_t *request, struct control_client 
 	control_answer(client, json_pack("{si}", "version", RESULT_VERSION));
 }
 
-static bool start(struct gateway *gateway, void **state,
-		  __attribute__((unused)) char error[CONFIG_ERROR_MAX])
+static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])
 {
-	struct tracer *tracer = must(calloc(1, sizeof(*tracer)));
+	struct tracer *tracer = *state = must(calloc(1, sizeof(*tracer)));
 
 	tracer->gateway = gateway;
-	*state = tracer;
 	return true;
 }
 

@@ -8,8 +8,7 @@
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 PRINTF_LIKE(1) void log_info(const char *format, ...);
-/* The line starts with "warning: ". */
-PRINTF_LIKE(1) void log_warning(const char *format, ...);
+#define log_warning(...) log_info("warning: " __VA_ARGS__)
 
 /* Writes the cause to error and returns false, for "return fail(error, ...)". */
 PRINTF_LIKE(2) bool fail(char error[CONFIG_ERROR_MAX], const char *format, ...);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <rte_common.h>
 
 #include "ctrl/util/log.h"
 #include "dataplane/core/clock.h"
@@ -24,5 +25,4 @@ static inline struct event *timer_every(struct event_base *events, uint64_t peri
 }
 
 /* For a callback's first two parameters, which a timer does not use. */
-#define TIMER_PARAMETERS \
-	__attribute__((unused)) evutil_socket_t unused_fd, __attribute__((unused)) short unused_what
+#define TIMER_PARAMETERS __rte_unused evutil_socket_t unused_fd, __rte_unused short unused_what
