@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "ctrl/charon/wire.h"
-#include "ctrl/config/ike.h"
+#include "ctrl/config/config.h"
 #include "ctrl/util/log.h"
 
 #define PLUGIN_NAME "libstrongswan-esplane.so"
