@@ -82,8 +82,7 @@ struct reload_summary gateway_apply(struct gateway *gateway, struct config *next
 	tunnel_list removed = switch_tunnels(gateway, next);
 
 	TELL_SERVICES(gateway, commit);
-	rules_publish_listeners(gateway);
-	rules_publish_policy(gateway);
+	rules_publish(gateway);
 	for (uint32_t i = 0; i < removed.count; i++)
 		tunnel_destroy(gateway, removed.items[i]);
 	free(removed.items);

@@ -54,8 +54,7 @@ void gateway_reclaim_soon(struct gateway *gateway);
 bool gateway_routes_choose(const struct gateway *gateway, const struct config_tunnel *tunnel);
 /* Its rules name no tunnel unless the configuration is the gateway's own. */
 struct policy *rules_create_policy(const struct gateway *gateway, const struct config *config);
-void rules_publish_policy(struct gateway *gateway);
-void rules_publish_listeners(struct gateway *gateway);
+void rules_publish(struct gateway *gateway);
 
 /* apply.c */
 /* Moves the gateway to next, which becomes its own. */

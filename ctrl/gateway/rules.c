@@ -57,16 +57,7 @@ struct policy *rules_create_policy(const struct gateway *gateway, const struct c
 	return policy;
 }
 
-void rules_publish_policy(struct gateway *gateway)
-{
-	struct policy *policy = rules_create_policy(gateway, gateway->config);
-
-	gateway->policy = policy;
-	dataplane_set_policy(gateway->dataplane, policy);
-	dataplane_set_host_allow(gateway->dataplane, &gateway->config->host_allow);
-}
-
-void rules_publish_listeners(struct gateway *gateway)
+static void publish_listeners(struct gateway *gateway)
 {
 	const struct config *config = gateway->config;
 	struct endpoints *ends = must(calloc(2 * config->tunnel_count + 1, sizeof(*ends)));
@@ -84,4 +75,14 @@ void rules_publish_listeners(struct gateway *gateway)
 	}
 	dataplane_set_listeners(gateway->dataplane, ends, count);
 	free(ends);
+}
+
+void rules_publish(struct gateway *gateway)
+{
+	struct policy *policy = rules_create_policy(gateway, gateway->config);
+
+	publish_listeners(gateway);
+	gateway->policy = policy;
+	dataplane_set_policy(gateway->dataplane, policy);
+	dataplane_set_host_allow(gateway->dataplane, &gateway->config->host_allow);
 }

@@ -28,11 +28,8 @@
 
 static bool parse_word(const char *text, uint64_t *word)
 {
-	char digits[WORD_DIGITS + 1] = "";
-
-	memcpy(digits, text, WORD_DIGITS);
-	*word = strtoull(digits, NULL, 16);
-	return strspn(digits, "0123456789abcdef") == WORD_DIGITS;
+	*word = strtoull(strndupa(text, WORD_DIGITS), NULL, 16);
+	return strspn(text, "0123456789abcdef") >= WORD_DIGITS;
 }
 
 static bool load_entry(struct ledger *ledger, const char *line)
@@ -121,9 +118,9 @@ static bool write_file(const struct ledger *ledger, const char *path)
 	return !fclose(file) && written;
 }
 
-static bool sync_folder(char *path_inside)
+static bool sync_folder(const char *path_inside)
 {
-	int fd = open(dirname(path_inside), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = open(dirname(strdupa(path_inside)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0)
 		return false;
@@ -138,13 +135,11 @@ bool ledger_save(struct ledger *ledger, const char *path, char error[CONFIG_ERRO
 	struct ledger_entry *entry;
 
 	snprintf(fresh, sizeof(fresh), "%s.new", path);
-	if (!write_file(ledger, fresh) || rename(fresh, path)) {
+	if (!write_file(ledger, fresh) || rename(fresh, path) || !sync_folder(path)) {
 		fail(error, "%s: cannot reserve sequence numbers: %m", path);
 		unlink(fresh);
 		return false;
 	}
-	if (!sync_folder(fresh))
-		return fail(error, "%s: cannot reserve sequence numbers: %m", path);
 	TAILQ_FOREACH(entry, &ledger->held, link)
 		entry->saved = entry->planned;
 	return true;

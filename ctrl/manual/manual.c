@@ -85,11 +85,6 @@ static bool same_suite(const struct crypto_suite *a, const struct crypto_suite *
 	return a->cipher == b->cipher && a->integrity == b->integrity && a->esn == b->esn;
 }
 
-static bool same_lifetime(const struct lifetime *a, const struct lifetime *b)
-{
-	return a->seconds == b->seconds && a->bytes == b->bytes && a->packets == b->packets;
-}
-
 static bool same_ends(const struct endpoints *a, const struct endpoints *b)
 {
 	return ip_address_equal(&a->local, &b->local) && ip_address_equal(&a->remote, &b->remote) &&
@@ -142,7 +137,7 @@ static void update_in_place(struct gateway *gateway, struct gateway_sa *sa,
 		dataplane_set_sa_selectors(gateway->dataplane, sa->sa, &tunnel->config->selectors);
 		gateway_tunnel_changed(gateway, tunnel);
 	}
-	if (!same_lifetime(&sa->soft, &tunnel->config->soft)) {
+	if (memcmp(&sa->soft, &tunnel->config->soft, sizeof(sa->soft)) != 0) {
 		sa->soft = tunnel->config->soft;
 		sa->soft_reached = false;
 		gateway_tunnel_changed(gateway, tunnel);

@@ -122,10 +122,9 @@ static const char *name_of(const json_t *object)
 	return json_string_value(json_object_get(object, "name"));
 }
 
-/* Of a number, or of an object of numbers. */
 static double total_of(json_t *counts)
 {
-	double total = json_number_value(counts);
+	double total = 0;
 	const char *name;
 	json_t *count;
 
