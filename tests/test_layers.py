@@ -22,12 +22,7 @@ SOURCES = [
 ]
 PRODUCT = [path for path in SOURCES if path.parts[0] != "tests"]
 
-# What still breaks a rule. These may only shrink.
-UPWARD = {
-    ("dataplane/core/pipeline.h", "dataplane/qos"),
-    ("dataplane/rx/rx.h", "dataplane/runtime"),
-}
-CROWDED = {"ipsec": 30, "ctrl/config": 31}
+CROWDED = {"ipsec": 30}  # may only shrink
 FILES_MAX = 27
 
 
@@ -61,7 +56,7 @@ def test_a_folder_uses_only_those_in_the_rows_above_it():
         for path, used in found
         if used != layer(path) and RANK[used] >= RANK[layer(path)]
     }
-    assert upward - UPWARD == set()
+    assert upward == set()
 
 
 def test_a_private_header_stays_in_its_folder():
