@@ -90,10 +90,10 @@ static bool is_selected(const struct selector_list *list, const struct flow *flo
 	return !list->count;
 }
 
-bool classes_match_rest(const struct qos_match *match, const struct qos_facts *facts,
-			uint32_t length)
+bool classes_match_rest(const struct qos_match *match, const struct qos_facts *facts)
 {
-	return port_in_range(length, match->sizes) && is_selected(&match->selectors, facts->flow) &&
+	return port_in_range(facts->length, match->sizes) &&
+	       is_selected(&match->selectors, facts->flow) &&
 	       (!match->tunnels.count ||
 		bsearch(&facts->tunnel, match->tunnels.items, match->tunnels.count,
 			sizeof(uint32_t), compare_ids));

@@ -15,8 +15,7 @@ struct classes {
 /* False if memory is short. classes_free() is due either way. */
 bool classes_init(struct classes *classes, const struct qos_plan *plan);
 void classes_free(struct classes *classes);
-bool classes_match_rest(const struct qos_match *match, const struct qos_facts *facts,
-			uint32_t length);
+bool classes_match_rest(const struct qos_match *match, const struct qos_facts *facts);
 
 ALWAYS_INLINE uint32_t classes_by_port(const uint16_t sieve[2][256], uint16_t port)
 {
@@ -33,13 +32,13 @@ ALWAYS_INLINE uint32_t classes_sieve(const struct classes *classes, unsigned dsc
 }
 
 ALWAYS_INLINE unsigned classes_find(const struct classes *classes, unsigned dscp,
-				    const struct qos_facts *facts, uint32_t length)
+				    const struct qos_facts *facts)
 {
 	for (uint32_t left = classes_sieve(classes, dscp, facts->flow);; left &= left - 1) {
 		unsigned class = __builtin_ctz(left);
 
 		if (!(classes->picky >> class & 1) ||
-		    classes_match_rest(&classes->matches[class], facts, length))
+		    classes_match_rest(&classes->matches[class], facts))
 			return class;
 	}
 }

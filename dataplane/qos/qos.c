@@ -43,18 +43,17 @@ ALWAYS_INLINE struct qos_pass grant(struct scheduler *scheduler, unsigned index,
 
 /* Apart, so that the usual case makes no call and has no registers to save. */
 __attribute__((noinline)) static struct qos_pass pass_after_search(struct scheduler *scheduler,
-								   unsigned dscp, uint32_t length,
+								   unsigned dscp,
 								   const struct qos_facts *facts,
 								   uint64_t now)
 {
 	if (scheduler->spokes.count && spokes_find(&scheduler->spokes, facts->tunnel))
 		return (struct qos_pass){0};
-	return grant(scheduler, classes_find(&scheduler->classes, dscp, facts, length), dscp, facts,
-		     now);
+	return grant(scheduler, classes_find(&scheduler->classes, dscp, facts), dscp, facts, now);
 }
 
-static struct qos_pass pass(struct qos *qos, const uint8_t *ip, uint32_t length,
-			    const struct qos_facts *facts, uint64_t now)
+static struct qos_pass pass(struct qos *qos, const uint8_t *ip, const struct qos_facts *facts,
+			    uint64_t now)
 {
 	struct scheduler *scheduler = (struct scheduler *)qos;
 
@@ -65,7 +64,7 @@ static struct qos_pass pass(struct qos *qos, const uint8_t *ip, uint32_t length,
 	unsigned index = __builtin_ctz(classes_sieve(&scheduler->classes, dscp, facts->flow));
 
 	if (scheduler->spokes.count || scheduler->classes.picky >> index & 1)
-		return pass_after_search(scheduler, dscp, length, facts, now);
+		return pass_after_search(scheduler, dscp, facts, now);
 	return grant(scheduler, index, dscp, facts, now);
 }
 
@@ -85,7 +84,7 @@ static enum drop_reason enqueue(struct qos *qos, const struct arrival *arrival,
 {
 	struct scheduler *scheduler = (struct scheduler *)qos;
 	unsigned dscp = ip_traffic_class(buffer_data(arrival->mbuf)) >> 2;
-	unsigned index = classes_find(&scheduler->classes, dscp, facts, arrival->mbuf->pkt_len);
+	unsigned index = classes_find(&scheduler->classes, dscp, facts);
 	const struct qos_class_plan *class = &scheduler->plan.classes[index];
 	struct spoke *spoke =
 		scheduler->spokes.count ? spokes_find(&scheduler->spokes, facts->tunnel) : NULL;

@@ -8,6 +8,7 @@ struct qos_facts {
 	const struct flow *flow;
 	uint32_t tunnel;      /* the id of the one that will carry it, or NO_TUNNEL */
 	uint32_t wire_length; /* IP bytes after encapsulation */
+	uint32_t length; /* that classes match: of the whole packet, if we have fragmented it */
 };
 
 /* Four bytes are returned in a register. Three go through the stack, and stall the load. */
@@ -21,8 +22,8 @@ struct qos;
 /* Only RX calls these, but for destroy. Times are clock_now(). */
 struct qos_ops {
 	/* Accounts for a packet that need not queue, as nothing waits and the link is free. */
-	struct qos_pass (*pass)(struct qos *qos, const uint8_t *ip, uint32_t length,
-				const struct qos_facts *facts, uint64_t now);
+	struct qos_pass (*pass)(struct qos *qos, const uint8_t *ip, const struct qos_facts *facts,
+				uint64_t now);
 	/* Copies the arrival, or refuses it, and then the packet stays the caller's. */
 	enum drop_reason (*enqueue)(struct qos *qos, const struct arrival *arrival,
 				    const struct qos_facts *facts, uint64_t now);

@@ -51,32 +51,34 @@ void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_fac
 }
 
 /* Sends it on, through QoS where that applies. */
-static void schedule(struct rx *rx, struct arrival *arrival, const struct flow *flow)
+static void schedule(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	enum direction direction = rx_direction(rx, arrival);
 
 	if (rx->tables.qos && direction == OUTBOUND && !(arrival->flags & ARRIVAL_SCHEDULED) &&
 	    rx->ports->items[arrival->hop->port]->role == PORT_WAN) {
-		struct qos_facts facts = rx_qos_facts(arrival->sa, arrival->mbuf->pkt_len, flow);
+		struct qos_facts facts =
+			rx_qos_facts(arrival->sa, arrival->mbuf->pkt_len, &parsed->flow);
 
+		facts.length = parsed->length;
 		rx_queue(rx, arrival, &facts);
 	} else {
 		rx_commit(rx, &rx->lanes[direction], arrival);
 	}
 }
 
-void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct flow *flow)
+void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	arrival->hop = &rx->ports->port_hops[arrival->port];
 	arrival->flags |= ARRIVAL_SEND_FRAME;
 	if (!(arrival->flags & ARRIVAL_FRAMED) || arrival->mbuf->pkt_len > arrival->hop->mtu)
 		rx_drop(rx, arrival, DROP_TOO_BIG);
 	else
-		schedule(rx, arrival, flow);
+		schedule(rx, arrival, parsed);
 }
 
 /* The pieces share the whole packet's decision, unless the epoch changes while they queue. */
-static void send_fragments(struct rx *rx, struct arrival *arrival, const struct flow *flow,
+static void send_fragments(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 			   uint32_t mtu)
 {
 	struct fragments fragments;
@@ -85,7 +87,7 @@ static void send_fragments(struct rx *rx, struct arrival *arrival, const struct 
 	arrival->flags &= ~ARRIVAL_FRAMED;
 	for (unsigned i = 0; i < fragments.count; i++) {
 		arrival->mbuf = fragments.pieces[i];
-		schedule(rx, arrival, flow);
+		schedule(rx, arrival, parsed);
 	}
 }
 
@@ -123,7 +125,7 @@ void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *par
 	const struct sa *sa = arrival->sa;
 
 	if (forwarding == FORWARD_SEND) {
-		schedule(rx, arrival, &parsed->flow);
+		schedule(rx, arrival, parsed);
 	} else if (forwarding == FORWARD_RESOLVE) {
 		if (!hold_for_neighbour(rx, arrival, parsed->ip))
 			reject(rx, arrival, DROP_NO_NEIGHBOUR, 0);
@@ -132,12 +134,12 @@ void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *par
 		       sa && parsed->flow.version == 6 ? RTE_MAX(mtu, (uint32_t)IPV6_MIN_MTU)
 						       : mtu);
 	} else if (!sa || (sa->mode == MODE_TUNNEL && ip_may_fragment(parsed->ip))) {
-		send_fragments(rx, arrival, &parsed->flow, mtu);
+		send_fragments(rx, arrival, parsed, mtu);
 	} else if (sa_protected_length(sa, parsed->length) > IP_LENGTH_MAX) {
 		reject(rx, arrival, DROP_TOO_BIG, mtu);
 	} else {
 		arrival->flags |= ARRIVAL_MAY_FRAGMENT;
-		schedule(rx, arrival, &parsed->flow);
+		schedule(rx, arrival, parsed);
 	}
 }
 

@@ -84,7 +84,7 @@ void rx_take_packet(struct rx *rx, struct arrival *arrival)
 	arrival->flags &= ~(ARRIVAL_SEND_FRAME | ARRIVAL_MAY_FRAGMENT | ARRIVAL_IN_UDP);
 	if (arrival->flags & ARRIVAL_NOT_IP) {
 		arrival->flags |= ARRIVAL_SCHEDULED;
-		rx_send_host_frame(rx, arrival, NULL);
+		rx_send_host_frame(rx, arrival, &parsed);
 		return;
 	}
 	enum drop_reason reason = ip_check(parsed.ip, arrival->mbuf->pkt_len, &parsed.length);

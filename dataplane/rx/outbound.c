@@ -104,7 +104,7 @@ static bool is_own_ike(struct rx *rx, const struct parsed *parsed)
 static void send_for_host(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	if (arrival->origin == ORIGIN_TWIN)
-		rx_send_host_frame(rx, arrival, &parsed->flow);
+		rx_send_host_frame(rx, arrival, parsed);
 	else
 		rx_forward_clear(rx, arrival, parsed, hop_towards(rx, PORT_WAN, &parsed->flow));
 }
@@ -183,5 +183,5 @@ void rx_outbound(struct rx *rx, struct arrival *arrival, const struct parsed *pa
 	else if (rx->ports->items[arrival->port]->role == PORT_WAN)
 		from_host(rx, arrival, parsed);
 	else
-		rx_send_host_frame(rx, arrival, &parsed->flow);
+		rx_send_host_frame(rx, arrival, parsed);
 }

@@ -75,7 +75,7 @@ void rx_refresh_tunnel(struct rx *rx, struct tunnel *tunnel);
 /* forward.c */
 void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		      const struct next_hop *hop);
-void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct flow *flow);
+void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
 /* Does what forward_check() said of a packet whose sa and hop are decided. */
 void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		enum forwarding forwarding, uint32_t mtu);
@@ -140,8 +140,9 @@ static inline unsigned rx_lane_room(const struct rx_lane *lane)
 ALWAYS_INLINE struct qos_facts rx_qos_facts(const struct sa *sa, uint32_t length,
 					    const struct flow *flow)
 {
-	return sa ? (struct qos_facts){flow, sa->tunnel->id, sa_protected_length(sa, length)}
-		  : (struct qos_facts){flow, NO_TUNNEL, length};
+	return sa ? (struct qos_facts){flow, sa->tunnel->id, sa_protected_length(sa, length),
+				       length}
+		  : (struct qos_facts){flow, NO_TUNNEL, length, length};
 }
 
 /* A protect rule decides first, then an explicit discard, then a route into a tunnel. */

@@ -103,7 +103,8 @@ static void offer(struct link *link, struct source *source)
 {
 	struct packet *packet = aligned_alloc(_Alignof(struct packet), sizeof(*packet));
 	struct flow flow = {.version = 4, .protocol = IPPROTO_UDP};
-	struct qos_facts facts = {&flow, source->tunnel, source->size + ENCAPSULATION};
+	struct qos_facts facts = {&flow, source->tunnel, source->size + ENCAPSULATION,
+				  source->size};
 	const struct qos_ops *ops = link->qos->ops;
 	uint64_t now = BOOT_TIME + link->now;
 
@@ -113,8 +114,7 @@ static void offer(struct link *link, struct source *source)
 				  .number = ++source->offered,
 				  .time = source->due};
 	packet->mbuf.pkt_len = source->size;
-	if (!link->room &&
-	    ops->pass(link->qos, packet->header, source->size, &facts, now).granted) {
+	if (!link->room && ops->pass(link->qos, packet->header, &facts, now).granted) {
 		finish(link, packet, DROP_NONE);
 		return;
 	}

@@ -106,3 +106,9 @@ def test_the_outer_dscp_leaves_ecn_and_the_inner_one_alone(gateway, outer, setti
     sent = gateway.replay(clear).wan
     assert list(map(outer_class, sent)) == [dscp << 2 | ECT for dscp in expected]
     assert Peer(tunnel).unprotect_all(sent) == list(map(ip.forwarded, clear))
+
+
+def test_fragments_keep_the_class_of_their_packet(gateway):
+    classes = [{"name": "small", "priority": True, "rate": "1Gbit", "match": {"size": "0-200"}}]
+    gateway.configure(Tunnel(mtu=1400), qos={"rate": "10Gbit", "classes": classes})
+    assert counts(gateway.replay(lan=[ONE.outbound(1500)])) == {"small": 0, "default": 2}

@@ -1,4 +1,4 @@
-"""Each name that docs/extending.md gives is in the file that it gives."""
+"""Each name that a tour of the code gives is in the file that it gives."""
 
 import re
 
@@ -8,7 +8,8 @@ from support.manual import prose
 from support.paths import ROOT
 
 PAGE = prose(ROOT / "docs/extending.md")
-ROWS = re.findall(r"^\| `(\S+)` \| (.*) \|$", PAGE, re.M)
+PATH = prose(ROOT / "docs/packet-path.md")
+ROWS = re.findall(r"^\| `(\S+)` \| (.*) \|$", PAGE + PATH, re.M)
 
 
 def names(text):
