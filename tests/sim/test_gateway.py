@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from esplane.pcap_traces import loads
+from esplane.captures import loads
 from esplane.sim import gateway, knobs, workload
 from esplane.sim.machine import ixp2400
 from esplane.sim.outcome import Fate
