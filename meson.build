@@ -60,7 +60,7 @@ executable('esplane-bench', bench_sources, dependencies: [ctrl, pcap],
 executable('esplane-sim', sim_sources, include_directories: root, dependencies: jansson,
   install: true, install_dir: libexec)
 shared_library('strongswan-esplane', plugin_sources, dependencies: strongswan,
-  gnu_symbol_visibility: 'hidden', install: true, install_dir: libexec, install_mode: 'rw-r--r--',
+  gnu_symbol_visibility: 'hidden', install: true, install_dir: libexec,
   build_rpath: strongswan_libraries, install_rpath: strongswan_libraries)
 import('fs').copyfile('sim/ixp2400.yaml', install: true, install_dir: libexec)
 
