@@ -1,6 +1,5 @@
 """Builds the programs with meson and puts them in the wheel, as esplane/libexec/."""
 
-import shutil
 import subprocess
 import tempfile
 from typing import Any
@@ -9,18 +8,14 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 class ProgramsHook(BuildHookInterface):
-    scratch = ""
-
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":  # a clone runs the programs in build/, which `make` builds
             return
-        self.scratch = tempfile.mkdtemp(prefix="build-", dir=self.root)
-        setup = ["meson", "setup", self.scratch, "-Dtests=false", f"--prefix={self.scratch}/root"]
+        # It lasts as long as the hook does.
+        self.scratch = tempfile.TemporaryDirectory(prefix="build-", dir=self.root)
+        build = self.scratch.name
+        setup = ["meson", "setup", build, "-Dtests=false", f"--prefix={build}/root"]
         subprocess.run(setup, cwd=self.root, check=True)
-        subprocess.run(["meson", "install", "-C", self.scratch], check=True)
-        build_data["force_include"][f"{self.scratch}/root/libexec/esplane"] = "esplane/libexec"
+        subprocess.run(["meson", "install", "-C", build], check=True)
+        build_data["force_include"][f"{build}/root/libexec/esplane"] = "esplane/libexec"
         build_data.update(pure_python=False, infer_tag=True)
-
-    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        if self.scratch:
-            shutil.rmtree(self.scratch)
