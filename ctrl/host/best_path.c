@@ -41,28 +41,22 @@ static void take_live_paths(const struct tables *tables, const struct path *firs
 		bool is_tunnel = link && link->kind == LINK_TUNNEL;
 
 		/* The dataplane cannot use another interface, so that is a blackhole too. */
-		choice->ended |= path->kind == PATH_REJECT || (!link && !choice->only_tunnels);
-		met_dead_tunnel |= is_tunnel && !link->carrier;
-		if (link && link->carrier && (is_tunnel || !choice->only_tunnels) &&
+		choice->ended |= path->kind >= PATH_REJECT || (!link && !choice->only_tunnels);
+		met_dead_tunnel |= is_tunnel && (!link->carrier || path->dead);
+		if (link && link->carrier && !path->dead && (is_tunnel || !choice->only_tunnels) &&
 		    choice->count < PATHS_MAX)
 			choice->paths[choice->count++] = path;
 	}
 	choice->only_tunnels |= met_dead_tunnel;
 }
 
-/* Traffic for a tunnel that is down may take another tunnel's route, even a shorter one. */
+/* Traffic for a tunnel that is down may take another tunnel's route for the same prefix. */
 static struct choice choose_paths(const struct tables *tables, const struct path *first)
 {
 	struct choice choice = {};
-	const struct path *cover = first->kind == PATH_FORWARD ? first : NULL;
 
-	while (cover) {
-		take_live_paths(tables, cover, &choice);
-		if (choice.count || choice.ended || !choice.only_tunnels)
-			break;
-		cover = linux_routes_match(tables->routes, &first->prefix.address,
-					   cover->prefix.length);
-	}
+	if (first->kind == PATH_FORWARD)
+		take_live_paths(tables, first, &choice);
 	return choice.count ? choice : (struct choice){.paths = {first}, .count = 1};
 }
 
@@ -96,7 +90,12 @@ static void add_route(route_list *list, const struct tables *tables, const struc
 	struct route *route = list_add(list);
 
 	route->prefix = *prefix;
-	if (path->kind == PATH_LOCAL) {
+	route->hop.prefix_length = path->prefix.length;
+	route->connected = path->connected;
+	if (path->kind == PATH_GUARD) {
+		route->hop.kind = HOP_TUNNEL;
+		route->hop.mtu = PORT_MTU_UNLIMITED;
+	} else if (path->kind == PATH_LOCAL) {
 		route->hop.kind = HOP_HOST;
 		route->hop.mtu = PORT_MTU_UNLIMITED;
 	} else if (link && link->kind == LINK_TUNNEL) {
@@ -159,5 +158,13 @@ route_list choose_routes(const struct host *host, const struct linux_routes *rou
 			add_prefix(&list, &tables, &paths[i]);
 	for (uint32_t i = 0; i < neighbours->list.count; i++)
 		add_neighbour(&list, &tables, &neighbours->list.items[i]);
+	for (uint32_t i = 0; i < routes->paths.count; i++) {
+		const struct link *link = link_find(host, paths[i].interface);
+
+		if (link && (link->kind == LINK_TUNNEL || !paths[i].prefix.length)) {
+			add_route(&list, &tables, &paths[i].prefix, &paths[i]);
+			list.items[list.count - 1].spare = true;
+		}
+	}
 	return list;
 }

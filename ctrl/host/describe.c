@@ -23,9 +23,10 @@ static json_t *route_json(const struct gateway *gateway, const struct route *rou
 	return json_pack("{so ss so so so so so}", "prefix",
 			 json_sprintf("%s/%u", ip_address_format(&route->prefix.address, text),
 				      route->prefix.length),
-			 "kind", kinds[hop->kind], "port",
-			 text_json(on_port ? gateway->ports[hop->port]->name : NULL), "gateway",
-			 address_json(&hop->gateway), "mac",
+			 "kind",
+			 kinds[hop->kind == HOP_TUNNEL && !hop->tunnel ? HOP_NONE : hop->kind],
+			 "port", text_json(on_port ? gateway->ports[hop->port]->name : NULL),
+			 "gateway", address_json(&hop->gateway), "mac",
 			 hop->kind == HOP_READY ? mac_json(hop->macs) : json_null(), "tunnel",
 			 text_json(tunnel ? tunnel->config->name : NULL), "mtu",
 			 on_port || link ? json_integer(link ? link->mtu : hop->mtu) : json_null());
@@ -35,7 +36,12 @@ json_t *describe_routes(const struct gateway *gateway, const route_list *routes,
 			const struct neighbours *neighbours)
 {
 	json_t *route_objects = json_array(), *neighbour_objects = json_array();
-	uint32_t shown = RTE_MIN(routes->count, ROUTES_SHOWN_MAX);
+	uint32_t count = routes->count;
+
+	while (count && routes->items[count - 1].spare)
+		count--;
+
+	uint32_t shown = RTE_MIN(count, ROUTES_SHOWN_MAX);
 
 	for (uint32_t i = 0; i < shown; i++)
 		json_array_append_new(route_objects, route_json(gateway, &routes->items[i]));
@@ -49,5 +55,5 @@ json_t *describe_routes(const struct gateway *gateway, const route_list *routes,
 						"mac", mac_json(neighbour->mac)));
 	}
 	return json_pack("{si so si so}", "version", RESULT_VERSION, "routes", route_objects,
-			 "routes_omitted", routes->count - shown, "neighbours", neighbour_objects);
+			 "routes_omitted", count - shown, "neighbours", neighbour_objects);
 }

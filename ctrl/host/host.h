@@ -13,6 +13,10 @@
 
 /* Linux's routes to the policy tunnels' remote_ts lead here. */
 #define POLICY_LINK_NAME "esplane"
+#define ROUTE_PROTOCOL 50 /* unassigned among routing protocols, and ESP's number */
+/* Of the unreachable routes that hold a tunnel's traffic once its route is gone. */
+#define METRIC_GUARD UINT32_MAX
+#define METRIC_DEFAULT_GUARD 1999 /* ahead of the gateway's own default routes */
 
 enum link_kind {
 	LINK_TWIN,   /* a port's TAP */
@@ -30,7 +34,6 @@ struct link {
 	struct event *readable;
 	uint32_t mtu;
 	bool carrier;
-	bool lost_routes; /* it was taken down by hand */
 	LIST_OF(struct ip_prefix) addresses;
 };
 
@@ -56,6 +59,11 @@ struct host {
 	bool forwards, turned_on_ipv6_forwarding;
 	struct netlink netlink;
 };
+
+/* service.c */
+
+/* Linux may have lost some of what the gateway set up in it. */
+void host_linux_changed(struct host *host);
 
 /* link.c. An interface lasts as long as its descriptor, so none outlives the daemon. */
 

@@ -77,10 +77,10 @@ static void add_path(struct reading *reading, struct path path, uint32_t interfa
 
 	if (link && link->kind == LINK_POLICY)
 		return;
-	if (!link && interface && !path.prefix.length) {
-		reading->routes.has_foreign_default[path.prefix.address.version == 6] = true;
+	if (!link && interface && !path.prefix.length)
 		return;
-	}
+	if (path.dead && (!link || link->kind != LINK_TUNNEL))
+		return;
 	path.interface = interface;
 	path.gateway = gateway;
 	keep(reading, &path);
@@ -124,8 +124,8 @@ static void add_multiple_paths(struct reading *reading, struct path path, const 
 
 		netlink_index(RTNH_DATA(hop), hop->rtnh_len - sizeof(*hop), table, RTA_MAX);
 		path.weight = hop->rtnh_hops + 1;
-		if (!(hop->rtnh_flags & RTNH_F_DEAD))
-			add_plain_path(reading, path, hop->rtnh_ifindex, table);
+		path.dead = hop->rtnh_flags & RTNH_F_DEAD;
+		add_plain_path(reading, path, hop->rtnh_ifindex, table);
 	}
 }
 
@@ -175,11 +175,18 @@ static void read_route(const struct nlmsghdr *message, void *context)
 			    .route = reading->route_count++,
 			    .mtu = mtu_of(table[RTA_METRICS]),
 			    .weight = 1,
+			    .connected = header->rtm_protocol == RTPROT_KERNEL,
 			    .kind = kind_of(header->rtm_type)};
 
 	path.prefix.address.version = header->rtm_family == AF_INET ? 4 : 6;
 	if (!is_mirrored(header, &path))
 		return;
+	if (header->rtm_protocol == ROUTE_PROTOCOL && header->rtm_type == RTN_UNREACHABLE) {
+		if (path.metric != METRIC_GUARD &&
+		    (path.prefix.length || path.metric != METRIC_DEFAULT_GUARD))
+			return;
+		path.kind = PATH_GUARD;
+	}
 	if (path.kind != PATH_FORWARD)
 		keep(reading, &path);
 	else if (table[RTA_NH_ID])

@@ -7,6 +7,7 @@ enum path_kind {
 	PATH_LOCAL,
 	PATH_FORWARD,
 	PATH_REJECT,
+	PATH_GUARD, /* the prefix belongs in a tunnel */
 };
 
 /* One next hop of one route. */
@@ -18,13 +19,12 @@ struct path {
 	uint32_t interface, mtu;
 	uint16_t weight;
 	uint8_t kind; /* enum path_kind */
+	bool dead, connected;
 };
 
 struct linux_routes {
 	LIST_OF(struct path) paths; /* by prefix, and then from the most preferred */
 	bool has_length[2][129];    /* IPv4, IPv6 */
-	/* A default route through an interface that is not the gateway's. It is not in paths. */
-	bool has_foreign_default[2];
 };
 
 /* 0, or an errno with the copy left as it was. */

@@ -25,7 +25,7 @@ struct mirror {
 	struct linux_routes routes;
 	struct neighbours neighbours;
 	route_list published;
-	bool routes_unknown, neighbours_unknown, choice_outdated;
+	bool routes_unknown, neighbours_unknown, choice_outdated, host_outdated;
 	uint64_t next_update;
 };
 
@@ -51,8 +51,10 @@ static bool same_routes(const route_list *a, const route_list *b)
 
 		if (prefix_order(&a->items[i].prefix, &b->items[i].prefix) ||
 		    memcmp(left->macs, right->macs, sizeof(left->macs)) != 0 ||
-		    left->kind != right->kind || left->port != right->port ||
-		    left->mtu != right->mtu || left->tunnel != right->tunnel ||
+		    left->prefix_length != right->prefix_length ||
+		    a->items[i].spare != b->items[i].spare || left->kind != right->kind ||
+		    left->port != right->port || left->mtu != right->mtu ||
+		    left->tunnel != right->tunnel ||
 		    !ip_address_equal(&left->gateway, &right->gateway))
 			return false;
 	}
@@ -82,14 +84,15 @@ static void update(struct mirror *mirror)
 	uint64_t start = clock_now();
 
 	evtimer_del(mirror->timer);
+	if (mirror->host_outdated)
+		host_linux_changed(host);
+	mirror->host_outdated = false;
 	if (mirror->neighbours_unknown)
 		mirror->neighbours_unknown = neighbours_read(&mirror->neighbours, host) != 0;
 	if (mirror->routes_unknown)
 		mirror->routes_unknown = linux_routes_read(&mirror->routes, host) != 0;
 	publish(mirror);
 	neighbours_confirm(&mirror->neighbours, host);
-	own_routes_steer(host, 4, mirror->routes.has_foreign_default[0]);
-	own_routes_steer(host, 6, mirror->routes.has_foreign_default[1]);
 
 	uint64_t end = clock_now();
 
@@ -104,21 +107,22 @@ static void update_now(TIMER_PARAMETERS, void *mirror)
 	update(mirror);
 }
 
-/* Taking an interface down flushes its routes, so the configuration's are put back with it. */
-static void note_link(struct mirror *mirror, const struct ifinfomsg *header)
+static bool concerns_host(const struct host *host, const struct nlmsghdr *message)
 {
-	struct link *link = link_find(mirror->host, header->ifi_index);
-	char error[CONFIG_ERROR_MAX];
+	const void *header = mnl_nlmsg_get_payload(message);
 
-	if (!link || !(header->ifi_change & IFF_UP))
-		return;
-	if (link->lost_routes && header->ifi_flags & IFF_UP) {
-		if (!own_routes_apply(mirror->host, true, error))
-			log_warning("%s", error);
-		own_routes_steer(mirror->host, 4, false);
-		own_routes_steer(mirror->host, 6, false);
+	switch (message->nlmsg_type) {
+	case RTM_NEWLINK:
+	case RTM_DELLINK:
+		return link_find(host, ((const struct ifinfomsg *)header)->ifi_index);
+	case RTM_NEWADDR:
+	case RTM_DELADDR:
+		return link_find(host, ((const struct ifaddrmsg *)header)->ifa_index);
+	case RTM_DELROUTE:
+		return ((const struct rtmsg *)header)->rtm_protocol == ROUTE_PROTOCOL;
+	default:
+		return message->nlmsg_type == RTM_DELRULE || message->nlmsg_type == RTM_NEWNETCONF;
 	}
-	link->lost_routes = !(header->ifi_flags & IFF_UP);
 }
 
 static int note(const struct nlmsghdr *message, void *context)
@@ -132,8 +136,7 @@ static int note(const struct nlmsghdr *message, void *context)
 				neighbours_note(&mirror->neighbours, mirror->host, message);
 		return MNL_CB_OK;
 	}
-	if (message->nlmsg_type == RTM_NEWLINK)
-		note_link(mirror, mnl_nlmsg_get_payload(message));
+	mirror->host_outdated |= concerns_host(mirror->host, message);
 	mirror->routes_unknown = true;
 	return MNL_CB_OK;
 }
@@ -149,7 +152,8 @@ static bool read_announcements(struct mirror *mirror)
 		if (size >= 0)
 			mnl_cb_run(buffer, size, 0, 0, note, mirror);
 		else if (errno == ENOBUFS || errno == ENOSPC)
-			mirror->routes_unknown = mirror->neighbours_unknown = true;
+			mirror->routes_unknown = mirror->neighbours_unknown =
+				mirror->host_outdated = true;
 		else
 			return true;
 	}
@@ -167,9 +171,10 @@ static void listen_to_linux(TIMER_PARAMETERS, void *argument)
 
 struct mirror *mirror_create(struct host *host, char error[CONFIG_ERROR_MAX])
 {
-	static const int groups[] = {RTNLGRP_LINK,	  RTNLGRP_NEIGH,      RTNLGRP_IPV4_IFADDR,
-				     RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,
-				     RTNLGRP_NEXTHOP};
+	static const int groups[] = {RTNLGRP_LINK,	   RTNLGRP_NEIGH,	RTNLGRP_IPV4_IFADDR,
+				     RTNLGRP_IPV6_IFADDR,  RTNLGRP_IPV4_ROUTE,	RTNLGRP_IPV6_ROUTE,
+				     RTNLGRP_NEXTHOP,	   RTNLGRP_IPV4_RULE,	RTNLGRP_IPV6_RULE,
+				     RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF};
 	struct mnl_socket *listener = netlink_socket(SOCK_NONBLOCK);
 
 	if (!listener) {

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <linux/fib_rules.h>
 
-#define ROUTE_PROTOCOL 50 /* unassigned among routing protocols, and ESP's number */
 #define METRIC_WAN 2000
 #define METRIC_LAN 3000
 #define METRIC_POLICY 4000

@@ -68,6 +68,17 @@ static bool apply(struct host *host, char error[CONFIG_ERROR_MAX])
 	return tunnel_links_apply(host, error) && routes_done;
 }
 
+void host_linux_changed(struct host *host)
+{
+	char error[CONFIG_ERROR_MAX];
+
+	if (!own_routes_apply(host, true, error))
+		log_warning("%s", error);
+	host->steered[0] = host->steered[1] = false;
+	own_routes_steer(host, 4, true);
+	own_routes_steer(host, 6, true);
+}
+
 static void stop(void *state)
 {
 	struct host *host = state;
@@ -111,6 +122,8 @@ static bool set_up(struct host *host, char error[CONFIG_ERROR_MAX])
 	/* With no addressed port, nothing is routed. */
 	if (!host->policy_link)
 		return true;
+	own_routes_steer(host, 4, true);
+	own_routes_steer(host, 6, true);
 	host->mirror = mirror_create(host, error);
 	mirror_catch_up(host->mirror);
 	return host->mirror;

@@ -11,7 +11,8 @@ struct destination {
 struct fib {
 	struct classifier classifier;
 	struct destination *destinations; /* the longest prefixes first, then one with no routes */
-	struct route *list;
+	struct route *list, *spares;
+	uint32_t spare_count;
 };
 
 static int longest_first(const void *left, const void *right)
@@ -66,13 +67,17 @@ struct fib *fib_create(const struct route *list, uint32_t count)
 		return NULL;
 	routes->list = calloc(count + 1, sizeof(*list));
 	routes->destinations = calloc(count + 1, sizeof(*routes->destinations));
-	if (routes->list && routes->destinations) {
+	routes->spares = calloc(count + 1, sizeof(*list));
+	if (routes->list && routes->destinations && routes->spares) {
 		for (uint32_t i = 0; i < count; i++) {
-			routes->list[i] = list[i];
-			routes->list[i].prefix.address.bits =
+			struct route *copy = list[i].spare ? &routes->spares[routes->spare_count++]
+							   : &routes->list[i - routes->spare_count];
+
+			*copy = list[i];
+			copy->prefix.address.bits =
 				ip_bits_mask(list[i].prefix.address.bits, list[i].prefix.length);
 		}
-		if (index_routes(routes, count))
+		if (index_routes(routes, count - routes->spare_count))
 			return routes;
 	}
 	fib_destroy(routes);
@@ -86,6 +91,7 @@ void fib_destroy(struct fib *routes)
 	classifier_free(&routes->classifier);
 	free(routes->destinations);
 	free(routes->list);
+	free(routes->spares);
 	free(routes);
 }
 
@@ -105,4 +111,33 @@ const struct next_hop *fib_lookup(const struct fib *routes, unsigned version, un
 
 	hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
 	return &routes->list[found->first + ((hash >> 32) * found->count >> 32)].hop;
+}
+
+const struct next_hop *fib_port_default(const struct fib *routes, unsigned port, unsigned version)
+{
+	static const struct next_hop none;
+
+	for (const struct route *r = routes->spares; r < routes->spares + routes->spare_count; r++)
+		if (r->hop.kind != HOP_TUNNEL && r->hop.port == port &&
+		    r->prefix.address.version == version)
+			return &r->hop;
+	return &none;
+}
+
+bool fib_tunnel_is_feasible(const struct fib *routes, unsigned version, union ip_bits address,
+			    uint32_t tunnel)
+{
+	unsigned length = fib_lookup(routes, version, address, address)->prefix_length;
+	bool standby = true;
+
+	for (const struct route *r = routes->spares; r < routes->spares + routes->spare_count;
+	     r++) {
+		if (r->hop.kind != HOP_TUNNEL || r->hop.tunnel != tunnel)
+			continue;
+		if (r->prefix.address.version == version && r->prefix.length == length &&
+		    ip_bits_equal(r->prefix.address.bits, ip_bits_mask(address, length)))
+			return true;
+		standby &= r->connected;
+	}
+	return standby;
 }

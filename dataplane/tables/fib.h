@@ -8,7 +8,7 @@ enum hop_kind {
 	HOP_READY,	/* send to the port, behind header */
 	HOP_UNRESOLVED, /* as HOP_READY, once the neighbour has answered */
 	HOP_HOST,	/* one of the gateway's own addresses, or a broadcast */
-	HOP_TUNNEL,	/* a routed tunnel */
+	HOP_TUNNEL,	/* a routed tunnel, or NO_TUNNEL where one belongs and none is there */
 };
 
 struct next_hop {
@@ -19,6 +19,7 @@ struct next_hop {
 	uint32_t mtu;		   /* IP bytes */
 	uint32_t tunnel;	   /* the id, for HOP_TUNNEL */
 	struct ip_address gateway; /* for HOP_UNRESOLVED; version 0 if the destination is on-link */
+	uint8_t prefix_length;	   /* of Linux's route; for a neighbour, of the on-link one */
 };
 
 /*
@@ -28,6 +29,9 @@ struct next_hop {
 struct route {
 	struct ip_prefix prefix;
 	struct next_hop hop;
+	bool spare; /* takes no traffic: it only tells of a port's default route or a tunnel's route
+		     */
+	bool connected; /* the subnet of the interface's own address */
 };
 
 struct fib;
@@ -38,3 +42,11 @@ void fib_destroy(struct fib *routes);
 /* Never NULL. */
 const struct next_hop *fib_lookup(const struct fib *routes, unsigned version, union ip_bits source,
 				  union ip_bits destination);
+/* The best default route through the port, even if another wins. Of kind HOP_NONE without one. */
+const struct next_hop *fib_port_default(const struct fib *routes, unsigned port, unsigned version);
+/*
+ * RFC 3704's feasible path, for an address that is routed into another tunnel: its longest prefix
+ * has a route of any metric through this one too, or this one is a standby with no routes.
+ */
+bool fib_tunnel_is_feasible(const struct fib *routes, unsigned version, union ip_bits address,
+			    uint32_t tunnel);

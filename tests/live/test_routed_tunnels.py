@@ -88,20 +88,22 @@ def test_routes_choose_the_tunnel_and_linux_uses_its_interface(lab):
     assert cleartext(frames) == []
 
 
-@pytest.mark.parametrize("backup", [f"{EAST_SUBNET} metric 20", "198.51.0.0/16"])
-def test_tunnel_that_is_down_loses_to_another_but_never_to_cleartext(lab, backup):
+def test_tunnel_that_is_down_loses_to_its_backup_but_not_to_a_wider_route_or_cleartext(lab):
     sites = TwoSites(lab)
     first, second = join(sites.west, sites.east, 1), join(sites.west, sites.east, 2)
     sites.west.config["default"] = "bypass"
     sites.start()
     in_clear = f"via {EAST_WAN[4]}"
-    add_routes(sites.west, f"{EAST_SUBNET} dev vpn1 metric 10", f"{backup} dev vpn2")
+    add_routes(sites.west, f"{EAST_SUBNET} dev vpn1 metric 10", "198.51.0.0/16 dev vpn2")
     add_routes(sites.west, f"{EAST_SUBNET} {in_clear} metric 15", f"default {in_clear}")
     add_routes(sites.east, f"{WEST_SUBNET} dev vpn1")
     assert spis_of_a_ping(sites) == [first]
 
     bring_first_up = take_down(sites.west, 0)
     assert not sites.west.has_carrier("vpn1")
+    catch_up(sites.west)
+    assert sites.west_host.ping(EAST_HOST[4], count=1, wait=0.3) == 0
+    add_routes(sites.west, f"{EAST_SUBNET} dev vpn2 metric 20")
     assert spis_of_a_ping(sites) == [second]
 
     take_down(sites.west, 1)
