@@ -17,11 +17,9 @@ bool job_fail(struct job *job, int status)
 static void take_signal(evutil_socket_t number, __rte_unused short what, void *argument)
 {
 	struct job *job = argument;
-	struct reload_summary summary;
-	char error[CONFIG_ERROR_MAX];
 
 	if (number == SIGHUP && job->plan.live)
-		gateway_reload(job->gateway, job->gateway->config->path, &summary, error);
+		gateway_reload(job->gateway, NULL, NULL, NULL);
 	else
 		event_base_loopbreak(job->plan.events);
 }

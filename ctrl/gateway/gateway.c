@@ -1,7 +1,6 @@
 /* A gateway's life, from its buffers to its services. */
 #include "ctrl/gateway/private.h"
 
-#include <malloc.h>
 #include <sys/eventfd.h>
 
 #include "ctrl/util/timer.h"
@@ -92,6 +91,22 @@ static bool create_dataplane(struct gateway *gateway, const struct gateway_plan 
 	return true;
 }
 
+static bool set_up(struct gateway *gateway, const struct gateway_plan *plan,
+		   char error[CONFIG_ERROR_MAX])
+{
+	struct transition transition = {plan->config};
+
+	transition_compare(gateway, &transition);
+	transition_create_tunnels(gateway, &transition);
+	rules_build(gateway, &transition);
+	transition_apply(gateway, &transition);
+	bool started = services_start(gateway, plan->services, error);
+
+	gateway->transition = NULL;
+	transition_free(&transition);
+	return started;
+}
+
 struct gateway *gateway_create(const struct gateway_plan *plan, char error[CONFIG_ERROR_MAX])
 {
 	struct gateway *gateway = must(malloc(sizeof(*gateway)));
@@ -107,15 +122,10 @@ struct gateway *gateway_create(const struct gateway_plan *plan, char error[CONFI
 	};
 	memcpy(gateway->ports, plan->ports, sizeof(gateway->ports));
 	gateway->priv->by_slot = must(calloc(1u << TUNNEL_SLOT_BITS, sizeof(void *)));
-	if (!create_dataplane(gateway, plan, error)) {
+	if (!create_dataplane(gateway, plan, error))
 		config_free(plan->config);
-	} else {
-		gateway_apply(gateway, plan->config);
-		if (services_start(gateway, plan->services, error)) {
-			malloc_trim(0); /* as after a reload */
-			return gateway;
-		}
-	}
+	else if (set_up(gateway, plan, error))
+		return gateway;
 	gateway_destroy(gateway);
 	return NULL;
 }
@@ -128,6 +138,7 @@ bool gateway_start(struct gateway *gateway, char error[CONFIG_ERROR_MAX])
 
 void gateway_stop(struct gateway *gateway)
 {
+	reloads_stop(gateway);
 	if (!gateway->running)
 		return;
 	TELL_SERVICES(gateway, shutdown);

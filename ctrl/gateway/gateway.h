@@ -22,6 +22,8 @@ struct gateway {
 	bool running;			   /* the stages */
 	const struct policy *policy;	   /* the one in force, which belongs to the dataplane */
 	char disk_fault[CONFIG_ERROR_MAX]; /* why state cannot be saved just now, or "" */
+	uint32_t generation; /* of the configuration: 1, and one more at each reload */
+	const struct transition *transition; /* while services start or take a reload */
 	struct gateway_private *priv;
 };
 
@@ -61,6 +63,13 @@ struct reload_summary {
 	uint32_t added, removed, changed; /* tunnels; a changed one has a new or altered SA */
 };
 
-/* Unless the result is RELOAD_DONE, nothing has changed. It logs either way. */
-enum reload_result gateway_reload(struct gateway *gateway, const char *path,
-				  struct reload_summary *summary, char error[CONFIG_ERROR_MAX]);
+/* With RELOAD_DONE comes the summary. With any other comes the error, and nothing has changed. */
+typedef void reload_callback(void *argument, enum reload_result result,
+			     const struct reload_summary *summary, const char *error);
+
+/*
+ * Reads the file, or with NULL the one in force, logs the outcome, and tells it to the callback if
+ * there is one. Calls that come during a reload share one more.
+ */
+void gateway_reload(struct gateway *gateway, const char *path, reload_callback *callback,
+		    void *argument);

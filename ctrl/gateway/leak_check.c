@@ -98,18 +98,18 @@ static unsigned line_of_lost_interface(const struct gateway *gateway, const stru
 	return line;
 }
 
-static unsigned line_of_lost_protection(const struct gateway *gateway, const struct config *next)
+static unsigned line_of_lost_protection(const struct gateway *gateway,
+					const struct transition *transition)
 {
-	struct policy *policy = rules_create_policy(gateway, next);
-	unsigned line = line_of_lost_rule(gateway->policy, policy);
+	unsigned line = line_of_lost_rule(gateway->policy, transition->policy);
 
-	policy_destroy(policy);
-	return line ? line : line_of_lost_interface(gateway, next);
+	return line ? line : line_of_lost_interface(gateway, transition->next);
 }
 
-bool reload_cannot_leak(const struct gateway *gateway, const struct config *next,
+bool reload_cannot_leak(const struct gateway *gateway, const struct transition *transition,
 			char error[CONFIG_ERROR_MAX])
 {
+	const struct config *next = transition->next;
 	const struct config_tunnel *unrouted = NULL;
 
 	if (!passes_cleartext(next))
@@ -131,7 +131,7 @@ bool reload_cannot_leak(const struct gateway *gateway, const struct config *next
 				"keep an address, or restart",
 				next->path, tunnel->line, tunnel->name);
 	}
-	unsigned lost = unrouted ? line_of_lost_protection(gateway, next) : 0;
+	unsigned lost = unrouted ? line_of_lost_protection(gateway, transition) : 0;
 
 	return !lost ||
 	       fail(error,

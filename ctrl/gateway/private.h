@@ -12,6 +12,7 @@ struct running_service {
 	void *state;
 	struct gateway *gateway;
 	struct event *poll_timer;
+	uint32_t polled; /* tunnels, in this round */
 };
 
 struct gateway_private {
@@ -21,8 +22,11 @@ struct gateway_private {
 	void *by_name; /* a tsearch() tree */
 	LIST_HEAD(, gateway_sa) outbound_by_spi[SPI_BUCKETS];
 	struct event *reclaim_timer, *dataplane_events;
-	uint32_t generation; /* of the configuration: 1, and one more at each reload */
-	bool reloading;
+	struct reload *reloads; /* the first is under way */
+	unsigned reload_askers;
+	LIST_OF(uint32_t) touched; /* the ids of the tunnels that have changed while applying */
+	bool applying;
+	_Atomic bool stopping;
 };
 
 /* Sets "each" to every running service that has the hook. */
@@ -43,6 +47,8 @@ void services_stop(struct gateway *gateway);
 
 /* tunnels.c */
 struct gateway_tunnel *tunnel_create(struct gateway *gateway, const struct config_tunnel *config);
+/* From now on it is found by its name and its id. Twice is as once. */
+void tunnel_list(struct gateway *gateway, struct gateway_tunnel *tunnel);
 /* Its SAs have been removed, and the policy no longer names it. */
 void tunnel_destroy(struct gateway *gateway, struct gateway_tunnel *tunnel);
 
@@ -52,15 +58,24 @@ void gateway_reclaim_soon(struct gateway *gateway);
 /* rules.c */
 /* Whether Linux's routes, and not the policy, choose this tunnel. */
 bool gateway_routes_choose(const struct gateway *gateway, const struct config_tunnel *tunnel);
-/* Its rules name no tunnel unless the configuration is the gateway's own. */
-struct policy *rules_create_policy(const struct gateway *gateway, const struct config *config);
-void rules_publish(struct gateway *gateway);
+/* For any thread. Gives the transition its policy and listeners. */
+void rules_build(const struct gateway *gateway, struct transition *transition);
+void rules_publish(struct gateway *gateway, struct transition *transition);
+
+/* transition.c, in the order of their calls. The first and the last are for any thread. */
+void transition_compare(const struct gateway *gateway, struct transition *transition);
+void transition_create_tunnels(struct gateway *gateway, struct transition *transition);
+/* In place of transition_apply(), after any step. */
+void transition_abandon(struct gateway *gateway, struct transition *transition);
+void transition_free(struct transition *transition);
+
+/* reload.c: ends the reloads that are under way or waiting, and refuses any more. */
+void reloads_stop(struct gateway *gateway);
 
 /* apply.c */
-/* Moves the gateway to next, which becomes its own. */
-struct reload_summary gateway_apply(struct gateway *gateway, struct config *next);
+void transition_apply(struct gateway *gateway, struct transition *transition);
 void gateway_remove_tunnels(struct gateway *gateway);
 
 /* leak_check.c: false if traffic that is meant to stay protected could leave in clear. */
-bool reload_cannot_leak(const struct gateway *gateway, const struct config *next,
+bool reload_cannot_leak(const struct gateway *gateway, const struct transition *transition,
 			char error[CONFIG_ERROR_MAX]);

@@ -1,57 +1,253 @@
-/* Decides whether a running gateway can take a new configuration. */
+/*
+ * Takes a running gateway to a new configuration, or leaves it as it was. One reload runs at a
+ * time, and its steps alternate between a background thread and the control thread:
+ *
+ *   background  read the file, and compare it with what is in force
+ *   control     create the new tunnels, which nothing can find yet
+ *   background  build the policy, and check that it leaks nothing
+ *   control     ask and prepare the services, and apply it
+ *   background  free the old configuration
+ *
+ * The background steps read only what nothing but a reload changes, so they take no lock.
+ */
 #include "ctrl/gateway/private.h"
 
 #include <sys/stat.h>
 
-static bool services_accept(const struct gateway *gateway, const struct config *next,
-			    char error[CONFIG_ERROR_MAX])
+#include "ctrl/util/background.h"
+
+#define ASKERS_MAX 256
+
+struct asker {
+	reload_callback *callback;
+	void *argument;
+};
+
+struct reload {
+	struct gateway *gateway;
+	struct reload *later;
+	char *path;
+	LIST_OF(struct asker) askers;
+	struct transition transition;
+	struct background *task;
+	unsigned prepared; /* services */
+	bool paused;
+	char error[CONFIG_ERROR_MAX];
+};
+
+static void begin(struct reload *reload);
+
+static void free_transition(void *reload)
 {
-	FOR_EACH_SERVICE(gateway, accepts)
-		if (!each->service->accepts(each->state, next, error))
-			return false;
-	return true;
+	transition_free(&((struct reload *)reload)->transition);
 }
 
-static bool services_prepare(const struct gateway *gateway, const struct config *next,
-			     char error[CONFIG_ERROR_MAX])
+static void begin_next(void *argument)
 {
-	FOR_EACH_SERVICE(gateway, prepare)
-		if (!each->service->prepare(each->state, next, error))
-			return false;
-	return true;
+	struct reload *reload = argument;
+	struct gateway_private *priv = reload->gateway->priv;
+
+	priv->reloads = reload->later;
+	free(reload->askers.items);
+	free(reload->path);
+	free(reload);
+	if (priv->reloads)
+		begin(priv->reloads);
 }
 
-static struct config *load(const struct gateway *gateway, const char *path,
-			   char error[CONFIG_ERROR_MAX])
+static void end(struct reload *reload, enum reload_result result)
 {
-	struct stat status;
+	struct gateway *gateway = reload->gateway;
 
-	/* Reading a pipe or a terminal could hold up the control thread for ever. */
-	if (!stat(path, &status) && !S_ISREG(status.st_mode)) {
-		fail(error, "%s: a reload needs an ordinary file", path);
-		return NULL;
+	gateway->transition = NULL;
+	for (uint32_t i = 0; i < reload->askers.count; i++)
+		reload->askers.items[i].callback(reload->askers.items[i].argument, result,
+						 &reload->transition.summary, reload->error);
+	gateway->priv->reload_askers -= reload->askers.count;
+	reload->task = background_start(gateway->events, free_transition, begin_next, reload);
+}
+
+static void give_up(struct reload *reload, enum reload_result result)
+{
+	while (reload->prepared) {
+		const struct running_service *last =
+			&reload->gateway->priv->services[--reload->prepared];
+
+		if (last->service->abandon)
+			last->service->abandon(last->state);
 	}
-	return config_load(path, gateway->live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, error);
+	transition_abandon(reload->gateway, &reload->transition);
+	log_warning("%s; the running configuration stays", reload->error);
+	end(reload, result);
 }
 
-enum reload_result gateway_reload(struct gateway *gateway, const char *path,
-				  struct reload_summary *summary, char error[CONFIG_ERROR_MAX])
+/* After a step that the reload has waited for. False if that was its last. */
+static bool goes_on(struct reload *reload, enum reload_result result_of_error)
 {
-	struct config *next = load(gateway, path, error);
-	enum reload_result result = RELOAD_REFUSED;
-
-	if (next && config_needs_no_restart(gateway->config, next, error) &&
-	    reload_cannot_leak(gateway, next, error) && services_accept(gateway, next, error))
-		result = services_prepare(gateway, next, error) ? RELOAD_DONE : RELOAD_FAILED;
-	if (result != RELOAD_DONE) {
-		log_warning("%s; the running configuration stays", error);
-		config_free(next);
-		return result;
+	reload->task = NULL;
+	if (*reload->error) {
+		give_up(reload, result_of_error);
+	} else if (reload->gateway->priv->stopping) {
+		fail(reload->error, "the gateway is stopping");
+		give_up(reload, RELOAD_FAILED);
 	}
-	*summary = gateway_apply(gateway, next);
+	return !reload->task;
+}
+
+static void apply(struct reload *reload)
+{
+	const struct config *next = reload->transition.next;
+	const struct reload_summary *summary = &reload->transition.summary;
+
+	transition_apply(reload->gateway, &reload->transition);
 	for (unsigned i = 0; i < next->warning_count; i++)
 		log_warning("%s", next->warnings[i]);
 	log_info("reloaded %s: tunnels added %u, removed %u, changed %u", next->path,
 		 summary->added, summary->removed, summary->changed);
-	return RELOAD_DONE;
+	end(reload, RELOAD_DONE);
+}
+
+static void prepare_and_apply(struct reload *reload)
+{
+	const struct gateway_private *priv = reload->gateway->priv;
+
+	for (; !reload->paused && reload->prepared < priv->service_count; reload->prepared++) {
+		const struct running_service *each = &priv->services[reload->prepared];
+
+		if (each->service->prepare &&
+		    !each->service->prepare(each->state, reload->transition.next, reload->error)) {
+			give_up(reload, RELOAD_FAILED);
+			return;
+		}
+	}
+	if (!reload->paused)
+		apply(reload);
+}
+
+void gateway_reload_pause(struct gateway *gateway)
+{
+	gateway->priv->reloads->paused = true;
+}
+
+void gateway_reload_resume(struct gateway *gateway, const char *error)
+{
+	struct reload *reload = gateway->priv->reloads;
+
+	if (!reload || !reload->paused)
+		return;
+	reload->paused = false;
+	fail(reload->error, "%s", error ? error : "");
+	if (goes_on(reload, RELOAD_FAILED))
+		prepare_and_apply(reload);
+}
+
+static void ask_services(void *argument)
+{
+	struct reload *reload = argument;
+
+	if (!goes_on(reload, RELOAD_REFUSED))
+		return;
+	FOR_EACH_SERVICE(reload->gateway, accepts)
+		if (!each->service->accepts(each->state, reload->transition.next, reload->error)) {
+			give_up(reload, RELOAD_REFUSED);
+			return;
+		}
+	prepare_and_apply(reload);
+}
+
+static void build_rules(void *argument)
+{
+	struct reload *reload = argument;
+
+	rules_build(reload->gateway, &reload->transition);
+	reload_cannot_leak(reload->gateway, &reload->transition, reload->error);
+}
+
+static void create_tunnels(void *argument)
+{
+	struct reload *reload = argument;
+
+	if (!goes_on(reload, RELOAD_REFUSED))
+		return;
+	transition_create_tunnels(reload->gateway, &reload->transition);
+	reload->task = background_start(reload->gateway->events, build_rules, ask_services, reload);
+}
+
+static void read_file(void *argument)
+{
+	struct reload *reload = argument;
+	const struct gateway *gateway = reload->gateway;
+	struct transition *transition = &reload->transition;
+	struct stat status;
+
+	if (gateway->priv->stopping)
+		return;
+	/* A pipe or a terminal could hold up every later reload for ever. */
+	if (!stat(reload->path, &status) && !S_ISREG(status.st_mode)) {
+		fail(reload->error, "%s: a reload needs an ordinary file", reload->path);
+		return;
+	}
+	transition->next = config_load(
+		reload->path, gateway->live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, reload->error);
+	if (transition->next &&
+	    config_needs_no_restart(gateway->config, transition->next, reload->error))
+		transition_compare(gateway, transition);
+}
+
+static void begin(struct reload *reload)
+{
+	if (!reload->path)
+		reload->path = must(strdup(reload->gateway->config->path));
+	reload->task = background_start(reload->gateway->events, read_file, create_tunnels, reload);
+}
+
+static bool same_path(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
+/* The one under way may have read the file already, so only the last of the others is shared. */
+static struct reload *enqueue(struct gateway *gateway, const char *path)
+{
+	struct reload **place = &gateway->priv->reloads, *last = NULL;
+
+	for (; *place; place = &last->later)
+		last = *place;
+	if (last != gateway->priv->reloads && same_path(last->path, path))
+		return last;
+	*place = must(malloc(sizeof(**place)));
+	**place = (struct reload){gateway, .path = path ? must(strdup(path)) : NULL};
+	if (!last)
+		begin(*place);
+	return *place;
+}
+
+void gateway_reload(struct gateway *gateway, const char *path, reload_callback *callback,
+		    void *argument)
+{
+	struct gateway_private *priv = gateway->priv;
+
+	if (priv->stopping || (callback && priv->reload_askers == ASKERS_MAX)) {
+		if (callback)
+			callback(argument, RELOAD_FAILED, NULL,
+				 priv->stopping ? "the gateway is stopping"
+						: "too many requests wait for a reload");
+		return;
+	}
+	struct reload *reload = enqueue(gateway, path);
+
+	if (callback) {
+		*list_add(&reload->askers) = (struct asker){callback, argument};
+		priv->reload_askers++;
+	}
+}
+
+void reloads_stop(struct gateway *gateway)
+{
+	gateway->priv->stopping = true;
+	for (struct reload *reload; (reload = gateway->priv->reloads);)
+		if (reload->paused)
+			gateway_reload_resume(gateway, NULL);
+		else
+			background_finish(reload->task);
 }

@@ -22,13 +22,8 @@ static void add_rules(rule_list *rules, struct policy_rule model, const struct s
 	}
 }
 
-static struct tunnel *tunnel_at(const struct gateway *gateway, const struct config *config,
-				uint32_t index)
-{
-	return config == gateway->config ? gateway->tunnels[index]->tunnel : NULL;
-}
-
-struct policy *rules_create_policy(const struct gateway *gateway, const struct config *config)
+static struct policy *create_policy(const struct gateway *gateway, const struct config *config,
+				    struct gateway_tunnel *const *tunnels)
 {
 	rule_list rules = {};
 
@@ -37,12 +32,12 @@ struct policy *rules_create_policy(const struct gateway *gateway, const struct c
 		struct policy_rule model = {.line = policy->line, .action = policy->action};
 
 		if (policy->action == POLICY_PROTECT)
-			model.tunnel = tunnel_at(gateway, config, policy->tunnel);
+			model.tunnel = tunnels[policy->tunnel]->tunnel;
 		add_rules(&rules, model, policy->selectors.items, policy->selectors.count);
 	}
 	for (uint32_t i = 0; i < config->tunnel_count; i++) {
 		const struct config_tunnel *tunnel = &config->tunnels[i];
-		struct policy_rule model = {.tunnel = tunnel_at(gateway, config, i),
+		struct policy_rule model = {.tunnel = tunnels[i]->tunnel,
 					    .line = tunnel->line,
 					    .action = POLICY_PROTECT};
 
@@ -57,9 +52,8 @@ struct policy *rules_create_policy(const struct gateway *gateway, const struct c
 	return policy;
 }
 
-static void publish_listeners(struct gateway *gateway)
+static struct listeners *create_listeners(const struct config *config)
 {
-	const struct config *config = gateway->config;
 	struct endpoints *ends = must(calloc(2 * config->tunnel_count + 1, sizeof(*ends)));
 	uint32_t count = 0;
 
@@ -73,16 +67,24 @@ static void publish_listeners(struct gateway *gateway)
 			ends[count++].local_port = NAT_T_PORT;
 		}
 	}
-	dataplane_set_listeners(gateway->dataplane, ends, count);
+	struct listeners *listeners = must(listeners_create(ends, count));
+
 	free(ends);
+	return listeners;
 }
 
-void rules_publish(struct gateway *gateway)
+void rules_build(const struct gateway *gateway, struct transition *transition)
 {
-	struct policy *policy = rules_create_policy(gateway, gateway->config);
+	transition->policy = create_policy(gateway, transition->next, transition->tunnels);
+	transition->listeners = create_listeners(transition->next);
+}
 
-	publish_listeners(gateway);
-	gateway->policy = policy;
-	dataplane_set_policy(gateway->dataplane, policy);
+void rules_publish(struct gateway *gateway, struct transition *transition)
+{
+	dataplane_set_listeners(gateway->dataplane, transition->listeners);
+	dataplane_set_policy(gateway->dataplane, transition->policy);
+	gateway->policy = transition->policy;
+	transition->listeners = NULL;
+	transition->policy = NULL;
 	dataplane_set_host_allow(gateway->dataplane, &gateway->config->host_allow);
 }

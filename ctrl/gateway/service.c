@@ -3,17 +3,22 @@
 #include "ctrl/util/timer.h"
 
 #define POLL_PERIOD_A_TUNNEL (50 * MICROSECOND) /* so that an idle hub stays idle */
+#define POLLED_A_TURN 1024u
 
+/* A reload in the middle of a round may move a tunnel past the cursor, until the next round. */
 static void poll_tunnels(TIMER_PARAMETERS, void *argument)
 {
-	const struct running_service *running = argument;
+	struct running_service *running = argument;
 	uint32_t count = running->gateway->config->tunnel_count;
+	uint32_t end = RTE_MIN(count, running->polled + POLLED_A_TURN);
 	uint64_t now = clock_now();
 
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = running->polled; i < end; i++)
 		running->service->poll_tunnel(running->state, running->gateway->tunnels[i], now);
+	running->polled = end < count ? end : 0;
 	timer_set(running->poll_timer,
-		  running->service->poll_period + count * POLL_PERIOD_A_TUNNEL);
+		  running->polled ? MICROSECOND
+				  : running->service->poll_period + count * POLL_PERIOD_A_TUNNEL);
 }
 
 bool services_start(struct gateway *gateway, const struct service *const *services,
@@ -49,10 +54,11 @@ void services_stop(struct gateway *gateway)
 	}
 }
 
-bool services_are_settled(const struct gateway *gateway)
+bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR_MAX])
 {
+	*fault = '\0';
 	FOR_EACH_SERVICE(gateway, is_settled)
-		if (!each->service->is_settled(each->state))
+		if (!each->service->is_settled(each->state, fault))
 			return false;
 	return true;
 }

@@ -1,7 +1,7 @@
 /* A part of the control thread. Every function is optional, and all run on that thread. */
 #pragma once
 
-#include "ctrl/gateway/gateway.h"
+#include "ctrl/gateway/transition.h"
 
 #define SERVICES_MAX 16
 
@@ -23,16 +23,24 @@ struct service {
 	bool (*start)(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX]);
 	/* May refuse a reload, before anything has changed. */
 	bool (*accepts)(void *state, const struct config *config, char error[CONFIG_ERROR_MAX]);
-	/* All have accepted it. The last step that may fail, so it changes nothing that runs. */
+	/*
+	 * All have accepted it. The last step that may fail, and one that fails undoes its own
+	 * part. Slow work goes on in the background, behind gateway_reload_pause().
+	 */
 	bool (*prepare)(void *state, const struct config *config, char error[CONFIG_ERROR_MAX]);
+	/* Undoes a prepare that returned true, when the reload fails after all. Last first. */
+	void (*abandon)(void *state);
 	/* Before a reload frees the tunnel. The service removes the SAs that it owns. */
 	void (*tunnel_removed)(void *state, struct gateway_tunnel *tunnel);
 	/* The tunnels are the new configuration's. Its policy, which needs their SAs, is next. */
 	void (*commit)(void *state);
 	/* After a reload. The old configuration is freed once every service has seen it. */
 	void (*reloaded)(void *state, const struct config *old);
-	/* False while a part of the last reload has yet to take effect. */
-	bool (*is_settled)(void *state);
+	/*
+	 * False while a part of the last reload has yet to take effect. It may write to fault what
+	 * it waits for, or, if it is settled, what did not take effect.
+	 */
+	bool (*is_settled)(void *state, char fault[CONFIG_ERROR_MAX]);
 	/* For each tunnel, every poll_period nanoseconds, or less often if there are many. */
 	void (*poll_tunnel)(void *state, struct gateway_tunnel *tunnel, uint64_t now);
 	uint64_t poll_period;
@@ -51,8 +59,14 @@ struct service {
 	void (*stop)(void *state);
 };
 
+/* For a prepare that will return true: the reload waits, and the event loop runs on. */
+void gateway_reload_pause(struct gateway *gateway);
+/* Later, from the loop. With an error the reload fails, and this service's abandon is called too.
+ */
+void gateway_reload_resume(struct gateway *gateway, const char *error);
+
 /* These call the hook of the same name in each running service. */
-bool services_are_settled(const struct gateway *gateway);
+bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR_MAX]);
 void services_lifetime_reached(const struct gateway *gateway, struct gateway_sa *sa, bool hard);
 void services_describe_tunnel(const struct gateway *gateway, const struct gateway_tunnel *tunnel,
 			      json_t *object);

@@ -32,11 +32,15 @@ struct gateway_tunnel *tunnel_create(struct gateway *gateway, const struct confi
 	struct gateway_tunnel *tunnel = must(calloc(1, sizeof(*tunnel)));
 
 	tunnel->config = config;
-	tunnel->generation = gateway->priv->generation;
+	tunnel->generation = gateway->generation + 1;
 	tunnel->tunnel = must(dataplane_add_tunnel(gateway->dataplane));
+	return tunnel;
+}
+
+void tunnel_list(struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
 	gateway->priv->by_slot[tunnel->tunnel->id & SLOT_MASK] = tunnel;
 	must(tsearch(tunnel, &gateway->priv->by_name, compare_names));
-	return tunnel;
 }
 
 void tunnel_destroy(struct gateway *gateway, struct gateway_tunnel *tunnel)
@@ -77,7 +81,9 @@ void gateway_publish_tunnel(struct gateway *gateway, struct gateway_tunnel *tunn
 
 void gateway_tunnel_changed(struct gateway *gateway, struct gateway_tunnel *tunnel)
 {
-	if (gateway->priv->reloading) {
+	if (gateway->priv->applying) {
+		if (!tunnel->changed)
+			*list_add(&gateway->priv->touched) = tunnel->tunnel->id;
 		tunnel->changed = true;
 		return;
 	}

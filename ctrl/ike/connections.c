@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <search.h>
 
+#include "ctrl/gateway/transition.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
@@ -20,8 +21,8 @@ static int compare_bytes(const struct config_bytes *a, const struct config_bytes
 /* Everything that goes into an IKE SA. */
 static int compare_settings(const void *one, const void *other)
 {
-	const struct config_tunnel *a = ((const struct connection *)one)->config;
-	const struct config_tunnel *b = ((const struct connection *)other)->config;
+	const struct config_tunnel *a = connection_config(one);
+	const struct config_tunnel *b = connection_config(other);
 	const struct config_ike *x = a->ike, *y = b->ike;
 	const int orders[] = {
 		address_order(&a->remote, &b->remote),
@@ -45,13 +46,42 @@ static int compare_settings(const void *one, const void *other)
 	return 0;
 }
 
+static struct connection *pin(struct connection *connection)
+{
+	if (!connection->pinned)
+		LIST_INSERT_HEAD(&connection->ike->pinned, connection, pinned_link);
+	connection->pinned = connection_config(connection);
+	return connection;
+}
+
+void connections_pin(struct ike *ike)
+{
+	const struct transition *transition = ike->gateway->transition;
+
+	FOR_EACH_CHANGED_TUNNEL(ike->gateway, i)
+		if (transition->tunnels[i]->ike)
+			pin(transition->tunnels[i]->ike->connection);
+	for (uint32_t i = 0; i < transition->removed.count; i++)
+		if (transition->removed.items[i]->ike)
+			pin(transition->removed.items[i]->ike->connection);
+}
+
+void connections_unpin(struct ike *ike)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &ike->pinned, pinned_link)
+		connection->pinned = NULL;
+	LIST_INIT(&ike->pinned);
+}
+
 static struct connection *connection_for(struct ike *ike, const struct ike_tunnel *tunnel)
 {
-	struct connection wanted = {.ike = ike, .config = tunnel->base->config};
+	struct connection wanted = {.ike = ike, .pinned = tunnel->base->config};
 	struct connection **found = tfind(&wanted, &ike->by_settings, compare_settings);
 
 	if (found)
-		return *found;
+		return pin(*found);
 	struct connection *connection = must(malloc(sizeof(*connection)));
 
 	*connection = wanted;
@@ -61,6 +91,7 @@ static struct connection *connection_for(struct ike *ike, const struct ike_tunne
 	must(tsearch(connection, &ike->by_name, compare_texts));
 	must(tsearch(connection, &ike->by_settings, compare_settings));
 	LIST_INSERT_HEAD(&ike->connections, connection, link);
+	LIST_INSERT_HEAD(&ike->pinned, connection, pinned_link);
 	return connection;
 }
 
@@ -76,6 +107,7 @@ static void connection_destroy(struct connection *connection)
 	tdelete(connection, &ike->by_name, compare_texts);
 	tdelete(connection, &ike->by_settings, compare_settings);
 	LIST_REMOVE(connection, link);
+	LIST_REMOVE(connection, pinned_link);
 	free(connection);
 }
 
@@ -144,9 +176,9 @@ void tunnel_detach(struct ike_tunnel *tunnel)
 
 static bool is_unchanged(const struct ike_tunnel *tunnel)
 {
-	const struct connection now = {.config = tunnel->base->config};
+	const struct connection now = {.pinned = tunnel->base->config};
 
-	if (!now.config->ike || compare_settings(&now, tunnel->connection))
+	if (!now.pinned->ike || compare_settings(&now, tunnel->connection))
 		return false;
 	struct evbuffer *child_config = tunnel_child_config(tunnel->base);
 	size_t length = evbuffer_get_length(child_config);
@@ -160,11 +192,29 @@ static bool is_unchanged(const struct ike_tunnel *tunnel)
 
 static void remove_empty_connections(struct ike *ike)
 {
-	LIST_FOREACH_SAFE(each, &ike->connections)
+	for (struct connection *each = LIST_FIRST(&ike->pinned), *next; each; each = next) {
+		next = LIST_NEXT(each, pinned_link);
 		if (LIST_EMPTY(&each->tunnels))
 			connection_destroy(each);
-		else
-			each->config = LIST_FIRST(&each->tunnels)->base->config;
+	}
+}
+
+static void connection_load(struct connection *connection);
+
+static void confirmed(void *ike, __rte_unused const struct vici_answer *answer)
+{
+	((struct ike *)ike)->unconfirmed--;
+}
+
+/* charon answers in order, so the last request's answer confirms them all. */
+static void load_pinned(struct ike *ike)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &ike->pinned, pinned_link)
+		connection_load(connection);
+	ike->unconfirmed +=
+		vici_request(ike->charon.vici, "version", must(evbuffer_new()), confirmed, ike);
 }
 
 void connections_apply(struct ike *ike)
@@ -174,8 +224,10 @@ void connections_apply(struct ike *ike)
 	struct {
 		bool was_up, admin_down;
 	} *before = must(calloc(count + 1, sizeof(*before)));
+	bool touches_charon = !LIST_EMPTY(&ike->pinned);
 
-	for (uint32_t i = 0; i < count; i++) {
+	*ike->refusal = '\0';
+	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct ike_tunnel *tunnel = gateway->tunnels[i]->ike;
 
 		if (!tunnel || is_unchanged(tunnel))
@@ -185,7 +237,7 @@ void connections_apply(struct ike *ike)
 		tunnel_detach(tunnel);
 	}
 	remove_empty_connections(ike);
-	for (uint32_t i = 0; i < count; i++) {
+	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct gateway_tunnel *base = gateway->tunnels[i];
 
 		if (base->config->ike && !base->ike)
@@ -196,7 +248,9 @@ void connections_apply(struct ike *ike)
 	free(before);
 	if (!LIST_EMPTY(&ike->connections))
 		charon_start(&ike->charon);
-	connections_load(ike);
+	if (ike->charon.ready && (touches_charon || !LIST_EMPTY(&ike->pinned)))
+		load_pinned(ike);
+	connections_unpin(ike);
 }
 
 static void consider_all(struct connection *connection)
@@ -213,6 +267,8 @@ static void note_refusal(struct connection *connection, const char *cause)
 	struct ike_tunnel *tunnel;
 
 	connection->refused = true;
+	fail(connection->ike->refusal, "strongSwan refused the settings of \"%s\": %s",
+	     connection_config(connection)->name, cause);
 	LIST_FOREACH(tunnel, &connection->tunnels, link) {
 		tunnel_set_reason(tunnel, "strongSwan refused the settings: %s", cause);
 		waiters_refuse(tunnel, tunnel->reason);
@@ -239,24 +295,27 @@ static bool is_admin_down(const struct connection *connection)
 	return true;
 }
 
+static void connection_load(struct connection *connection)
+{
+	if (connection->stale && is_admin_down(connection)) {
+		request_unload(connection);
+	} else if (connection->stale) {
+		connection->refused = false;
+		if (!request_load(connection, loaded))
+			note_refusal(connection, "too many tunnels or networks share this "
+						 "peer and key; split them by local_id");
+	}
+	connection->stale = false;
+	consider_all(connection);
+}
+
 void connections_load(struct ike *ike)
 {
 	struct connection *connection;
 
-	if (!ike->charon.ready)
-		return;
-	LIST_FOREACH(connection, &ike->connections, link) {
-		if (connection->stale && is_admin_down(connection)) {
-			request_unload(connection);
-		} else if (connection->stale) {
-			connection->refused = false;
-			if (!request_load(connection, loaded))
-				note_refusal(connection, "too many tunnels or networks share this "
-							 "peer and key; split them by local_id");
-		}
-		connection->stale = false;
-		consider_all(connection);
-	}
+	if (ike->charon.ready)
+		LIST_FOREACH(connection, &ike->connections, link)
+			connection_load(connection);
 }
 
 void connections_reset(struct ike *ike)
@@ -264,6 +323,7 @@ void connections_reset(struct ike *ike)
 	struct connection *connection;
 	struct ike_tunnel *tunnel;
 
+	ike->unconfirmed = 0;
 	LIST_FOREACH(connection, &ike->connections, link) {
 		ike_sas_forget(connection);
 		connection->loading = 0;
@@ -280,6 +340,10 @@ void connections_reset(struct ike *ike)
 
 void connections_destroy(struct ike *ike)
 {
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &ike->connections, link)
+		pin(connection);
 	for (uint32_t i = 0; i < ike->gateway->config->tunnel_count; i++)
 		if (ike->gateway->tunnels[i]->ike)
 			tunnel_detach(ike->gateway->tunnels[i]->ike);

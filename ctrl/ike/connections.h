@@ -3,6 +3,9 @@
 
 #include "ctrl/ike/tunnel.h"
 
+/* Before a reload is applied: notes the settings of the connections that it touches. */
+void connections_pin(struct ike *ike);
+void connections_unpin(struct ike *ike);
 /* Brings the connections, and charon, in step with the gateway's configuration. */
 void connections_apply(struct ike *ike);
 /* Tells charon of those that are stale. */

@@ -84,7 +84,7 @@ static struct connection *guess_connection(struct ike *ike, const struct wire_ca
 	unsigned open_count = 0;
 
 	LIST_FOREACH(connection, &ike->connections, link) {
-		const struct config_tunnel *config = connection->config;
+		const struct config_tunnel *config = connection_config(connection);
 
 		if (!ip_address_equal(&config->local, &local))
 			continue;
@@ -102,7 +102,7 @@ void report_fault(struct ike *ike, struct connection *connection, const struct w
 {
 	struct ip_address remote = address_from_wire(&call->destination);
 	char reason[CONFIG_ERROR_MAX], address[IP_ADDRESS_TEXT_MAX];
-	const char *name = connection ? connection->config->remote_name : NULL;
+	const char *name = connection ? connection_config(connection)->remote_name : NULL;
 
 	snprintf(reason, sizeof(reason), "the peer %s %s%s%s",
 		 name ? name : ip_address_format(&remote, address), wordings[call->number].before,

@@ -106,7 +106,8 @@ void ike_sa_down(struct connection *connection, const struct wire_call *call)
 /* The peer would delete every IKE SA between the two identities, of whichever connection. */
 bool ike_sa_is_first(const struct connection *connection, const struct wire_call *call)
 {
-	const char *known = connection->last_remote_id ?: connection->config->ike->remote_id;
+	const char *known =
+		connection->last_remote_id ?: connection_config(connection)->ike->remote_id;
 	struct ip_address remote = address_from_wire(&call->destination);
 	const struct connection *each;
 	const struct ike_sa *ike_sa;

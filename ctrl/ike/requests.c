@@ -194,7 +194,7 @@ static void add_peer(struct evbuffer *message, const struct config_tunnel *confi
 
 static void load_credentials(struct connection *connection, vici_callback *callback)
 {
-	const struct config_ike *ike = connection->config->ike;
+	const struct config_ike *ike = connection_config(connection)->ike;
 	struct vici *vici = connection->ike->charon.vici;
 	struct evbuffer *message = must(evbuffer_new());
 	struct config_bytes one = {};
@@ -215,7 +215,7 @@ static void load_credentials(struct connection *connection, vici_callback *callb
 
 bool request_load(struct connection *connection, vici_callback *callback)
 {
-	const struct config_tunnel *config = connection->config;
+	const struct config_tunnel *config = connection_config(connection);
 	struct evbuffer *message = must(evbuffer_new());
 
 	if (!config->ike->psk.data)

@@ -41,7 +41,7 @@ static bool answer_about_sa(struct ike *ike, const struct wire_call *call, struc
 static bool answer_about_ike_sa(struct connection *connection, struct wire_call *call,
 				struct wire_reply *reply)
 {
-	const struct config_bytes *psk = &connection->config->ike->psk;
+	const struct config_bytes *psk = &connection_config(connection)->ike->psk;
 
 	switch (call->kind) {
 	case WIRE_GET_PSK:

@@ -34,6 +34,18 @@ static bool start(struct gateway *gateway, void **state, __rte_unused char error
 	return true;
 }
 
+static bool prepare(void *ike, __rte_unused const struct config *next,
+		    __rte_unused char error[CONFIG_ERROR_MAX])
+{
+	connections_pin(ike);
+	return true;
+}
+
+static void abandon(void *ike)
+{
+	connections_unpin(ike);
+}
+
 static void tunnel_removed(__rte_unused void *state, struct gateway_tunnel *tunnel)
 {
 	if (tunnel->ike)
@@ -43,6 +55,19 @@ static void tunnel_removed(__rte_unused void *state, struct gateway_tunnel *tunn
 static void reloaded(void *state, __rte_unused const struct config *old)
 {
 	connections_apply(state);
+}
+
+static bool is_settled(void *state, char fault[CONFIG_ERROR_MAX])
+{
+	const struct ike *ike = state;
+	bool needed = !LIST_EMPTY(&ike->connections);
+	const char *cause = needed && *ike->charon.fault ? ike->charon.fault : ike->refusal;
+
+	if (ike->unconfirmed || (needed && !ike->charon.open && !*ike->charon.fault))
+		return fail(fault, "strongSwan has yet to confirm its part");
+	if (*cause)
+		fail(fault, "%s", cause);
+	return true;
 }
 
 static void lifetime_reached(__rte_unused void *state, struct gateway_sa *base, bool hard)
@@ -145,8 +170,11 @@ static void stop(void *state)
 const struct service ike_service = {
 	.live_only = true,
 	.start = start,
+	.prepare = prepare,
+	.abandon = abandon,
 	.tunnel_removed = tunnel_removed,
 	.reloaded = reloaded,
+	.is_settled = is_settled,
 	.lifetime_reached = lifetime_reached,
 	.event = take_event,
 	.describe_tunnel = describe,

@@ -50,8 +50,8 @@ struct ike_tunnel {
 struct connection {
 	char name[IKE_NAME_MAX + 12]; /* first, as the key of ike.by_name */
 	struct ike *ike;
-	const struct config_tunnel *config; /* of any of its tunnels */
-	LIST_ENTRY(connection) link;
+	const struct config_tunnel *pinned; /* its settings, while a reload alters its tunnels */
+	LIST_ENTRY(connection) link, pinned_link;
 	LIST_HEAD(, ike_tunnel) tunnels;
 	LIST_HEAD(, ike_sa) ike_sas;
 	char *last_remote_id;
@@ -64,13 +64,15 @@ struct connection {
 struct ike {
 	struct gateway *gateway;
 	struct charon charon;
-	LIST_HEAD(, connection) connections;
+	LIST_HEAD(, connection) connections, pinned;
 	void *by_name, *by_settings, *children, *sas; /* tsearch()'s */
 	TAILQ_HEAD(, ike_child) queue;
 	struct event *dispatcher; /* of the queue */
 	unsigned fresh_attempts;
 	uint32_t last_serial;
 	uint64_t last_stray_log;
+	unsigned unconfirmed;		/* reloads whose requests charon has yet to answer */
+	char refusal[CONFIG_ERROR_MAX]; /* charon's latest since the last reload, or "" */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
@@ -78,6 +80,12 @@ struct ike {
 	for (struct ike_child *child = (tunnel)->children; \
 	     child < (tunnel)->children + (tunnel)->child_count; child++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* That of any of its tunnels. */
+static inline const struct config_tunnel *connection_config(const struct connection *connection)
+{
+	return connection->pinned ?: LIST_FIRST(&connection->tunnels)->base->config;
+}
 
 struct connection *connection_find(const struct ike *ike, const char *name);
 struct ike_child *child_find(const struct ike *ike, uint32_t reqid);

@@ -113,11 +113,15 @@ static void install(struct manual *manual, uint32_t index, enum direction direct
 		gateway_tunnel_changed(gateway, tunnel);
 }
 
+void manual_install_tunnel(struct manual *manual, uint32_t index)
+{
+	install(manual, index, INBOUND);
+	install(manual, index, OUTBOUND);
+}
+
 void manual_install_missing(struct manual *manual)
 {
 	manual->waiting = false;
-	for (uint32_t i = 0; i < manual->gateway->config->tunnel_count; i++) {
-		install(manual, i, INBOUND);
-		install(manual, i, OUTBOUND);
-	}
+	for (uint32_t i = 0; i < manual->gateway->config->tunnel_count; i++)
+		manual_install_tunnel(manual, i);
 }

@@ -28,12 +28,13 @@ static void hold_keys(struct manual *manual, struct sa_spec *spec, struct manual
 	}
 }
 
-static void drop_prepared(struct manual *manual)
+static void drop_prepared(void *state)
 {
-	while (manual->prepared_count)
-		release_keys(manual, &manual->prepared[--manual->prepared_count]);
+	struct manual *manual = state;
+
+	FOR_EACH_CHANGED_TUNNEL(manual->gateway, i)
+		release_keys(manual, &manual->prepared[i]);
 	free(manual->prepared);
-	manual->prepared = NULL;
 }
 
 /* Reserves numbers for next's SAs. False if the disk fails. */
@@ -42,10 +43,8 @@ static bool prepare(void *state, const struct config *next, char error[CONFIG_ER
 	struct manual *manual = state;
 	struct sa_spec spec;
 
-	drop_prepared(manual);
 	manual->prepared = must(calloc(next->tunnel_count + 1, sizeof(*manual->prepared)));
-	manual->prepared_count = next->tunnel_count;
-	for (uint32_t i = 0; i < next->tunnel_count; i++)
+	FOR_EACH_CHANGED_TUNNEL(manual->gateway, i)
 		for (unsigned direction = 0; direction < DIRECTIONS; direction++)
 			if (manual_spec(manual->gateway, next, i, direction, &spec))
 				hold_keys(manual, &spec, &manual->prepared[i]);
@@ -182,7 +181,7 @@ static void commit(void *state)
 	uint32_t count = gateway->config->tunnel_count;
 	struct gateway_sa **stale = must(calloc(count + 1, sizeof(*stale)));
 
-	for (uint32_t i = 0; i < count; i++) {
+	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct gateway_tunnel *tunnel = gateway->tunnels[i];
 
 		if (!tunnel->manual)
@@ -192,13 +191,13 @@ static void commit(void *state)
 		review(gateway, i, INBOUND);
 		stale[i] = review(gateway, i, OUTBOUND);
 	}
-	manual_install_missing(manual);
-	for (uint32_t i = 0; i < count; i++)
+	FOR_EACH_CHANGED_TUNNEL(gateway, i)
+		manual_install_tunnel(manual, i);
+	FOR_EACH_CHANGED_TUNNEL(gateway, i)
 		if (stale[i])
 			gateway_remove_sa(gateway, stale[i]);
 	free(stale);
-	manual->prepared_count = 0; /* the tunnels hold them now */
-	drop_prepared(manual);
+	free(manual->prepared); /* the tunnels hold the keys now */
 }
 
 /* A peer behind a NAT may change its address and port. */
@@ -237,16 +236,16 @@ static void resume(TIMER_PARAMETERS, void *manual)
 	manual_install_missing(manual);
 }
 
-static bool is_settled(void *state)
+static bool is_settled(void *state, char fault[CONFIG_ERROR_MAX])
 {
-	return !((struct manual *)state)->waiting;
+	return !((struct manual *)state)->waiting ||
+	       fail(fault, "a new SA waits for the packets of the one that it replaces");
 }
 
 static void destroy(void *state)
 {
 	struct manual *manual = state;
 
-	drop_prepared(manual);
 	reserve_stop(manual);
 	ledger_free(&manual->ledger);
 	event_free(manual->resume);
@@ -281,6 +280,7 @@ static void stop(void *state)
 const struct service manual_service = {
 	.start = start,
 	.prepare = prepare,
+	.abandon = drop_prepared,
 	.tunnel_removed = tunnel_removed,
 	.commit = commit,
 	.is_settled = is_settled,

@@ -37,9 +37,8 @@ struct manual {
 	struct gateway *gateway;
 	struct ledger ledger;
 	struct manual_keys *prepared; /* for each tunnel of the configuration that is to come */
-	uint32_t prepared_count;
-	bool waiting;	      /* an SA waits for its predecessor to be released */
-	struct event *resume; /* installs it */
+	bool waiting;		      /* an SA waits for its predecessor to be released */
+	struct event *resume;	      /* installs it */
 
 	/* Reservations, on a live gateway. */
 	char *path, *directory;
@@ -67,6 +66,7 @@ static inline struct sa_protocol_spec *spec_protocol(struct sa_spec *spec, unsig
 
 /* Installs each SA that is wanted and absent, unless it has to wait. */
 void manual_install_missing(struct manual *manual);
+void manual_install_tunnel(struct manual *manual, uint32_t index);
 
 /* reserve.c. These do nothing in a replay. */
 

@@ -216,6 +216,9 @@ void control_close(struct control *control)
 
 	for (client = TAILQ_FIRST(&control->clients); client; client = next) {
 		next = TAILQ_NEXT(client, link);
+		evbuffer_unfreeze(bufferevent_get_output(client->stream), true);
+		evbuffer_write(bufferevent_get_output(client->stream),
+			       bufferevent_getfd(client->stream));
 		drop_client(client);
 	}
 	if (control->listener)

@@ -51,7 +51,7 @@ void dataplane_init_tables(struct dataplane *dataplane)
 	dataplane->tables.sas = or_abort(sa_index_create(NULL));
 	dataplane_set_policy(dataplane, or_abort(policy_create(NULL, 0, POLICY_DISCARD)));
 	dataplane_set_host_allow(dataplane, &(struct selector_list){0});
-	dataplane_set_listeners(dataplane, NULL, 0);
+	dataplane_set_listeners(dataplane, or_abort(listeners_create(NULL, 0)));
 }
 
 void dataplane_free_tables(struct dataplane *dataplane)
@@ -87,11 +87,9 @@ void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector
 	free(rules);
 }
 
-void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
-			     uint32_t count)
+void dataplane_set_listeners(struct dataplane *dataplane, struct listeners *listeners)
 {
-	REPLACE(dataplane, dataplane->tables.listeners, or_abort(listeners_create(ends, count)),
-		release_listeners);
+	REPLACE(dataplane, dataplane->tables.listeners, listeners, release_listeners);
 }
 
 void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib)

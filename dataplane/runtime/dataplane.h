@@ -9,6 +9,7 @@
 #include "dataplane/core/port.h"
 #include "dataplane/core/trace.h"
 #include "dataplane/runtime/placement.h"
+#include "dataplane/tables/listeners.h"
 #include "dataplane/tables/tunnel.h"
 #include "ipsec/policy.h"
 
@@ -52,8 +53,7 @@ void dataplane_set_policy(struct dataplane *dataplane, struct policy *policy);
 /* What the WAN may send to the gateway itself, and so what the gateway may answer. Copied. */
 void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector_list *allow);
 /* Where IPsec packets end: every tunnel's local address, and its port if it takes ESP in UDP. */
-void dataplane_set_listeners(struct dataplane *dataplane, const struct endpoints *ends,
-			     uint32_t count);
+void dataplane_set_listeners(struct dataplane *dataplane, struct listeners *listeners);
 void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib);
 /* NULL turns it off. What the old one still holds goes to the new one, in order. */
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos);

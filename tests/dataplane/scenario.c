@@ -191,7 +191,7 @@ void scenario_draw_tables(struct scenario *scenario, struct dataplane *dataplane
 		draw_tunnel(scenario, dataplane, i);
 		ends[i] = scenario->sas[i][INBOUND]->path->ends;
 	}
-	dataplane_set_listeners(dataplane, ends, SCENARIO_TUNNELS);
+	dataplane_set_listeners(dataplane, listeners_create(ends, SCENARIO_TUNNELS));
 	draw_policy(scenario, dataplane);
 	if (scenario->ports[PORT_LAN]->addressed)
 		draw_routes(scenario, dataplane);

@@ -39,6 +39,7 @@ static struct input converse(struct input request)
 	for (unsigned quiet = 0; quiet < QUIET_TURNS + request.length / 1024; quiet++) {
 		rig_receive(&rig, PORT_LAN, request, true);
 		rig_step(&rig);
+		rig_finish_reloads(&rig);
 		ssize_t got = read(fd, answers + length, sizeof(answers) - length);
 
 		if (!got)

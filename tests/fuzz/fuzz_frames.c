@@ -103,10 +103,15 @@ static void send_indirectly(struct rig *rig, enum action action, struct input re
 				 data, record.length);
 }
 
+static void check_reload(void *argument __rte_unused, enum reload_result result,
+			 const struct reload_summary *summary __rte_unused,
+			 const char *error __rte_unused)
+{
+	CHECK(result == RELOAD_DONE);
+}
+
 static void disturb(struct rig *rig, enum action action, uint8_t value)
 {
-	struct reload_summary summary;
-	char error[CONFIG_ERROR_MAX];
 
 	if (action == PAUSE) {
 		fuzz_time += value * value * 100 * MICROSECOND;
@@ -118,8 +123,8 @@ static void disturb(struct rig *rig, enum action action, uint8_t value)
 		dataplane_trace(rig->gateway->dataplane, value % 8);
 	} else if (action == RELOAD && value == RELOAD && !reloaded) {
 		reloaded = true;
-		CHECK(gateway_reload(rig->gateway, rig->gateway->config->path, &summary, error) ==
-		      RELOAD_DONE);
+		gateway_reload(rig->gateway, NULL, check_reload, NULL);
+		rig_finish_reloads(rig);
 	}
 }
 

@@ -1,6 +1,6 @@
 #include "tests/fuzz/rig.h"
 
-#include "ctrl/gateway/tunnels.h"
+#include "ctrl/gateway/private.h"
 #include "ctrl/services/all.h"
 #include "dataplane/net/ethernet.h"
 #include "dataplane/runtime/state.h"
@@ -220,6 +220,12 @@ unsigned rig_step(struct rig *rig)
 	event_base_loop(rig->gateway->events, EVLOOP_NONBLOCK);
 	fuzz_time += 10 * MICROSECOND;
 	return work;
+}
+
+void rig_finish_reloads(struct rig *rig)
+{
+	while (rig->gateway->priv->reloads)
+		event_base_loop(rig->gateway->events, EVLOOP_ONCE);
 }
 
 void rig_drain(struct rig *rig)

@@ -34,3 +34,5 @@ void rig_receive(struct rig *rig, enum port_role side, struct input frame, bool 
 unsigned rig_step(struct rig *rig);
 /* Lets time pass until the gateway is empty, and checks that every packet is accounted for. */
 void rig_drain(struct rig *rig);
+/* Runs the event loop until the background has no part of a reload left. */
+void rig_finish_reloads(struct rig *rig);

@@ -2,11 +2,13 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from scapy.layers.inet import IP, UDP
 
+from esplane.toolkit.errors import Failure
 from support import ike
 from support.ike import ike_tunnel, lossless_stream, spis, status, wait_for_state
 from support.netns import wait_until
@@ -50,15 +52,19 @@ def test_a_killed_charon_is_replaced_and_the_peer_told(lab):
     assert not ike.leaked(frames)
 
 
-def test_a_frozen_charon_holds_up_neither_traffic_nor_a_reload_nor_a_stop(lab):
+def test_a_frozen_charon_holds_up_only_the_answer_to_a_reload(lab):
     sites = connected(lab, ike_tunnel({"dpd_seconds": 0}))
     [pid] = ike.charon_pids(sites.west)
     os.kill(pid, signal.SIGSTOP)
-    with lossless_stream(sites.west_host, sites.east_host):
-        ike.many_tunnels(sites, 500, "always")  # more than a socket holds
-        assert sites.west.reload()["added"] == 500
-        assert ike.count_up(sites.west) == 1
-    sites.west.stop()
+    with ThreadPoolExecutor() as pool:
+        with lossless_stream(sites.west_host, sites.east_host):
+            ike.many_tunnels(sites, 500, "always")  # more than a socket holds
+            answer = pool.submit(sites.west.reload)
+            sites.west.process.wait_for("tunnels added 500")
+            assert ike.count_up(sites.west) == 1
+        sites.west.stop()
+        with pytest.raises(Failure, match="has taken the new configuration, but"):
+            answer.result()
     assert has_ended(pid)
 
 
