@@ -57,7 +57,7 @@ esplaned = executable('esplaned', esplaned_sources, dependencies: [ctrl, systemd
   install: true, install_dir: libexec)
 executable('esplane-bench', bench_sources, dependencies: [ctrl, pcap],
   install: true, install_dir: libexec)
-executable('esplane-sim', sim_sources, include_directories: root, dependencies: jansson,
+executable('esplane-sim', sim_sources, include_directories: root,
   install: true, install_dir: libexec)
 shared_library('strongswan-esplane', plugin_sources, dependencies: strongswan,
   gnu_symbol_visibility: 'hidden', install: true, install_dir: libexec,

@@ -1,18 +1,15 @@
-/* Reads the job that sim/job.py wrote, and writes its results. */
+/*
+ * The simulator's compiled core, which `esplane sim` runs. The job and the results are files of
+ * 64-bit cells, and esplane/sim/job.py is the other end. All memory lasts until the process ends.
+ */
 #include "sim/model.h"
 
 #include <err.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define UNPACK(value, ...)                                              \
-	do {                                                            \
-		json_error_t error;                                     \
-		if (json_unpack_ex(value, &error, 0, __VA_ARGS__) != 0) \
-			errx(1, "bad job: %s", error.text);             \
-	} while (0)
+static FILE *job;
 
 static void *zeros(size_t count, size_t size)
 {
@@ -28,147 +25,104 @@ static void *nones(size_t count, size_t size)
 	return memset(zeros(count, size), 0xff, (count + 1) * size);
 }
 
-static struct operand read_operand(json_t *json, const struct model *model)
+static int64_t *read_cells(int64_t *cells, size_t count)
 {
-	json_int_t constant;
-	int column;
-
-	UNPACK(json, "[Ii]", &constant, &column);
-	if (column == NONE)
-		return (struct operand){.constant = constant};
-	return (struct operand){.column = model->columns + (size_t)column * model->packet_count};
+	if (fread(cells, sizeof(int64_t), count, job) != count)
+		errx(1, "bad job: it ends early");
+	return cells;
 }
 
-static struct program *read_programs(json_t *list, const struct model *model)
+static int64_t next(void)
 {
-	struct program *programs = zeros(json_array_size(list), sizeof(*programs));
-	json_t *steps, *json, *time, *amount;
-	size_t p, s;
+	return *read_cells(&(int64_t){0}, 1);
+}
 
-	json_array_foreach(list, p, steps) {
-		programs[p].length = json_array_size(steps);
-		programs[p].steps = zeros(programs[p].length, sizeof(struct step));
-		json_array_foreach(steps, s, json) {
-			struct step *step = &programs[p].steps[s];
-			int action;
-			UNPACK(json, "[iiiioo]", &action, &step->target, &step->jump, &step->repeat,
-			       &time, &amount);
-			step->action = action;
-			step->time = read_operand(time, model);
-			step->amount = read_operand(amount, model);
-		}
+static struct operand read_operand(size_t packets)
+{
+	bool is_column = next();
+
+	if (is_column)
+		return (struct operand){
+			.column = read_cells(zeros(packets, sizeof(int64_t)), packets)};
+	return (struct operand){.constant = next()};
+}
+
+static void read_program(struct program *program, size_t packets)
+{
+	program->length = next();
+	program->steps = zeros(program->length, sizeof(struct step));
+	for (struct step *step = program->steps; step < program->steps + program->length; step++) {
+		step->action = next();
+		step->target = next();
+		step->jump = next();
+		step->repeat = next();
+		step->time = read_operand(packets);
+		step->amount = read_operand(packets);
 	}
-	return programs;
 }
 
-static void read_engines(json_t *list, struct model *model)
+static void read_engines(struct model *model)
 {
-	json_t *contexts, *program;
-	size_t e, c;
-	int next_id = 0;
+	int program_count = next();
 
-	model->engine_count = json_array_size(list);
-	model->engines = zeros(model->engine_count, sizeof(struct engine));
-	json_array_foreach(list, e, contexts) {
-		struct engine *engine = &model->engines[e];
-		engine->id = e;
-		engine->context_count = json_array_size(contexts);
-		if (e >= MAX_ENGINES || engine->context_count > MAX_CONTEXTS)
+	model->programs = zeros(program_count, sizeof(struct program));
+	for (int i = 0; i < program_count; i++)
+		read_program(&model->programs[i], model->packet_count);
+	model->engine_count = next();
+	for (int e = 0, next_id = 0; e < model->engine_count; e++) {
+		int program = next(), contexts = next();
+
+		if (e >= MAX_ENGINES || contexts > MAX_CONTEXTS)
 			errx(1, "bad job: too many engines or contexts");
-		engine->contexts = zeros(engine->context_count, sizeof(struct context));
-		json_array_foreach(contexts, c, program)
-			engine->contexts[c] = (struct context){
-				.program = &model->programs[json_integer_value(program)],
-				.engine = engine,
-				.ready_at = &engine->ready_at[c],
-				.id = next_id++,
-			};
+		struct engine *engine = &model->engines[e];
+
+		engine->id = e;
+		engine->context_count = contexts;
+		for (int c = 0; c < contexts; c++)
+			engine->contexts[c] = (struct context){.program = &model->programs[program],
+							       .engine = engine,
+							       .ready_at = &engine->ready_at[c],
+							       .id = next_id++};
 	}
 }
 
-static void read_buses(json_t *list, struct model *model)
+static void read_shared_parts(struct model *model)
 {
-	json_int_t setup, word_bytes, word_time, latency;
-	json_t *json;
-	size_t i;
-	int units;
-
-	model->bus_count = json_array_size(list);
+	model->bus_count = next();
 	model->buses = zeros(model->bus_count, sizeof(struct bus));
-	json_array_foreach(list, i, json) {
-		UNPACK(json, "[iIIII]", &units, &setup, &word_bytes, &word_time, &latency);
-		if (units > MAX_CONTEXTS)
+	for (struct bus *bus = model->buses; bus < model->buses + model->bus_count; bus++) {
+		bus->units = next();
+		bus->setup = next();
+		bus->word_bytes = next();
+		bus->word_time = next();
+		bus->latency = next();
+		if (bus->units > MAX_CONTEXTS)
 			errx(1, "bad job: too many units");
-		model->buses[i] = (struct bus){.units = units,
-					       .setup = setup,
-					       .word_bytes = word_bytes,
-					       .word_time = word_time,
-					       .latency = latency};
 	}
-}
+	int semaphore_count = next(), queue_count = next();
 
-static void read_semaphores(json_t *list, struct model *model)
-{
-	json_t *count;
-	size_t i;
+	model->semaphores = zeros(semaphore_count, sizeof(struct semaphore));
+	for (int i = 0; i < semaphore_count; i++)
+		model->semaphores[i].count = next();
+	model->queues = zeros(queue_count, sizeof(struct queue));
+	for (struct queue *queue = model->queues; queue < model->queues + queue_count; queue++) {
+		bool ordered = next();
 
-	model->semaphores = zeros(json_array_size(list), sizeof(struct semaphore));
-	json_array_foreach(list, i, count)
-		model->semaphores[i].count = json_integer_value(count);
-}
-
-static void read_queues(json_t *list, struct model *model)
-{
-	json_t *json;
-	size_t i;
-	int ordered;
-
-	model->queues = zeros(json_array_size(list), sizeof(struct queue));
-	json_array_foreach(list, i, json) {
-		struct queue *queue = &model->queues[i];
-		UNPACK(json, "[ib]", &queue->items, &ordered);
-		for (int priority = 0; priority < PRIORITIES; priority++)
-			queue->first[priority] = NONE;
+		*queue = (struct queue){.items = next(), .first = {NONE, NONE}};
 		if (ordered)
 			queue->early = nones(model->packet_count, sizeof(int));
 	}
 }
 
-static void read_columns(const char *path, int columns, struct model *model)
+static void read_job(struct model *model)
 {
-	size_t cells = (size_t)columns * model->packet_count;
-	FILE *file = fopen(path, "rb");
+	size_t packets = model->packet_count = next();
 
-	model->columns = zeros(cells, sizeof(int64_t));
-	if (!file || fread(model->columns, sizeof(int64_t), cells, file) != cells)
-		err(1, "%s", path);
-	fclose(file);
-}
-
-void job_read(struct model *model, const char *description_path, const char *columns_path)
-{
-	json_t *programs, *engines, *buses, *semaphores, *queues;
-	json_error_t syntax;
-	int columns, turnstiles;
-
-	json_t *job = json_load_file(description_path, 0, &syntax);
-	if (!job)
-		errx(1, "bad job: %s", syntax.text);
-	UNPACK(job, "{si si si si si so so so so so}", "packets", &model->packet_count, "columns",
-	       &columns, "stamps", &model->stamp_count, "turnstiles", &turnstiles,
-	       "receive_mpackets", &model->receiver.capacity, "programs", &programs, "engines",
-	       &engines, "buses", &buses, "semaphores", &semaphores, "queues", &queues);
-
-	read_columns(columns_path, columns, model);
-	model->programs = read_programs(programs, model);
-	read_engines(engines, model);
-	read_buses(buses, model);
-	read_semaphores(semaphores, model);
-	read_queues(queues, model);
-	json_decref(job);
-
-	size_t packets = model->packet_count;
-	model->turnstiles = zeros(turnstiles, sizeof(struct turnstile));
+	model->stamp_count = next();
+	model->turnstiles = zeros(next(), sizeof(struct turnstile));
+	model->receiver.capacity = next();
+	read_engines(model);
+	read_shared_parts(model);
 	model->receiver.buffer = zeros(model->receiver.capacity, sizeof(struct mpacket));
 	model->next_in_queue = zeros(packets, sizeof(int));
 	model->fates = zeros(packets, sizeof(int64_t));
@@ -183,14 +137,11 @@ static void write_cells(FILE *file, const int64_t *cells, size_t count)
 		err(1, "cannot write the results");
 }
 
-/* 64-bit cells: the end time, the event count, then by engine, by bus and by packet. */
-void job_write(const struct model *model, const char *results_path)
+/* The end time, the event count, then by engine, by bus and by packet. */
+static void write_results(const struct model *model, FILE *file)
 {
 	size_t packets = model->packet_count;
-	FILE *file = fopen(results_path, "wb");
 
-	if (!file)
-		err(1, "%s", results_path);
 	write_cells(file, (int64_t[]){model->now, model->events}, 2);
 	for (int i = 0; i < model->engine_count; i++)
 		write_cells(file, &model->engines[i].busy, 1);
@@ -203,5 +154,22 @@ void job_write(const struct model *model, const char *results_path)
 	write_cells(file, model->stamp_times, packets * model->stamp_count);
 	write_cells(file, model->stamp_contexts, packets * model->stamp_count);
 	if (fclose(file) != 0)
-		err(1, "%s", results_path);
+		err(1, "cannot write the results");
+}
+
+int main(int argc, char **argv)
+{
+	static struct model model;
+
+	if (argc != 3)
+		errx(2, "usage: esplane-sim JOB RESULTS");
+	job = fopen(argv[1], "rb");
+	FILE *results = job ? fopen(argv[2], "wb") : NULL;
+
+	if (!results)
+		err(1, "%s", argv[job ? 2 : 1]);
+	read_job(&model);
+	model_run(&model);
+	write_results(&model, results);
+	return 0;
 }

@@ -1,1 +1,1 @@
-sim_sources = files('engine.c', 'job.c', 'main.c', 'receive.c', 'steps.c', 'sync.c')
+sim_sources = files('engine.c', 'job.c', 'receive.c', 'steps.c', 'sync.c')

@@ -86,7 +86,7 @@ struct context {
 
 struct engine {
 	int64_t ready_at[MAX_CONTEXTS];
-	struct context *contexts;
+	struct context contexts[MAX_CONTEXTS];
 	int context_count;
 	int id;
 	int last;	/* the context that ran last, where round robin resumes */
@@ -141,9 +141,8 @@ struct receiver {
 struct model {
 	int64_t now;
 	int64_t next_event[MAX_ENGINES]; /* time << 6 | engine */
-	int64_t *columns;
 	struct program *programs;
-	struct engine *engines;
+	struct engine engines[MAX_ENGINES];
 	struct bus *buses;
 	struct semaphore *semaphores;
 	struct queue *queues;
@@ -157,10 +156,6 @@ struct model {
 	int64_t *fates, *sequences, *stamp_times, *stamp_contexts;
 	int64_t events;
 };
-
-/* job.c. The model lives until the process ends. */
-void job_read(struct model *model, const char *description_path, const char *columns_path);
-void job_write(const struct model *model, const char *results_path);
 
 /* engine.c */
 void model_run(struct model *model);
@@ -179,10 +174,5 @@ void turnstile_wait(struct turnstile *turnstile, struct context *context, int64_
 void turnstile_advance(struct model *model, struct turnstile *turnstile);
 
 /* receive.c */
-enum reassembly_result {
-	PACKET_INCOMPLETE,
-	PACKET_COMPLETE,
-	PACKET_DAMAGED
-};
-bool receiver_store(struct receiver *receiver, struct mpacket mpacket);
-enum reassembly_result receiver_reassemble(struct receiver *receiver, int *packet);
+void receiver_deliver(struct model *model, const struct context *link, const struct step *step);
+void receiver_reassemble(struct model *model, struct context *context, const struct step *step);

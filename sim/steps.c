@@ -1,14 +1,12 @@
 /* What each kind of step does as it ends. sim/job.py describes them to the programmer. */
 #include "sim/model.h"
 
+/* A loop has at least one pass. */
 static void enter_loop(struct context *context, const struct step *step)
 {
 	int64_t passes = operand_value(&step->amount, context);
 
-	if (passes == 0)
-		context->position = step->jump;
-	else
-		context->loops[context->depth++] = (struct loop){.passes = passes};
+	context->loops[context->depth++] = (struct loop){.passes = passes};
 }
 
 static void end_loop(struct context *context, const struct step *step)
@@ -39,38 +37,6 @@ static void arrive(struct model *model, struct context *context, const struct st
 	}
 	context->packet = model->arrived++;
 	*context->ready_at = operand_value(&step->amount, context);
-}
-
-/* One pass of the link's loop is one mpacket. After an overrun the rest of the packet is lost. */
-static void deliver(struct model *model, const struct context *link, const struct step *step)
-{
-	const struct loop *loop = &link->loops[0];
-	struct mpacket mpacket = {
-		.packet = link->packet,
-		.start = loop->pass == 0,
-		.end = loop->pass == loop->passes - 1,
-		.damaged = loop->pass == step->amount.column[link->packet],
-	};
-
-	if (model->fates[link->packet] == RX_MISSED)
-		return;
-	if (receiver_store(&model->receiver, mpacket))
-		semaphore_signal(model, step->target);
-	else if (model->fates[link->packet] == IN_FLIGHT)
-		model->fates[link->packet] = RX_MISSED;
-}
-
-static void reassemble(struct model *model, struct context *context, const struct step *step)
-{
-	enum reassembly_result result = receiver_reassemble(&model->receiver, &context->packet);
-
-	if (result == PACKET_DAMAGED && model->fates[context->packet] == IN_FLIGHT) {
-		model->fates[context->packet] = RX_ERROR;
-		if (step->target != NONE)
-			semaphore_signal(model, step->target);
-	}
-	if (result != PACKET_COMPLETE)
-		context->position = step->jump;
 }
 
 static void stamp(struct model *model, const struct context *context, int row)
@@ -126,10 +92,10 @@ void step_take_effect(struct model *model, struct context *context, const struct
 		arrive(model, context, step);
 		break;
 	case DELIVER:
-		deliver(model, context, step);
+		receiver_deliver(model, context, step);
 		break;
 	case REASSEMBLE:
-		reassemble(model, context, step);
+		receiver_reassemble(model, context, step);
 		break;
 	case DEPART:
 		model->fates[context->packet] = SENT;

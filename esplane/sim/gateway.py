@@ -122,7 +122,7 @@ class Gateway:
         urgent &= self.queues.ring_order == "priority"
         with self.holding(code, self.ring_monitor):
             self.shared(code)
-            code.add(Action.PUT, self.ring.number, amount=self.job.column(urgent.astype(np.int64)))
+            code.add(Action.PUT, self.ring.number, amount=urgent.astype(np.int64))
         return code
 
     def take_from_ring(self, code: Code) -> None:

@@ -1,13 +1,14 @@
 """Assembles programs for the compiled core (sim/), runs it, and reads back the results."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from esplane.captures.loads import Integers
 from esplane.toolkit import daemon
@@ -22,7 +23,7 @@ class Action(IntEnum):
 
     RUN = 0
     ACCESS = auto()  # move `amount` bytes over a bus, and sleep until that is done
-    LOOP = auto()  # `amount` passes
+    LOOP = auto()  # `amount` passes, at least one
     END_LOOP = auto()
     WAIT = auto()  # on a semaphore
     SIGNAL = auto()
@@ -37,12 +38,6 @@ class Action(IntEnum):
     DELIVER = auto()  # store an mpacket, damaged if it is number `amount`, and signal
     REASSEMBLE = auto()  # consume an mpacket, signal if it spoils a packet, jump unless complete
     DEPART = auto()
-
-
-class Column(NamedTuple):
-    """An operand with one value for each packet. In a loop, the passes share the value out."""
-
-    number: int
 
 
 class Queue(NamedTuple):
@@ -75,35 +70,21 @@ class Results:
     spans: dict[str, Span]
 
 
-Operand = float | Column
-
-
-@dataclass
-class Step:
-    action: Action
-    target: int
-    time: Operand
-    amount: Operand
-    repeat: int
-    jump: int
+# A constant, or a value for each packet. In a loop, the passes share a packet's value out.
+Operand = float | Integers
 
 
 class Job:
     def __init__(self, packets: int, receive_mpackets: int = 1) -> None:
         self.packets = packets
         self.receive_mpackets = receive_mpackets
-        self.columns: list[Integers] = []
         self.programs: list[Code] = []
-        self.engines: list[list[int]] = []
+        self.engines: list[tuple[int, int]] = []
         self.buses: list[list[int]] = []
         self.semaphores: list[int] = []
-        self.queues: list[tuple[int, bool]] = []
+        self.queues: list[tuple[bool, int]] = []
         self.turnstiles = 0
         self.span_names: list[str] = []
-
-    def column(self, values: Integers) -> Column:
-        self.columns.append(values)
-        return Column(len(self.columns) - 1)
 
     def bus(
         self,
@@ -123,7 +104,7 @@ class Job:
     def queue(self, ordered: bool = False) -> Queue:
         """An ordered queue gives packets up only by sequence number, with no gaps."""
         items = self.semaphore()
-        self.queues.append((items, ordered))
+        self.queues.append((ordered, items))
         return Queue(len(self.queues) - 1, items)
 
     def turnstile(self) -> int:
@@ -133,28 +114,24 @@ class Job:
     def engine(self, code: "Code", contexts: int = 1) -> None:
         if code not in self.programs:
             self.programs.append(code)
-        self.engines.append([self.programs.index(code)] * contexts)
+        self.engines.append((self.programs.index(code), contexts))
 
-    def describe(self) -> dict[str, object]:
-        return {
-            "packets": self.packets,
-            "columns": len(self.columns),
-            "stamps": 2 * len(self.span_names),
-            "turnstiles": self.turnstiles,
-            "receive_mpackets": self.receive_mpackets,
-            "programs": [code.describe() for code in self.programs],
-            "engines": self.engines,
-            "buses": self.buses,
-            "semaphores": self.semaphores,
-            "queues": self.queues,
-        }
+    def cells(self) -> Iterator[ArrayLike]:
+        """In the order in which sim/job.c reads them."""
+        yield self.packets, 2 * len(self.span_names), self.turnstiles, self.receive_mpackets
+        yield len(self.programs)
+        for code in self.programs:
+            yield len(code.steps)
+            yield from chain(*code.steps)
+        yield from (len(self.engines), self.engines, len(self.buses), self.buses)
+        yield from (len(self.semaphores), len(self.queues), self.semaphores, self.queues)
 
     def run(self) -> Results:
         with scratch_folder() as folder:
-            job, columns, results = (folder / name for name in ("job", "columns", "results"))
-            job.write_text(json.dumps(self.describe()))
-            np.array(self.columns, dtype=np.int64).tofile(columns)
-            daemon.call(job, columns, results, program=CORE)
+            job, results = folder / "job", folder / "results"
+            with job.open("wb") as file:
+                file.writelines(np.array(part, np.int64).tobytes() for part in self.cells())
+            daemon.call(job, results, program=CORE)
             cells = np.fromfile(results, dtype=np.int64)
         lengths = [2, len(self.engines), 3 * len(self.buses), self.packets, self.packets]
         totals, engines, buses, fates, sequences, stamps = np.split(cells, np.cumsum(lengths))
@@ -178,7 +155,7 @@ class Code:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.steps: list[Step] = []
+        self.steps: list[list[ArrayLike]] = []
 
     def add(
         self,
@@ -190,8 +167,10 @@ class Code:
         repeat: int = 1,
         jump: int = 0,
     ) -> None:
-        if repeat:
-            self.steps.append(Step(action, target, time, amount, repeat, jump))
+        cells: list[ArrayLike] = [action, target, jump, repeat]
+        for operand in time, amount:
+            cells += (True, operand) if isinstance(operand, np.ndarray) else (False, round(operand))
+        self.steps.append(cells)
 
     def take(self, queue: Queue, time: float = 0) -> None:
         self.add(Action.WAIT, queue.items, time=time)
@@ -203,7 +182,6 @@ class Code:
         body = len(self.steps)
         yield
         self.add(Action.END_LOOP, jump=body)
-        self.steps[body - 1].jump = len(self.steps)
 
     @contextmanager
     def span(self, name: str) -> Iterator[None]:
@@ -213,15 +191,3 @@ class Code:
         self.add(Action.STAMP, row)
         yield
         self.add(Action.STAMP, row + 1)
-
-    def describe(self) -> list[list[object]]:
-        def operand(value: Operand) -> list[int]:
-            return [0, value.number] if isinstance(value, Column) else [round(value), NONE]
-
-        return [
-            [
-                *(step.action, step.target, step.jump % len(self.steps), step.repeat),
-                *(operand(step.time), operand(step.amount)),
-            ]
-            for step in self.steps
-        ]

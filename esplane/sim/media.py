@@ -51,26 +51,25 @@ class Ingress:
         self.free = tasks.job.semaphore(self.links.receive_mpackets)
 
     def link(self) -> Code:
-        job, links, arrivals = self.tasks.job, self.links, self.workload.arrivals_ps
+        links, arrivals = self.links, self.workload.arrivals_ps
         mpackets = units_of(self.frames, links.mpacket_bytes)
         damaged = first_damaged(mpackets, links.mpacket_error_rate, self.workload.seed)
-        code = Code(job)
+        code = Code(self.tasks.job)
         if self.saturating:
             code.add(Action.WAIT, self.room)
-        code.add(Action.ARRIVE, amount=0 if arrivals is None else job.column(arrivals))
-        with code.span(WIRE_IN), code.loop(job.column(mpackets)):
+        code.add(Action.ARRIVE, amount=0 if arrivals is None else arrivals)
+        with code.span(WIRE_IN), code.loop(mpackets):
             if self.saturating:
                 code.add(Action.WAIT, self.free)
-            time = job.column(wire_ps(self.frames, links.in_mbps))
-            code.add(Action.DELIVER, self.stored, time=time, amount=job.column(damaged))
+            time = wire_ps(self.frames, links.in_mbps)
+            code.add(Action.DELIVER, self.stored, time=time, amount=damaged)
         return code
 
     def receive(self, code: Code) -> None:
         """Copy mpackets to memory until a whole, sound packet is there."""
         start = len(code.steps)
         code.add(Action.WAIT, self.stored)
-        instructions = self.tasks.program.instructions_per_mpacket
-        self.tasks.move_packet(code, self.links.mpacket_bytes, instructions)
+        self.tasks.move_mpacket(code)
         code.add(Action.SIGNAL, self.free)
         code.add(Action.REASSEMBLE, self.room if self.saturating else NONE, jump=start)
 
@@ -83,7 +82,7 @@ class Egress:
         self.tasks = tasks
         self.links = tasks.machine.links
         self.frames = frame_bytes(ip_bytes)
-        self.mpackets = job.column(units_of(self.frames, self.links.mpacket_bytes))
+        self.mpackets = units_of(self.frames, self.links.mpacket_bytes)
         self.started = job.queue()
         self.stored = job.semaphore()
         self.free = job.semaphore(self.links.transmit_mpackets)
@@ -93,17 +92,15 @@ class Egress:
             code.add(Action.PUT, self.started.number)
             with code.loop(self.mpackets):
                 code.add(Action.WAIT, self.free)
-                instructions = self.tasks.program.instructions_per_mpacket
-                self.tasks.move_packet(code, self.links.mpacket_bytes, instructions)
+                self.tasks.move_mpacket(code)
                 code.add(Action.SIGNAL, self.stored)
 
     def link(self) -> Code:
-        job = self.tasks.job
-        code = Code(job)
+        code = Code(self.tasks.job)
         code.take(self.started)
         with code.span(WIRE_OUT), code.loop(self.mpackets):
             code.add(Action.WAIT, self.stored)
-            time = job.column(wire_ps(self.frames, self.links.out_mbps))
+            time = wire_ps(self.frames, self.links.out_mbps)
             code.add(Action.SIGNAL, self.free, time=time)
         code.add(Action.DEPART)
         return code

@@ -2,7 +2,7 @@
 
 from esplane.captures.loads import Integers
 from esplane.sim.job import Action, Code, Job, Operand
-from esplane.sim.machine import Accelerator, Machine, Task
+from esplane.sim.machine import Machine, Task
 from esplane.sim.placement import MEMORIES, Layout
 from esplane.sim.workload import (
     AES_BLOCK,
@@ -39,7 +39,6 @@ class Tasks:
             self.buses[name] = job.bus(
                 memory.width_bytes, memory.word_cycles * cycle, memory.latency_cycles * cycle
             )
-        accelerator: Accelerator
         for name, accelerator in vars(machine.accelerators).items():
             if accelerator.units:
                 word_ps = WORD * 8e6 / accelerator.mbps
@@ -69,16 +68,20 @@ class Tasks:
     def move_packet(self, code: Code, size: Operand, instructions: float = 0) -> None:
         self.access(code, self.homes["packets"], size, instructions=instructions)
 
+    def move_mpacket(self, code: Code) -> None:
+        size = self.machine.links.mpacket_bytes
+        self.move_packet(code, size, self.program.instructions_per_mpacket)
+
     def encrypt(self, code: Code) -> None:
-        size = self.job.column(self.ciphertext)
+        size = self.ciphertext
         if "cipher" in self.buses:
             self.move_packet(code, size)
             self.access(code, "cipher", size)
             self.move_packet(code, size)
             return
-        with code.loop(self.job.column(units_of(self.ciphertext, self.program.chunk_bytes))):
+        with code.loop(units_of(size, self.program.chunk_bytes)):
             self.move_packet(code, size)
-            with code.loop(self.job.column(self.ciphertext // AES_BLOCK)):
+            with code.loop(size // AES_BLOCK):
                 self.use(code, "chunk", AES_BLOCK)
                 self.use(code, "tables", WORD, self.program.table_reads_per_aes_block)
                 self.use(code, "chunk", AES_BLOCK)
@@ -90,18 +93,17 @@ class Tasks:
         self.move_packet(code, headers, self.program.instructions_per_header)
 
     def hash(self, code: Code) -> None:
-        covered = self.ciphertext + ESP_HEADER_AND_IV
-        size = self.job.column(covered)
+        size = self.ciphertext + ESP_HEADER_AND_IV
         if "hash" in self.buses:
             self.move_packet(code, size)
             self.access(code, "hash", size)
         else:
-            blocks = units_of(covered + SHA1_PADDING, SHA1_BLOCK) + HMAC_EXTRA_BLOCKS
+            blocks = units_of(size + SHA1_PADDING, SHA1_BLOCK) + HMAC_EXTRA_BLOCKS
             references = self.program.variable_references_per_sha1_block
             instructions = self.program.instructions_per_sha1_block
-            with code.loop(self.job.column(units_of(covered, self.program.chunk_bytes))):
+            with code.loop(units_of(size, self.program.chunk_bytes)):
                 self.move_packet(code, size)
-                with code.loop(self.job.column(blocks)):
+                with code.loop(blocks):
                     self.use(code, "chunk", SHA1_BLOCK)
                     self.use(code, "variables", WORD, references, instructions)
         self.move_packet(code, ICV)

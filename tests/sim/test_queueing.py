@@ -21,9 +21,9 @@ def serve(arrivals, work, contexts=1, room=None, priority=None, hardware=lambda 
     job = Job(len(arrivals))
     queue, places, part = job.queue(), job.semaphore(room or len(arrivals)), hardware(job)
     source, server = Code(job), Code(job)
-    source.add(Action.ARRIVE, amount=job.column(arrivals))
+    source.add(Action.ARRIVE, amount=arrivals)
     source.add(Action.ADMIT, places)
-    source.add(Action.PUT, queue.number, amount=0 if priority is None else job.column(priority))
+    source.add(Action.PUT, queue.number, amount=0 if priority is None else priority)
     server.take(queue)
     with server.span("service"):
         work(server, part)
@@ -106,10 +106,9 @@ def test_priority_waits_are_cobhams():
 
 def test_loops_share_out_a_packets_value_with_nothing_lost():
     def nested(code, _):
-        job = code.job
-        outer, inner = job.column(np.array([3, 7, 1])), job.column(np.array([10, 7, 5]))
+        outer, inner = np.array([3, 7, 1]), np.array([10, 7, 5])
         with code.loop(outer), code.loop(inner):
-            code.add(Action.RUN, time=job.column(np.array([1001, 50, 3])))
+            code.add(Action.RUN, time=np.array([1001, 50, 3]))
 
     _, inside = serve(np.array([0, 10_000, 20_000]), nested)
     assert inside.tolist() == [1001, 50, 3]
