@@ -19,30 +19,24 @@ struct qos_pass {
 
 struct qos;
 
-/* Only RX calls these, but for destroy. Times are clock_now(). */
-struct qos_ops {
-	/* Accounts for a packet that need not queue, as nothing waits and the link is free. */
-	struct qos_pass (*pass)(struct qos *qos, const uint8_t *ip, const struct qos_facts *facts,
-				uint64_t now);
-	/* Copies the arrival, or refuses it, and then the packet stays the caller's. */
-	enum drop_reason (*enqueue)(struct qos *qos, const struct arrival *arrival,
-				    const struct qos_facts *facts, uint64_t now);
-	/*
-	 * The packets that may leave now. One with a verdict is for RX to drop. With now NEVER,
-	 * everything that it holds, each class in its order, unshaped.
-	 */
-	unsigned (*dequeue)(struct qos *qos, struct arrival *arrivals, unsigned room, uint64_t now);
-	/* When dequeue may next give a packet. NEVER only if it holds none. */
-	uint64_t (*next_due)(const struct qos *qos);
-	/* How many packets of any class it can surely take, for a port that must lose none. */
-	unsigned (*room)(const struct qos *qos);
-	/* A replay has jumped over this much idle time, in which the link would have come free. */
-	void (*age)(struct qos *qos, uint64_t time);
-	/* The control thread's, once it is empty and retired. */
-	void (*destroy)(struct qos *qos);
-};
+/* Only RX calls these, but for qos_destroy(). Times are clock_now(). */
 
-/* An implementation embeds this as its first member. */
-struct qos {
-	const struct qos_ops *ops;
-};
+/* Accounts for a packet that need not queue, as nothing waits and the link is free. */
+struct qos_pass qos_pass(struct qos *qos, const uint8_t *ip, const struct qos_facts *facts,
+			 uint64_t now);
+/* Copies the arrival, or refuses it, and then the packet stays the caller's. */
+enum drop_reason qos_enqueue(struct qos *qos, const struct arrival *arrival,
+			     const struct qos_facts *facts, uint64_t now);
+/*
+ * The packets that may leave now. One with a verdict is for RX to drop. With now NEVER, everything
+ * that it holds, each class in its order, unshaped.
+ */
+unsigned qos_dequeue(struct qos *qos, struct arrival *arrivals, unsigned room, uint64_t now);
+/* When qos_dequeue() may next give a packet. NEVER only if it holds none. */
+uint64_t qos_next_due(const struct qos *qos);
+/* How many packets of any class it can surely take, for a port that must lose none. */
+unsigned qos_room(const struct qos *qos);
+/* A replay has jumped over this much idle time, in which the link would have come free. */
+void qos_age(struct qos *qos, uint64_t time);
+/* The control thread's, once it is empty and retired. */
+void qos_destroy(struct qos *qos);

@@ -35,7 +35,7 @@ static void release_fib(void *fib)
 
 static void release_qos(void *qos)
 {
-	((struct qos *)qos)->ops->destroy(qos);
+	qos_destroy(qos);
 }
 
 static void release_tunnel(void *tunnel)

@@ -117,7 +117,7 @@ ALWAYS_INLINE struct qos_pass pass_or_queue(const struct burst *burst, struct rt
 	struct qos_pass pass = {0};
 
 	if (burst->packet != burst->end)
-		pass = qos->ops->pass(qos, ip, &facts, rx->slow.now);
+		pass = qos_pass(qos, ip, &facts, rx->slow.now);
 	if (pass.granted)
 		return pass;
 	buffer_set(mbuf, ip, length);

@@ -27,7 +27,7 @@ void rx_finish_adopting(struct rx *rx)
 	while (old) {
 		if (rx->lanes[OUTBOUND].backlog.count >= BATCH_MAX && !rx->tables.qos)
 			return;
-		if (!old->ops->dequeue(old, &arrival, 1, NEVER))
+		if (!qos_dequeue(old, &arrival, 1, NEVER))
 			break;
 		rx_take_packet(rx, &arrival);
 	}

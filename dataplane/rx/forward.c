@@ -44,7 +44,7 @@ void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_facts *facts)
 {
 	struct qos *qos = rx->tables.qos;
-	enum drop_reason reason = qos->ops->enqueue(qos, arrival, facts, rx->slow.now);
+	enum drop_reason reason = qos_enqueue(qos, arrival, facts, rx->slow.now);
 
 	if (reason)
 		rx_drop(rx, arrival, reason);

@@ -15,8 +15,7 @@ static bool holds_nothing(const struct rx *rx)
 	const struct qos *qos = rx->tables.qos;
 
 	return !has_unpublished(rx) && pipeline_is_empty(rx->pipeline) &&
-	       rte_ring_empty(rx->slow.mailboxes->to_rx) &&
-	       !(qos && qos->ops->next_due(qos) != NEVER);
+	       rte_ring_empty(rx->slow.mailboxes->to_rx) && !(qos && qos_next_due(qos) != NEVER);
 }
 
 static void finish(struct rx *rx)
@@ -32,7 +31,7 @@ static void finish(struct rx *rx)
 struct rx_idle rx_idle(struct rx *rx)
 {
 	const struct qos *qos = rx->tables.qos;
-	struct rx_idle idle = {.until = qos ? qos->ops->next_due(qos) : NEVER,
+	struct rx_idle idle = {.until = qos ? qos_next_due(qos) : NEVER,
 			       .polls = has_unpublished(rx)};
 	bool finished = true, empty = holds_nothing(rx);
 
@@ -45,7 +44,7 @@ struct rx_idle rx_idle(struct rx *rx)
 			port->ops->idle(port, rx->slow.now);
 			reassembly_age(&rx->reassembly, port->skipped - skipped);
 			if (qos)
-				qos->ops->age(rx->tables.qos, port->skipped - skipped);
+				qos_age(rx->tables.qos, port->skipped - skipped);
 		}
 		finished &= port->finished;
 		if (port->scheduled)

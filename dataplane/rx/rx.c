@@ -115,7 +115,7 @@ static unsigned serve_qos(struct rx *rx, struct qos *qos, unsigned room)
 {
 	struct arrival arrivals[BATCH_MAX];
 	uint64_t now = rx->slow.now < rx->give_up_at ? rx->slow.now : NEVER;
-	unsigned count = room ? qos->ops->dequeue(qos, arrivals, room, now) : 0;
+	unsigned count = room ? qos_dequeue(qos, arrivals, room, now) : 0;
 
 	for (struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
 		arrival->flags |= ARRIVAL_SCHEDULED;
@@ -138,8 +138,7 @@ static unsigned room_for(const struct rx *rx, enum direction direction, const st
 	if (direction == OUTBOUND && rx->old_qos)
 		return 0;
 	if (direction == OUTBOUND && qos)
-		return port->lossless ? RTE_MIN(qos->ops->room(qos), (unsigned)BATCH_MAX)
-				      : BATCH_MAX;
+		return port->lossless ? RTE_MIN(qos_room(qos), (unsigned)BATCH_MAX) : BATCH_MAX;
 	/* Whatever is in the inbound ring may yet come back for another tunnel. */
 	if (direction == INBOUND && port->lossless && rte_ring_count(to_rx) > BATCH_MAX)
 		return 0;

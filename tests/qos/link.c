@@ -31,7 +31,7 @@ int link_destroy(void **state)
 	struct link *link = *state;
 
 	link_flush(link);
-	link->qos->ops->destroy(link->qos);
+	qos_destroy(link->qos);
 	free(link);
 	return 0;
 }
@@ -105,7 +105,6 @@ static void offer(struct link *link, struct source *source)
 	struct flow flow = {.version = 4, .protocol = IPPROTO_UDP};
 	struct qos_facts facts = {&flow, source->tunnel, source->size + ENCAPSULATION,
 				  source->size};
-	const struct qos_ops *ops = link->qos->ops;
 	uint64_t now = BOOT_TIME + link->now;
 
 	*packet = (struct packet){.mbuf = {.buf_addr = packet->header},
@@ -114,12 +113,12 @@ static void offer(struct link *link, struct source *source)
 				  .number = ++source->offered,
 				  .time = source->due};
 	packet->mbuf.pkt_len = source->size;
-	if (!link->room && ops->pass(link->qos, packet->header, &facts, now).granted) {
+	if (!link->room && qos_pass(link->qos, packet->header, &facts, now).granted) {
 		finish(link, packet, DROP_NONE);
 		return;
 	}
 	enum drop_reason verdict =
-		ops->enqueue(link->qos, &(struct arrival){.mbuf = &packet->mbuf}, &facts, now);
+		qos_enqueue(link->qos, &(struct arrival){.mbuf = &packet->mbuf}, &facts, now);
 
 	if (verdict)
 		finish(link, packet, verdict);
@@ -161,7 +160,7 @@ static unsigned serve(struct link *link, unsigned room, uint64_t now)
 	struct arrival arrival;
 	unsigned count = 0;
 
-	while (count < room && link->qos->ops->dequeue(link->qos, &arrival, 1, now)) {
+	while (count < room && qos_dequeue(link->qos, &arrival, 1, now)) {
 		count += !arrival.verdict;
 		link->held--;
 		finish(link, (struct packet *)arrival.mbuf, arrival.verdict);
@@ -176,7 +175,7 @@ void link_run(struct link *link, uint64_t duration)
 		uint64_t next = receive(link);
 
 		serve(link, link->room ?: UINT32_MAX, BOOT_TIME + link->now);
-		uint64_t due = link->qos->ops->next_due(link->qos);
+		uint64_t due = qos_next_due(link->qos);
 
 		assert_int_equal(due == NEVER, !link->held);
 		/* A time that has passed would have RX spin. */

@@ -180,7 +180,7 @@ static void test_time_that_a_replay_skips_frees_the_link(void **state)
 	struct source *second = SOURCE(0, .size = FULL, .rate = 1000, .burst = 2, .start = 1000);
 
 	link_run(link, 1000);
-	link->qos->ops->age(link->qos, SECOND);
+	qos_age(link->qos, SECOND);
 	link_run(link, link_packet_time(link, FULL, MBIT));
 	assert_int_equal(first->sent + second->sent, 2);
 	link_run(link, 1000);
@@ -318,7 +318,7 @@ static void test_a_queue_is_bounded_and_a_flush_gives_all_back_in_order(void **s
 	assert_int_equal(link->held_max, 50);
 	assert_int_equal(link->counters[0].queued + link->counters[1].queued, link->held);
 	assert_in_range(link_flush(link), 49, 50);
-	assert_int_equal(link->qos->ops->next_due(link->qos), NEVER);
+	assert_int_equal(qos_next_due(link->qos), NEVER);
 	assert_int_equal(slow->sent + link->counters[0].queue_full, slow->offered);
 	assert_int_equal(fast->sent + link->counters[1].queue_full, fast->offered);
 }
