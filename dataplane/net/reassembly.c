@@ -1,5 +1,10 @@
 #include "dataplane/net/reassembly.h"
 
+#include <rte_jhash.h>
+#include <rte_random.h>
+
+#define ORDINARY_DATAGRAMS 4 /* what loss and reordering may leave waiting of an honest sender */
+
 /* A fragment's own account of itself. */
 struct fragment {
 	struct ip_layout kept; /* the headers that the whole packet will have */
@@ -57,74 +62,154 @@ bool datagram_key_equal(const struct datagram_key *a, const struct datagram_key 
 	       ip_bits_equal(a->destination, b->destination);
 }
 
+void reassembly_init(struct reassembly *reassembly)
+{
+	memset(reassembly, 0, sizeof(*reassembly));
+	reassembly->seed = rte_rand();
+	TAILQ_INIT(&reassembly->by_age);
+	for (unsigned i = 0; i < REASSEMBLY_BUFFERS; i++) {
+		reassembly->pieces[i].next = reassembly->unused_pieces;
+		reassembly->unused_pieces = &reassembly->pieces[i];
+		LIST_INSERT_HEAD(&reassembly->datagram_index.unused,
+				 &reassembly->datagrams[i].entry, link);
+		LIST_INSERT_HEAD(&reassembly->sender_index.unused, &reassembly->senders[i].entry,
+				 link);
+		TAILQ_INIT(&reassembly->senders[i].datagrams);
+	}
+}
+
+/* The seed is secret, so a sender cannot make one chain long. */
+static struct reassembly_chain *chain_of(struct reassembly_index *index,
+					 const struct datagram_key *key, uint32_t seed)
+{
+	uint32_t rest = seed + (key->scope << 8 | key->protocol);
+	uint32_t hash =
+		key->version == 4
+			? rte_jhash_3words(key->source.v4, key->destination.v4, key->id, rest)
+			: rte_jhash(key, offsetof(struct datagram_key, version), rest);
+
+	return &index->chains[hash % REASSEMBLY_BUFFERS];
+}
+
+static struct reassembly_entry *find_in(const struct reassembly_chain *chain,
+					const struct datagram_key *key)
+{
+	struct reassembly_entry *entry;
+
+	LIST_FOREACH(entry, chain, link)
+		if (datagram_key_equal(&entry->key, key))
+			break;
+	return entry;
+}
+
+static void move_to(struct reassembly_chain *chain, struct reassembly_entry *entry)
+{
+	LIST_REMOVE(entry, link);
+	LIST_INSERT_HEAD(chain, entry, link);
+}
+
+/* A new entry has a count of 0. There is always one, since each in use holds a buffer. */
+static struct reassembly_entry *find_or_add(struct reassembly_index *index,
+					    const struct datagram_key *key, uint32_t seed)
+{
+	struct reassembly_chain *chain = chain_of(index, key, seed);
+	struct reassembly_entry *entry = find_in(chain, key);
+
+	if (!entry) {
+		entry = LIST_FIRST(&index->unused);
+		entry->key = *key;
+		move_to(chain, entry);
+	}
+	return entry;
+}
+
+bool reassembly_awaits(struct reassembly *reassembly, const struct datagram_key *key)
+{
+	return find_in(chain_of(&reassembly->datagram_index, key, reassembly->seed), key);
+}
+
+/* The count is one more or one less than the sender's was. */
+static void rank(struct reassembly *reassembly, struct sender *sender, unsigned count)
+{
+	if (sender->count)
+		LIST_REMOVE(sender, of_rank);
+	sender->count = count;
+	if (count)
+		LIST_INSERT_HEAD(&reassembly->ranks[count], sender, of_rank);
+	else
+		move_to(&reassembly->sender_index.unused, &sender->entry);
+	if (count > reassembly->top_rank || LIST_EMPTY(&reassembly->ranks[reassembly->top_rank]))
+		reassembly->top_rank = count;
+}
+
+static void begin(struct reassembly *reassembly, struct datagram *datagram, uint64_t now)
+{
+	const struct datagram_key *key = &datagram->entry.key;
+	const struct datagram_key from = {key->source, .version = key->version,
+					  .scope = key->scope};
+	struct sender *sender =
+		container_of(find_or_add(&reassembly->sender_index, &from, reassembly->seed),
+			     struct sender, entry);
+
+	*datagram = (struct datagram){datagram->entry, .sender = sender,
+				      .deadline = now + reassembly->skipped + REASSEMBLY_TIMEOUT};
+	TAILQ_INSERT_TAIL(&reassembly->by_age, datagram, by_age);
+	TAILQ_INSERT_TAIL(&sender->datagrams, datagram, of_sender);
+	rank(reassembly, sender, sender->count + 1);
+}
+
 static void release(struct reassembly *reassembly, struct slow_path *slow,
 		    struct datagram *datagram, enum drop_reason reason)
 {
-	for (unsigned i = 0; i < datagram->count; i++)
-		slow_path_drop(slow, datagram->pieces[i].mbuf, reason);
-	reassembly->count -= datagram->count;
-	reassembly->keys[datagram - reassembly->datagrams].version = 0;
-	datagram->count = 0;
-}
-
-static struct datagram *oldest(struct reassembly *reassembly)
-{
-	struct datagram *found = NULL;
-
-	for (unsigned i = 0; i < REASSEMBLY_DATAGRAMS; i++) {
-		struct datagram *datagram = &reassembly->datagrams[i];
-
-		if (datagram->count && (!found || datagram->deadline < found->deadline))
-			found = datagram;
+	for (struct piece *piece; (piece = datagram->pieces);) {
+		slow_path_drop(slow, piece->mbuf, reason);
+		datagram->pieces = piece->next;
+		piece->next = reassembly->unused_pieces;
+		reassembly->unused_pieces = piece;
 	}
-	return found;
+	reassembly->count -= datagram->count;
+	datagram->count = 0;
+	TAILQ_REMOVE(&reassembly->by_age, datagram, by_age);
+	TAILQ_REMOVE(&datagram->sender->datagrams, datagram, of_sender);
+	rank(reassembly, datagram->sender, datagram->sender->count - 1);
+	move_to(&reassembly->datagram_index.unused, &datagram->entry);
 }
 
 void reassembly_expire(struct reassembly *reassembly, struct slow_path *slow, uint64_t now)
 {
-	while (reassembly->count && reassembly->next_deadline <= now) {
-		struct datagram *datagram = oldest(reassembly);
-
-		reassembly->next_deadline = datagram->deadline;
-		if (datagram->deadline <= now)
-			release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
-	}
+	for (struct datagram *oldest;
+	     (oldest = TAILQ_FIRST(&reassembly->by_age)) &&
+	     oldest->deadline - RTE_MIN(oldest->deadline, reassembly->skipped) <= now;)
+		release(reassembly, slow, oldest, DROP_REASSEMBLY_FAILED);
 }
 
 void reassembly_age(struct reassembly *reassembly, uint64_t time)
 {
-	if (!time || !reassembly->count)
-		return;
-	for (unsigned i = 0; i < REASSEMBLY_DATAGRAMS; i++) {
-		struct datagram *datagram = &reassembly->datagrams[i];
-
-		datagram->deadline -= RTE_MIN(time, datagram->deadline);
-	}
-	reassembly->next_deadline = 0;
+	reassembly->skipped += time;
 }
 
-/* Under a flood the oldest gives way, so a real packet, whose pieces come together, still wins. */
-static struct datagram *find_or_begin(struct reassembly *reassembly, struct slow_path *slow,
-				      const struct datagram_key *key)
+/*
+ * The sender with the most datagrams loses its oldest. If none stands out, as when a flood forges
+ * its sources, the oldest of all goes, so a real packet, whose pieces come together, still wins.
+ */
+static void make_room(struct reassembly *reassembly, struct slow_path *slow)
 {
-	struct datagram *datagram = NULL;
+	struct datagram_queue *queue =
+		reassembly->top_rank > ORDINARY_DATAGRAMS
+			? &LIST_FIRST(&reassembly->ranks[reassembly->top_rank])->datagrams
+			: &reassembly->by_age;
 
-	if (reassembly->count >= REASSEMBLY_BUFFERS)
-		release(reassembly, slow, oldest(reassembly), DROP_REASSEMBLY_FAILED);
-	for (unsigned i = 0; i < REASSEMBLY_DATAGRAMS; i++) {
-		if (datagram_key_equal(&reassembly->keys[i], key))
-			return &reassembly->datagrams[i];
-		if (!datagram && !reassembly->keys[i].version)
-			datagram = &reassembly->datagrams[i];
-	}
-	if (!datagram) {
-		datagram = oldest(reassembly);
-		release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
-	}
-	reassembly->keys[datagram - reassembly->datagrams] = *key;
-	datagram->deadline = slow->now + REASSEMBLY_TIMEOUT;
-	datagram->received = datagram->total = 0;
-	return datagram;
+	release(reassembly, slow, TAILQ_FIRST(queue), DROP_REASSEMBLY_FAILED);
+}
+
+static uint32_t piece_end(const struct piece *piece)
+{
+	return piece->offset + piece->length;
+}
+
+static const uint8_t *piece_data(const struct piece *piece)
+{
+	return buffer_data(piece->mbuf) + piece->mbuf->pkt_len - piece->length;
 }
 
 enum fit {
@@ -133,39 +218,44 @@ enum fit {
 	CONFLICTS
 };
 
-/* RFC 5722: an overlap spoils the whole datagram. An exact repeat only costs itself (RFC 8200). */
-static enum fit judge(const struct datagram *datagram, struct piece piece, bool more)
+/*
+ * RFC 8200 4.5: an overlap spoils the whole datagram, but an exact repeat only costs itself. If
+ * the piece fits, *place is the link where it belongs.
+ */
+static enum fit judge(struct datagram *datagram, const struct piece *piece, bool more,
+		      struct piece ***place)
 {
-	uint32_t end = piece.offset + piece.length;
+	uint32_t end = piece_end(piece);
 
 	if (datagram->total && (more ? end >= datagram->total : end != datagram->total))
 		return CONFLICTS;
-	for (unsigned i = 0; i < datagram->count; i++) {
-		const struct piece *held = &datagram->pieces[i];
-		uint32_t held_end = held->offset + held->length;
+	if (!datagram->total && !more && datagram->pieces &&
+	    piece_end(datagram->pieces) > piece->offset)
+		return CONFLICTS;
+	for (*place = &datagram->pieces; **place && (**place)->offset >= end;)
+		*place = &(**place)->next;
+	const struct piece *below = **place;
 
-		if (held->offset == piece.offset && held->length == piece.length)
-			return REPEATS;
-		if ((held->offset < end && piece.offset < held_end) || (!more && held_end > end))
-			return CONFLICTS;
-	}
-	return datagram->count + 1 < REASSEMBLY_PIECES ? FITS : CONFLICTS;
+	if (!below || piece_end(below) <= piece->offset)
+		return datagram->count + 1 < REASSEMBLY_PIECES ? FITS : CONFLICTS;
+	return below->offset == piece->offset && below->length == piece->length &&
+			       !memcmp(piece_data(below), piece_data(piece), piece->length)
+		       ? REPEATS
+		       : CONFLICTS;
 }
 
-static void copy_piece(uint8_t *payload, const struct piece *piece)
-{
-	memcpy(payload + piece->offset,
-	       buffer_data(piece->mbuf) + piece->mbuf->pkt_len - piece->length, piece->length);
-}
-
-/* The headers are the first piece's. RFC 3168 5.3: a congestion mark on any piece is kept. */
+/*
+ * The headers are the first piece's. A congestion mark on any piece is kept (RFC 3168 5.3), and
+ * pieces that disagree on whether they can bear one make no packet (RFC 9601 5).
+ */
 static struct rte_mbuf *join(const struct buffers *buffers, const struct datagram *datagram)
 {
 	const struct piece *first = datagram->pieces;
-	bool congested = false;
 
-	while (first->offset)
-		first++;
+	if (datagram->ecn_seen & 1 << ECN_NOT_ECT && datagram->ecn_seen != 1 << ECN_NOT_ECT)
+		return NULL;
+	while (first->next)
+		first = first->next;
 	struct fragment head = read_fragment(buffer_data(first->mbuf));
 	uint32_t length = head.kept.payload + datagram->total;
 	struct rte_mbuf *whole = length <= IP_LENGTH_MAX ? buffer_take(buffers, length) : NULL;
@@ -174,12 +264,9 @@ static struct rte_mbuf *join(const struct buffers *buffers, const struct datagra
 		return NULL;
 	uint8_t *ip = memcpy(buffer_data(whole), buffer_data(first->mbuf), head.kept.payload);
 
-	for (const struct piece *piece = datagram->pieces;
-	     piece < datagram->pieces + datagram->count; piece++) {
-		copy_piece(ip + head.kept.payload, piece);
-		congested |= (ip_traffic_class(buffer_data(piece->mbuf)) & ECN_MASK) == ECN_CE;
-	}
-	if (congested && ip_traffic_class(ip) & ECN_MASK)
+	for (const struct piece *piece = datagram->pieces; piece; piece = piece->next)
+		memcpy(ip + head.kept.payload + piece->offset, piece_data(piece), piece->length);
+	if (datagram->ecn_seen & 1 << ECN_CE)
 		ip_set_traffic_class(ip, ip_traffic_class(ip) | ECN_CE);
 	ip[head.kept.protocol_field] = head.protocol;
 	if (ip_version(ip) == 4)
@@ -188,19 +275,43 @@ static struct rte_mbuf *join(const struct buffers *buffers, const struct datagra
 	return whole;
 }
 
-static struct rte_mbuf *complete(struct reassembly *reassembly, struct slow_path *slow,
-				 struct datagram *datagram)
+/* The last piece to come lives on as the whole packet, so it is no drop. */
+static struct rte_mbuf *complete(struct slow_path *slow, const struct datagram *datagram,
+				 struct rte_mbuf *last)
 {
 	struct rte_mbuf *whole = join(slow->buffers, datagram);
 
-	/* The last piece to come lives on as the whole packet, so it is no drop. */
 	if (whole) {
-		trace_carry(whole, datagram->pieces[--datagram->count].mbuf);
-		rte_pktmbuf_free(datagram->pieces[datagram->count].mbuf);
-		reassembly->count--;
+		trace_carry(whole, last);
+		rte_pktmbuf_free(last);
+	} else {
+		slow_path_drop(slow, last, DROP_REASSEMBLY_FAILED);
 	}
-	release(reassembly, slow, datagram, whole ? DROP_REASSEMBLED : DROP_REASSEMBLY_FAILED);
 	return whole;
+}
+
+/* Takes a piece that fits. */
+static struct rte_mbuf *insert(struct reassembly *reassembly, struct slow_path *slow,
+			       struct datagram *datagram, struct piece piece, struct piece **place)
+{
+	piece.next = *place;
+	datagram->received += piece.length;
+	if (datagram->received == datagram->total) {
+		*place = &piece;
+		struct rte_mbuf *whole = complete(slow, datagram, piece.mbuf);
+
+		*place = piece.next;
+		release(reassembly, slow, datagram,
+			whole ? DROP_REASSEMBLED : DROP_REASSEMBLY_FAILED);
+		return whole;
+	}
+	*place = reassembly->unused_pieces;
+	reassembly->unused_pieces = (*place)->next;
+	**place = piece;
+	datagram->count++;
+	if (++reassembly->count == REASSEMBLY_BUFFERS)
+		make_room(reassembly, slow);
+	return NULL;
 }
 
 struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct slow_path *slow,
@@ -208,25 +319,35 @@ struct rte_mbuf *reassembly_add(struct reassembly *reassembly, struct slow_path 
 {
 	struct fragment fragment = read_fragment(buffer_data(mbuf));
 	uint32_t length = mbuf->pkt_len - fragment.start;
-	struct piece piece = {mbuf, fragment.offset, length};
+	uint8_t ecn = 1 << (ip_traffic_class(buffer_data(mbuf)) & ECN_MASK);
+	struct piece piece = {NULL, mbuf, fragment.offset, length}, **place;
 
 	if (!length || (fragment.more && length % 8) || fragment.offset + length > IP_LENGTH_MAX) {
-		slow_path_drop(slow, piece.mbuf, DROP_MALFORMED);
+		slow_path_drop(slow, mbuf, DROP_MALFORMED);
 		return NULL;
 	}
-	struct datagram *datagram = find_or_begin(reassembly, slow, key);
-	enum fit fit = judge(datagram, piece, fragment.more);
+	/* RFC 6946 4: an atomic fragment has nothing to do with others of its identification. */
+	if (!fragment.offset && !fragment.more)
+		return complete(
+			slow,
+			&(struct datagram){.pieces = &piece, .total = length, .ecn_seen = ecn},
+			mbuf);
+	struct datagram *datagram =
+		container_of(find_or_add(&reassembly->datagram_index, key, reassembly->seed),
+			     struct datagram, entry);
 
-	if (fit != FITS) {
-		slow_path_drop(slow, piece.mbuf, DROP_REASSEMBLY_FAILED);
-		if (fit == CONFLICTS)
-			release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
-		return NULL;
+	if (!datagram->count)
+		begin(reassembly, datagram, slow->now);
+	enum fit fit = judge(datagram, &piece, fragment.more, &place);
+
+	datagram->ecn_seen |= ecn;
+	if (fit == FITS) {
+		if (!fragment.more)
+			datagram->total = piece_end(&piece);
+		return insert(reassembly, slow, datagram, piece, place);
 	}
-	datagram->pieces[datagram->count++] = piece;
-	reassembly->count++;
-	datagram->received += length;
-	if (!fragment.more)
-		datagram->total = fragment.offset + length;
-	return datagram->received == datagram->total ? complete(reassembly, slow, datagram) : NULL;
+	slow_path_drop(slow, mbuf, DROP_REASSEMBLY_FAILED);
+	if (fit == CONFLICTS)
+		release(reassembly, slow, datagram, DROP_REASSEMBLY_FAILED);
+	return NULL;
 }

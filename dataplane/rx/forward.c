@@ -153,6 +153,18 @@ void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct parse
 		   hop->mtu);
 }
 
+static struct datagram_key key_of(const struct arrival *arrival, const struct parsed *parsed)
+{
+	return datagram_key(parsed->ip, arrival->origin * PORTS_MAX + arrival->port);
+}
+
+bool rx_awaits(struct rx *rx, const struct arrival *arrival, const struct parsed *parsed)
+{
+	struct datagram_key key = key_of(arrival, parsed);
+
+	return reassembly_awaits(&rx->reassembly, &key);
+}
+
 void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	/* A fragment inside a fragment could go round for as long as it has headers. */
@@ -160,8 +172,7 @@ void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct parsed *
 		rx_drop(rx, arrival, DROP_MALFORMED);
 		return;
 	}
-	struct datagram_key key =
-		datagram_key(parsed->ip, arrival->origin * PORTS_MAX + arrival->port);
+	struct datagram_key key = key_of(arrival, parsed);
 
 	arrival->mbuf = reassembly_add(&rx->reassembly, &rx->slow, &key, arrival->mbuf);
 	if (!arrival->mbuf)

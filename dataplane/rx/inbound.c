@@ -137,8 +137,12 @@ void rx_inbound(struct rx *rx, struct arrival *arrival, const struct parsed *par
 	bool our_ipsec =
 		(is_ipsec(flow->protocol) || flow->ports == FLOW_PROTOCOL_HIDDEN) &&
 		(listening || rule->action == POLICY_PROTECT || rule->action == POLICY_DISCARD);
+	/* RFC 8200 4.5: only the first fragment's next header counts. */
+	bool may_be_our_tail = listening && flow->version == 6 && parsed->layout.later_fragment &&
+			       (rule->action != POLICY_BYPASS || rx_awaits(rx, arrival, parsed));
 
-	if (parsed->layout.fragment && (for_host || our_ipsec || listening == LISTENING_UDP)) {
+	if (parsed->layout.fragment &&
+	    (for_host || our_ipsec || may_be_our_tail || listening == LISTENING_UDP)) {
 		rx_reassemble(rx, arrival, parsed);
 		return;
 	}

@@ -25,6 +25,7 @@ struct rx *rx_create(const struct rx_plan *plan)
 	/* A thread that does its own RX wants one batch, hot in its cache. Others need a supply. */
 	rx->lead = rx->has_worker ? 1 : RTE_MIN(plan->worker_count + 1, ORDERED_RING_SLOTS / 2u);
 	rx->give_up_at = NEVER;
+	reassembly_init(&rx->reassembly);
 	for (unsigned i = 0; i < DIRECTIONS; i++)
 		rx->lanes[i].lane = &rx->pipeline->lanes[i];
 	return rx;

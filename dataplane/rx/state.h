@@ -88,6 +88,8 @@ void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 /* False, and the packet stays the caller's, if it cannot wait. awaited is any hash of what for. */
 bool rx_hold(struct rx *rx, const struct arrival *arrival, uint64_t awaited);
 void rx_reassemble(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
+/* Leaves the fragment. Whether others of its packet wait for it. */
+bool rx_awaits(struct rx *rx, const struct arrival *arrival, const struct parsed *parsed);
 /* tracing.c: leaves the packet, and marks it if the trace wants more. */
 void rx_trace_start(struct rx *rx, const struct arrival *arrival, bool framed);
 

@@ -99,7 +99,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 	struct slow_path slow = {watched_buffers(), .now = SECOND};
 	uint64_t owed = 0;
 
-	reassembly.next_deadline = 0;
+	reassembly_init(&reassembly);
 	while (input.length) {
 		owed += add_fragment(&slow, &input);
 		slow.now += take_byte(&input) * 20 * MILLISECOND;

@@ -62,7 +62,7 @@ LIMITS = {
 }
 PACKET_LIMITS = {
     "IP packet": "IP_LENGTH_MAX",
-    "Packets being reassembled": "REASSEMBLY_DATAGRAMS, REASSEMBLY_BUFFERS",
+    "Fragments waiting": "REASSEMBLY_BUFFERS - 1",
     "Fragments of one packet": "REASSEMBLY_PIECES - 1, FRAGMENTS_MAX",
     "Wait for a missing fragment": "REASSEMBLY_TIMEOUT",
     "IP header and extension headers": "AH_IP_HEADERS_MAX",

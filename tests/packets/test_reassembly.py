@@ -103,3 +103,75 @@ def test_congestion_mark_on_any_fragment_survives(gateway, tunnel, peer):
     marked = ip.join(peer.outer_header(tos=3), *ip.split(capable)[1:])
     result = gateway.replay(wan=[ip.fragment(capable, 0, 800), ip.fragment(marked, 800, 9000)])
     assert result.lan == [tunnel.inbound(1500, tos=3, ttl=63)]
+
+
+@pytest.mark.parametrize(("first", "later"), [(0, 3), (3, 0), (0, 2), (1, 0)])
+def test_fragments_that_disagree_on_ecn_make_no_packet(gateway, tunnel, peer, first, later):
+    """RFC 3168 5.3 and RFC 9601 5."""
+    _, *rest = ip.split(peer.protect(tunnel.inbound(1500, tos=2)))
+    head, tail = (ip.join(peer.outer_header(tos=tos), *rest) for tos in (first, later))
+    result = gateway.replay(wan=[ip.fragment(head, 0, 800), ip.fragment(tail, 800, 9000)])
+    assert result.drops == {"reassembly_failed": 2}
+
+
+def test_congestion_mark_on_a_repeat_survives(gateway, tunnel, peer):
+    capable = peer.protect(tunnel.inbound(1500, tos=2), head=peer.outer_header(tos=2))
+    marked = ip.join(peer.outer_header(tos=3), *ip.split(capable)[1:])
+    head, tail = ip.fragments(capable, 800)
+    result = gateway.replay(wan=[head, ip.fragment(marked, 0, 800), tail])
+    assert result.lan == [tunnel.inbound(1500, tos=3, ttl=63)]
+
+
+def test_only_an_exact_repeat_is_no_overlap(gateway, tunnel, peer):
+    packet = peer.protect(tunnel.inbound(2500))
+    first, second, third = ip.fragments(packet, 1000)
+    claims_to_be_last = ip.fragment(packet[: len(ip.split(packet)[0]) + 2000], 1000, 2000)
+    for unlike in (ip.flip_last_bit(second), claims_to_be_last):
+        result = gateway.replay(wan=[first, second, unlike, third])
+        assert result.drops == {"reassembly_failed": 4}
+
+
+@pytest.mark.parametrize("tunnel", [6], indirect=True)
+def test_an_atomic_fragment_stands_alone(gateway, tunnel, peer):
+    """RFC 6946 4."""
+    clear = [tunnel.inbound(900, number=n) for n in range(2)]
+    head, tail = ip.fragments(peer.protect(clear[1]), 504)
+    atomic = ip.fragment(peer.protect(clear[0]), 0, 9000)
+    for wan in ([head, atomic, tail], [tail, atomic, head]):
+        assert gateway.replay(wan=wan).lan == list(map(ip.forwarded, clear))
+
+
+@pytest.mark.parametrize("tunnel", [6], indirect=True)
+@pytest.mark.parametrize(("default", "order"), [("discard", 1), ("discard", -1), ("bypass", 1)])
+def test_only_the_first_fragments_next_header_counts(gateway, tunnel, peer, default, order):
+    """RFC 8200 4.5."""
+    gateway.configure(tunnel, default=default)
+    head, tail = ip.fragments(peer.protect(tunnel.inbound(900)), 504)
+    result = gateway.replay(wan=[head, ip.patch(tail, 40, [ip.NO_NEXT_HEADER])][::order])
+    assert result.lan == [tunnel.inbound(900, ttl=63)]
+
+
+@pytest.mark.parametrize(("senders", "pieces"), [(1, 1), (1, 100), (20, 1)])
+def test_a_full_table_costs_those_who_fill_it(gateway, tunnel, peer, senders, pieces):
+    stranger = {4: "198.51.100.{}", 6: "2001:db8:eeee::1:{}"}[tunnel.outer]
+    junk = [
+        ip.join(ip.header(stranger.format(n + 1), tunnel.local), ip.ESP, bytes(1000))
+        for n in range(senders)
+    ]
+    flood = [
+        ip.fragment(junk[n % senders], 8 * piece, 8 * piece + 8, n)
+        for n in range(3000 // pieces)
+        for piece in range(pieces)
+    ]
+    head, *rest = ip.fragments(peer.protect(tunnel.inbound(2000)), 200)
+    assert gateway.replay(wan=[head, *flood, *rest]).lan == [tunnel.inbound(2000, ttl=63)]
+
+
+def test_a_flood_from_forged_sources_lets_a_prompt_packet_through(gateway, tunnel, peer):
+    stranger = {4: "100.64.{}.{}", 6: "2001:db8:c::{}:{}"}[tunnel.outer]
+    heads = (ip.header(stranger.format(*divmod(n, 250)), tunnel.local) for n in range(2000))
+    flood = [ip.fragment(ip.join(head, ip.ESP, bytes(16)), 0, 8) for head in heads]
+    wan = flood[:1500]
+    for number, piece in enumerate(ip.fragments(peer.protect(tunnel.inbound(2000)), 200)):
+        wan += [piece, *flood[1500 + 40 * number :][:40]]
+    assert gateway.replay(wan=wan).lan == [tunnel.inbound(2000, ttl=63)]
