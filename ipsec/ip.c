@@ -123,13 +123,15 @@ bool ip_read_flow(const uint8_t *ip, uint32_t length, enum direction direction, 
 		return false;
 	*flow = (struct flow){0};
 	flow_fill(flow, ip, ip_version(ip), direction, ip[layout->protocol_field]);
+	bool portless = ip_protocol_ports(flow->protocol) == FLOW_PORTS_NONE;
+
 	/* RFC 1858 and RFC 7112: a first fragment that hides its ports could slip past a rule. */
-	if (layout->fragment && !layout->later_fragment && ip_protocol_has_ports(flow->protocol) &&
+	if (layout->fragment && !layout->later_fragment && !portless &&
 	    length - layout->payload < 4)
 		return false;
 	if (flow->version == 6 && is_extension(flow->protocol))
 		flow->ports = FLOW_PROTOCOL_HIDDEN;
-	else if (!ip_protocol_has_ports(flow->protocol))
+	else if (portless)
 		flow->ports = FLOW_PORTS_NONE;
 	else if (layout->later_fragment || length - layout->payload < 4)
 		flow->ports = FLOW_PORTS_HIDDEN;

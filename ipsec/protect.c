@@ -9,11 +9,15 @@ ALWAYS_INLINE uint8_t outer_traffic_class(const struct ipsec_packet *packet)
 	return packet->dscp == DSCP_COPY ? inner : packet->dscp << 2 | (inner & ECN_MASK);
 }
 
-/* DF is copied. IPv6 has none, but may count on 1280 bytes getting through (RFC 8200 5). */
+/* IPv6 has no DF to copy, but may count on 1280 bytes getting through (RFC 8200 5). */
 ALWAYS_INLINE uint16_t outer_df(const struct ipsec_packet *packet)
 {
+	enum outer_df df = shared_load(packet->sa->df);
+
 	if (RARELY(packet->flags & PACKET_MAY_FRAGMENT))
 		return 0;
+	if (RARELY(df != DF_COPY))
+		return df == DF_SET ? IPV4_DF : 0;
 	if (ip_version(packet->data) == 4)
 		return get16(packet->data + IPV4_FRAGMENT) & IPV4_DF;
 	return packet->length > IPV6_MIN_MTU ? IPV4_DF : 0;

@@ -66,6 +66,7 @@ struct sa {
 	bool negotiated;
 	bool plain_esp_tunnel; /* no AH, IPComp or transport mode: takes the short path */
 	bool expired;	       /* set by the control thread */
+	uint8_t df;	       /* enum outer_df; likewise */
 
 	/* Written for each packet by RX, outbound. */
 	uint64_t sequence CACHE_ALIGNED; /* the last one taken: ESP's, or AH's if it is alone */

@@ -1,6 +1,8 @@
 /* Traffic selectors (RFC 4301 4.4.1.1), and the fields of a packet that they look at. */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "ipsec/address.h"
 
 #define SELECTOR_TEXT_MAX 160
@@ -12,8 +14,9 @@ enum direction {
 };
 
 enum flow_ports {
+	FLOW_PORTS_NONE, /* the protocol has none */
 	FLOW_PORTS_KNOWN,
-	FLOW_PORTS_NONE,      /* the protocol has none */
+	FLOW_PORTS_ICMP,      /* both hold the type and code, as type << 8 | code */
 	FLOW_PORTS_HIDDEN,    /* a fragment without them */
 	FLOW_PROTOCOL_HIDDEN, /* an IPv6 fragment that does not even show its protocol */
 };
@@ -33,6 +36,7 @@ struct port_range {
 
 #define PORTS_ANY ((struct port_range){0, UINT16_MAX})
 
+/* For ICMP and ICMPv6, local_ports is a range of type << 8 | code, and remote_ports is any. */
 struct selector {
 	union ip_bits local, remote; /* no bits are set past the prefix */
 	struct port_range local_ports, remote_ports;
@@ -45,6 +49,16 @@ struct selector_list {
 	struct selector *items;
 	uint32_t count;
 };
+
+static inline bool protocol_is_icmp(unsigned protocol)
+{
+	return protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6;
+}
+
+static inline bool selector_is_icmp(const struct selector *selector)
+{
+	return protocol_is_icmp(selector->protocol);
+}
 
 static inline bool selector_names_ports(const struct selector *selector)
 {
@@ -67,7 +81,13 @@ static inline bool selector_matches_service(const struct selector *selector,
 	if (flow->ports == FLOW_PORTS_KNOWN)
 		return port_in_range(flow->local_port, selector->local_ports) &&
 		       port_in_range(flow->remote_port, selector->remote_ports);
-	return flow->ports != FLOW_PORTS_NONE || !selector_names_ports(selector);
+	if (!selector_names_ports(selector))
+		return true;
+	if (flow->ports == FLOW_PORTS_NONE ||
+	    (protocol_is_icmp(flow->protocol) && !selector->protocol))
+		return false;
+	return flow->ports != FLOW_PORTS_ICMP ||
+	       port_in_range(flow->local_port, selector->local_ports);
 }
 
 static inline bool selector_matches(const struct selector *selector, const struct flow *flow)

@@ -17,6 +17,13 @@ enum ipsec_mode {
 	MODE_TRANSPORT,
 };
 
+/* RFC 4301 8.1: the DF bit of an outer IPv4 header. */
+enum outer_df {
+	DF_COPY,
+	DF_SET,
+	DF_CLEAR,
+};
+
 /* RFC 4301 4.4.2.1. Zero means no limit. */
 struct lifetime {
 	uint64_t seconds, bytes, packets;

@@ -45,7 +45,7 @@ struct config_match {
 	struct config_ranges {
 		struct port_range *items;
 		uint32_t count;
-	} protocols, local_ports, remote_ports;
+	} protocols, local_ports, remote_ports, icmp_types, icmp_codes;
 };
 
 struct config_port {
@@ -161,6 +161,7 @@ struct config_tunnel {
 	enum ipsec_mode mode;
 	bool udp_encap;
 	bool compress;
+	enum outer_df df;
 	bool clamp_mss;
 	uint16_t local_port, remote_port; /* of the UDP encapsulation */
 	uint32_t keepalive_seconds;	  /* 0 for none */

@@ -53,8 +53,18 @@ static bool parse_named_range(const char *text, const struct named_number *names
 	return parse_range(text, max, range);
 }
 
+static bool parse_protocol(const char *text, struct port_range *range)
+{
+	return parse_named_range(text, protocol_names, UINT8_MAX, range);
+}
+
+static bool parse_port(const char *text, struct port_range *range)
+{
+	return parse_named_range(text, port_names, UINT16_MAX, range);
+}
+
 static void read_ranges(struct reader *reader, const struct node *node,
-			const struct named_number *names, uint16_t max, const char *wanted,
+			bool (*parse)(const char *, struct port_range *), const char *wanted,
 			struct config_ranges *ranges)
 {
 	bool any = false;
@@ -68,7 +78,7 @@ static void read_ranges(struct reader *reader, const struct node *node,
 
 		if (!strcasecmp(text, "any"))
 			any = true;
-		else if (!parse_named_range(text, names, max, &ranges->items[i]))
+		else if (!parse(text, &ranges->items[i]))
 			reader_expected(reader, item, "%s", wanted);
 	}
 	if (any)
@@ -81,7 +91,7 @@ void read_protocols(struct reader *reader, const struct node *node, void *field)
 		"a name such as tcp, udp or icmp, a number from 1 to 255, or any";
 	struct config_ranges *ranges = field;
 
-	read_ranges(reader, node, protocol_names, UINT8_MAX, wanted, ranges);
+	read_ranges(reader, node, parse_protocol, wanted, ranges);
 	for (uint32_t i = 0; i < ranges->count; i++)
 		if (!ranges->items[i].first)
 			reader_expected(reader, node, "%s", wanted);
@@ -89,9 +99,21 @@ void read_protocols(struct reader *reader, const struct node *node, void *field)
 
 void read_port_ranges(struct reader *reader, const struct node *node, void *field)
 {
-	read_ranges(reader, node, port_names, UINT16_MAX,
+	read_ranges(reader, node, parse_port,
 		    "a number up to 65535, a range such as 5060-5070, a name such as ssh, or any",
 		    field);
+}
+
+void read_icmp_types(struct reader *reader, const struct node *node, void *field)
+{
+	read_ranges(reader, node, parse_icmp_type,
+		    "a name such as echo-request, a number up to 255, a range, or any", field);
+}
+
+void read_icmp_codes(struct reader *reader, const struct node *node, void *field)
+{
+	read_ranges(reader, node, parse_icmp_code,
+		    "a name such as port-unreachable, a number up to 255, a range, or any", field);
 }
 
 static bool has_ports(unsigned protocol)
@@ -141,37 +163,66 @@ static struct port_range range_at(const struct config_ranges *ranges, uint32_t i
 	return ranges->count ? ranges->items[index] : PORTS_ANY;
 }
 
+struct services {
+	struct config_ranges local_ports, remote_ports;
+	unsigned protocol_count;
+	uint8_t protocols[UINT8_MAX];
+};
+
 static void append_services(struct selector_list *list, struct selector selector,
-			    const struct config_match *match, const uint8_t *protocols,
-			    unsigned protocol_count)
+			    const struct services *services)
 {
-	for (unsigned i = 0; i < protocol_count; i++)
-		for (uint32_t j = 0; j < MAX(match->local_ports.count, 1); j++)
-			for (uint32_t k = 0; k < MAX(match->remote_ports.count, 1); k++) {
-				selector.protocol = protocols[i];
-				selector.local_ports = range_at(&match->local_ports, j);
-				selector.remote_ports = range_at(&match->remote_ports, k);
+	for (unsigned i = 0; i < services->protocol_count; i++)
+		for (uint32_t j = 0; j < MAX(services->local_ports.count, 1); j++)
+			for (uint32_t k = 0; k < MAX(services->remote_ports.count, 1); k++) {
+				selector.protocol = services->protocols[i];
+				selector.local_ports = range_at(&services->local_ports, j);
+				selector.remote_ports = range_at(&services->remote_ports, k);
 				list->items[list->count++] = selector;
 			}
+}
+
+/* Each IP version has its own ICMP, whose types take the place of local ports. */
+static void keep_own_icmp(struct reader *reader, const struct config_match *match, unsigned version,
+			  struct services *services)
+{
+	unsigned protocol = version == 4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+	bool named = !services->protocols[0] ||
+		     memchr(services->protocols, protocol, services->protocol_count);
+
+	services->local_ports = icmp_ranges(reader, match, protocol);
+	services->protocols[0] = protocol;
+	services->protocol_count = named && services->local_ports.count;
 }
 
 struct selector_list match_expand(struct reader *reader, unsigned line,
 				  const struct config_match *match)
 {
-	uint8_t protocols[UINT8_MAX];
-	unsigned protocol_count = list_protocols(reader, line, match, protocols);
 	struct config_prefixes local[2], remote[2];
-	double count = 0; /* five lists multiplied can pass 64 bits */
+	struct services services[2];
+	double pairs = 0, count = 0; /* five lists multiplied can pass 64 bits */
 
+	check_icmp_match(reader, line, match);
 	for (unsigned v = 0; v < 2; v++) {
+		struct services *own = &services[v];
+
+		*own = (struct services){match->local_ports, match->remote_ports};
+		own->protocol_count = list_protocols(reader, line, match, own->protocols);
+		if (match->icmp_types.count)
+			keep_own_icmp(reader, match, v ? 6 : 4, own);
 		local[v] = of_version(reader, match->local, v ? 6 : 4);
 		remote[v] = of_version(reader, match->remote, v ? 6 : 4);
-		count += (double)local[v].count * remote[v].count * protocol_count *
-			 MAX(match->local_ports.count, 1) * MAX(match->remote_ports.count, 1);
+		pairs += (double)local[v].count * remote[v].count;
+		count += (double)local[v].count * remote[v].count * own->protocol_count *
+			 MAX(own->local_ports.count, 1) * MAX(own->remote_ports.count, 1);
 	}
-	if (count == 0)
+	if (pairs == 0)
 		reader_fail(reader, line,
 			    "one side is IPv4 and the other IPv6, so no packet can match");
+	if (count == 0)
+		reader_fail(reader, line,
+			    "the ICMP of these addresses' IP version has no such message, so no "
+			    "packet can match");
 	if (count > CONFIG_SELECTORS_MAX - reader->selector_count)
 		reader_fail(
 			reader, line,
@@ -185,7 +236,7 @@ struct selector_list match_expand(struct reader *reader, unsigned line,
 				append_services(
 					&list,
 					selector_between(&local[v].items[i], &remote[v].items[j]),
-					match, protocols, protocol_count);
+					&services[v]);
 	reader->selector_count += list.count;
 	return list;
 }
@@ -203,6 +254,17 @@ json_t *write_ranges(const struct value *value)
 					      ? json_integer(range.first)
 					      : json_sprintf("%u-%u", range.first, range.last));
 	}
+	return list;
+}
+
+json_t *write_icmp(const struct value *value)
+{
+	const struct config_ranges *ranges = value->field;
+	json_t *list = write_ranges(value);
+
+	for (uint32_t i = 0; i < ranges->count; i++)
+		if (ranges->items[i].first >= ICMP_NAMED)
+			json_array_set_new(list, i, json_string(icmp_name(ranges->items[i].first)));
 	return list;
 }
 

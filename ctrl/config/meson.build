@@ -1,5 +1,5 @@
 config_sources = files(
-  'arena.c', 'compare.c', 'config.c', 'document.c', 'dscp.c', 'gateway.c', 'ike.c', 'json.c',
+  'arena.c', 'compare.c', 'config.c', 'document.c', 'dscp.c', 'gateway.c', 'icmp.c', 'ike.c', 'json.c',
   'lookup.c', 'match.c', 'policy.c', 'port.c', 'prefix.c', 'proposal.c', 'protocol.c', 'qos.c',
   'reader.c', 'section.c', 'shadow.c', 'tidy.c', 'tunnel.c', 'value.c')
 config = declare_dependency(

@@ -76,7 +76,8 @@ static void read_match(struct reader *reader, const struct node *node, void *fie
 	match->present = true;
 	read_section(reader, node, &match_section, match);
 	if (written->local.count || written->remote.count || written->protocols.count ||
-	    written->local_ports.count || written->remote_ports.count)
+	    written->local_ports.count || written->remote_ports.count ||
+	    written->icmp_types.count || written->icmp_codes.count)
 		match->selectors = match_expand(reader, node->line, written);
 	if (match->selectors.count > CLASS_SELECTORS_MAX)
 		reader_fail(reader, node->line,

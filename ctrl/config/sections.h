@@ -3,25 +3,42 @@
 
 #include "ctrl/config/reader.h"
 
+/* icmp.c. A name's number depends on the protocol, so a range holds ICMP_NAMED and its index. */
+#define ICMP_NAMED 256
+bool parse_icmp_type(const char *text, struct port_range *range);
+bool parse_icmp_code(const char *text, struct port_range *range);
+const char *icmp_name(unsigned value);
+/* Refuses types and codes that do not go with the rest of the match. */
+void check_icmp_match(struct reader *reader, unsigned line, const struct config_match *match);
+/* The match's types and codes in this protocol, as a selector's ranges. There may be none. */
+struct config_ranges icmp_ranges(struct reader *reader, const struct config_match *match,
+				 unsigned protocol);
+
 /* match.c. MATCH_KEYS are the rows for a struct config_match in a section's table. */
-key_reader read_match_networks, read_protocols, read_port_ranges;
-key_writer write_ranges;
+key_reader read_match_networks, read_protocols, read_port_ranges, read_icmp_types, read_icmp_codes;
+key_writer write_ranges, write_icmp;
 key_comparer same_ranges;
 // clang-format off
-#define MATCH_KEY(name, help, reader, kind, base, member) \
-	{name, help, reader, write_##kind, same_##kind, \
+#define MATCH_KEY(name, help, reader, writer, kind, base, member) \
+	{name, help, reader, writer, same_##kind, \
 	 .field = {(base) + offsetof(struct config_match, member)}, \
 	 .only_if = {(base) + offsetof(struct config_match, member) + \
 		     offsetof(struct config_##kind, count), sizeof(uint32_t)}}
 #define MATCH_KEYS(base) \
-	MATCH_KEY("local", "Addresses on this side.", read_match_networks, prefixes, base, local), \
-	MATCH_KEY("remote", "Addresses on the far side.", read_match_networks, prefixes, base, \
-		  remote), \
-	MATCH_KEY("protocol", "IP protocols.", read_protocols, ranges, base, protocols), \
-	MATCH_KEY("local_port", "Ports on this side.", read_port_ranges, ranges, base, \
-		  local_ports), \
-	MATCH_KEY("remote_port", "Ports on the far side.", read_port_ranges, ranges, base, \
-		  remote_ports)
+	MATCH_KEY("local", "Addresses on this side.", read_match_networks, write_prefixes, \
+		  prefixes, base, local), \
+	MATCH_KEY("remote", "Addresses on the far side.", read_match_networks, write_prefixes, \
+		  prefixes, base, remote), \
+	MATCH_KEY("protocol", "IP protocols.", read_protocols, write_ranges, \
+		  ranges, base, protocols), \
+	MATCH_KEY("local_port", "Ports on this side.", read_port_ranges, write_ranges, \
+		  ranges, base, local_ports), \
+	MATCH_KEY("remote_port", "Ports on the far side.", read_port_ranges, write_ranges, \
+		  ranges, base, remote_ports), \
+	MATCH_KEY("icmp_type", "ICMP or ICMPv6 types.", read_icmp_types, write_icmp, \
+		  ranges, base, icmp_types), \
+	MATCH_KEY("icmp_code", "Codes of those types.", read_icmp_codes, write_icmp, \
+		  ranges, base, icmp_codes)
 // clang-format on
 /* Multiplies the lists out, and refuses a match that no packet can meet. */
 struct selector_list match_expand(struct reader *reader, unsigned line,

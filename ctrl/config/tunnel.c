@@ -8,6 +8,16 @@
 
 static const char *const modes[] = {[MODE_TUNNEL] = "tunnel", [MODE_TRANSPORT] = "transport", NULL};
 
+static const char *const df_choices[] = {
+	[DF_COPY] = "copy", [DF_SET] = "set", [DF_CLEAR] = "clear", NULL};
+
+static void read_df(struct reader *reader, const struct node *node, void *field)
+{
+	read_choice(reader, node, field);
+	if (reader->tunnel->df != DF_COPY && reader->tunnel->mode != MODE_TUNNEL)
+		reader_fail(reader, node->line, "df needs mode: tunnel, which has an outer header");
+}
+
 static void read_tunnel_name(struct reader *reader, const struct node *node, void *field)
 {
 	const struct config_tunnel *tunnel = reader->tunnel;
@@ -171,6 +181,9 @@ static const struct key tunnel_keys[] = {
 	 KEY_NUMBER(struct config_tunnel, mtu, 68, 65535)},
 	{"clamp_mss", "Lower the MSS of TCP connections to fit.",
 	 KEY_FLAG(struct config_tunnel, clamp_mss), .fallback = "true"},
+	{"df", "The DF bit of the outer IPv4 header.",
+	 KEY(struct config_tunnel, df, read_df, write_choice), .words = df_choices,
+	 .fallback = "copy"},
 	{"lifetime", "Limits on each SA.", read_lifetime, .section = &lifetime_section},
 	{"qos", "The tunnel's part in quality of service.",
 	 KEY_SECTION(struct config_tunnel, qos, read_tunnel_qos, &tunnel_qos_section),

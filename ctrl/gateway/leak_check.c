@@ -24,6 +24,7 @@ static uint32_t first_cover(const struct policy *policy, const struct selector *
 		.remote_port = selector->remote_ports.first,
 		.version = selector->version,
 		.protocol = selector->protocol,
+		.ports = FLOW_PORTS_KNOWN,
 	};
 	uint32_t index = classifier_find(&policy->classifier, &corner, 0);
 

@@ -59,7 +59,7 @@ void tunnel_destroy(struct gateway *gateway, struct gateway_tunnel *tunnel)
 static bool same_settings(const struct tunnel_settings *a, const struct tunnel_settings *b)
 {
 	return a->mtu == b->mtu && a->path_mtu == b->path_mtu && a->clamp_mss == b->clamp_mss &&
-	       a->acquires == b->acquires;
+	       a->df == b->df && a->acquires == b->acquires;
 }
 
 void gateway_publish_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel,
@@ -69,6 +69,7 @@ void gateway_publish_tunnel(struct gateway *gateway, struct gateway_tunnel *tunn
 	struct tunnel_settings settings = {
 		.mtu = config->mtu,
 		.path_mtu = path_mtu,
+		.df = config->df,
 		.clamp_mss = config->clamp_mss,
 		.acquires = gateway->live && config->ike,
 	};

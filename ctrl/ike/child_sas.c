@@ -74,7 +74,6 @@ static bool narrow(struct selector *selector, bool local, const struct wire_sele
 {
 	union ip_bits *bits = local ? &selector->local : &selector->remote;
 	uint8_t *length = local ? &selector->local_length : &selector->remote_length;
-	struct port_range *ports = local ? &selector->local_ports : &selector->remote_ports;
 	struct ip_address network = address_from_wire(&agreed->network);
 	unsigned shorter = RTE_MIN(*length, agreed->length);
 
@@ -88,9 +87,36 @@ static bool narrow(struct selector *selector, bool local, const struct wire_sele
 		*length = agreed->length;
 	}
 	selector->protocol |= agreed->protocol;
+	return true;
+}
+
+static bool narrow_range(struct port_range *ports, const struct wire_selector *agreed)
+{
 	ports->first = RTE_MAX(ports->first, agreed->first_port);
 	ports->last = RTE_MIN(ports->last, agreed->last_port);
 	return ports->first <= ports->last;
+}
+
+/*
+ * RFC 4301 4.4.1.3: each side's ICMP types are those that it may send. strongSwan also holds a side
+ * that names none to the other's.
+ */
+static bool narrow_ports(struct selector *selector, const struct selector *configured,
+			 const struct wire_selector *local, const struct wire_selector *remote,
+			 bool inbound)
+{
+	const struct wire_selector *sender = inbound ? remote : local;
+	const struct wire_selector *receiver = inbound ? local : remote;
+
+	if (!selector_is_icmp(selector))
+		return narrow_range(&selector->local_ports, local) &&
+		       narrow_range(&selector->remote_ports, remote);
+	if (!configured->protocol && selector_names_ports(configured))
+		return false;
+	bool sends_any = !sender->first_port && sender->last_port == UINT16_MAX;
+	bool opaque = receiver->first_port > receiver->last_port;
+
+	return narrow_range(&selector->local_ports, sends_any && !opaque ? receiver : sender);
 }
 
 /* IKE pairs every local network with every remote one, which may be more than the policy does. */
@@ -111,6 +137,8 @@ static struct selector_list agreed_selectors(const struct selector_list *configu
 				struct selector whole = half;
 
 				if (narrow(&whole, false, &remotes->items[r]) &&
+				    narrow_ports(&whole, &configured->items[i], &locals->items[l],
+						 &remotes->items[r], keys->inbound) &&
 				    list.count < SELECTORS_MAX)
 					*list_add(&list) = whole;
 			}

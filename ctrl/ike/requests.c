@@ -42,12 +42,21 @@ static void add_proposals(struct evbuffer *message, const struct config_tunnel *
 	vici_end_list(message);
 }
 
+/* charon takes a value below 256 for a bare type, so the codes of type 0 need a wider offer. */
+static struct port_range icmp_offer(struct port_range range)
+{
+	return (struct port_range){range.first < 256 ? 0 : range.first,
+				   range.last && range.last < 256 ? 256 : range.last};
+}
+
 static void format_side(const struct selector *selector, bool local, char text[SELECTOR_SIDE_MAX])
 {
 	struct ip_address network = {local ? selector->local : selector->remote, selector->version};
 	struct port_range ports = local ? selector->local_ports : selector->remote_ports;
 	char address[IP_ADDRESS_TEXT_MAX];
 
+	if (selector_is_icmp(selector))
+		ports = icmp_offer(selector->local_ports);
 	snprintf(text, SELECTOR_SIDE_MAX, "%s/%u[%u/%u-%u]", ip_address_format(&network, address),
 		 local ? selector->local_length : selector->remote_length, selector->protocol,
 		 ports.first, ports.last);

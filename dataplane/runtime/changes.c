@@ -136,7 +136,9 @@ void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
 	shared_store(tunnel->settings.mtu, settings->mtu);
 	shared_store(tunnel->settings.path_mtu, settings->path_mtu);
 	shared_store(tunnel->settings.clamp_mss, settings->clamp_mss);
-
+	tunnel->settings.df = settings->df;
+	for (uint32_t i = 0; tunnel->outbound && i < tunnel->outbound->count; i++)
+		shared_store(tunnel->outbound->items[i]->df, settings->df);
 	shared_store(tunnel->settings.acquires, settings->acquires);
 	dataplane_advance_epoch(dataplane);
 }
@@ -168,6 +170,7 @@ void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa)
 	struct tables *tables = &dataplane->tables;
 
 	if (sa->direction == OUTBOUND) {
+		shared_store(sa->df, sa->tunnel->settings.df);
 		relist(dataplane, sa, true);
 	} else if (!sa_index_add(tables->sas, sa)) {
 		struct sa_index *larger = or_abort(sa_index_create(tables->sas));

@@ -10,6 +10,7 @@
 struct tunnel_settings {
 	uint32_t mtu;	   /* the largest inner packet; 0 if the path decides */
 	uint32_t path_mtu; /* of outer packets, as learned from ICMP; 0 if unknown */
+	uint8_t df;	   /* enum outer_df */
 	bool clamp_mss;
 	bool acquires; /* a packet that finds no SA raises EVENT_ACQUIRE and waits briefly */
 };

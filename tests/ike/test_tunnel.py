@@ -192,3 +192,18 @@ def test_a_name_stays_text_in_the_log_the_metrics_and_charons_settings(lab):
         server.request("GET", "/metrics")
         lines = server.getresponse().read().decode().splitlines()
     assert r'esplane_tunnel_up{tunnel="Zürich \"a\\n\"} %s%n {b.c=1"} 1' in lines
+
+
+def test_icmp_types_are_negotiated(lab):
+    sites = TwoSites(lab).join(ike_tunnel({"start": "never"}, local_ts=None, remote_ts=None))
+    rule = {"action": "protect", "tunnel": "branch", "protocol": "icmp"}
+    west, east = WEST_HOST[4], EAST_HOST[4]
+    sites.west.config["policies"] = [rule | {"local": west, "remote": east, "icmp_type": [0, 8]}]
+    sites.east.config["policies"] = [rule | {"local": east, "remote": west}]
+    ike.start(sites).west.ask("up", name="branch")
+    assert sites.west_host.ping(east) == 3
+
+    # An ICMP timestamp request, which the east's rule covers and its SA does not.
+    probe = "import socket; socket.socket(2, 3, 1).sendto(bytes([13, 0, 242, 255] + [0] * 16), "
+    sites.east_host.run(f"python3 -c \"{probe}('{west}', 0))\"")
+    wait_until(lambda: sites.east.ask("stats")["drops"].get("no_sa") == 1, "the drop")

@@ -160,3 +160,18 @@ def test_ah_padded_to_eight_bytes_in_ipv4_as_linux_does_by_default(gateway):
     packet = peer.protect(tunnel.inbound(100))
     assert len(packet) == 20 + 32 + 100
     assert gateway.replay(wan=[packet]).lan == [tunnel.inbound(100, ttl=63)]
+
+
+@pytest.mark.parametrize("ah", [None, "sha256"])
+@pytest.mark.parametrize(
+    ("df", "outer"), [("copy", [0, 1, 0, 1]), ("set", [1, 1, 1, 1]), ("clear", [0, 0, 0, 0])]
+)
+def test_the_outer_df_is_as_configured(gateway, df, outer, ah):
+    """RFC 4301 8.1."""
+    tunnel = Tunnel(df=df, ah=ah)
+    gateway.configure(tunnel)
+    clear = [tunnel.outbound(df=False), tunnel.outbound(df=True)]
+    clear += [tunnel.outbound(size, version=6) for size in (1280, 1281)]
+    wan = gateway.replay(clear).wan
+    assert [int(ip.parse(packet).flags.DF) for packet in wan] == outer
+    assert list(map(Peer(tunnel).unprotect, wan)) == list(map(ip.forwarded, clear))
