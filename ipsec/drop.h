@@ -49,6 +49,8 @@
 	  "esplane trace names the rule.") \
 	X(UNPROTECTED, "unprotected", true, "Cleartext came from the WAN where the policy demands protection.", \
 	  "Check the peer's policy. In a replay, cleartext belongs in --lan-in.") \
+	X(BAD_SOURCE, "bad_source", true, "The source address is the gateway's own, or belongs on another side.", \
+	  "Look for a forger or a loop, or give the source a route to the side that it is on.") \
 	X(UNKNOWN_SPI, "unknown_spi", true, "No inbound SA has this SPI and destination.", \
 	  "Check the in: spi and the tunnel's local address.") \
 	X(NOT_FOR_US, "not_for_us", true, "The frame is for another MAC address or VLAN, or has an address that routers do not forward.", \

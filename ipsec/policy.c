@@ -14,6 +14,8 @@ struct policy *policy_create(const struct policy_rule *rules, uint32_t count,
 	policy->rules[count].action = default_action;
 	for (uint32_t i = 0; i < count; i++) {
 		policy->rules[i] = rules[i];
+		policy->names_services |=
+			rules[i].selector.protocol || selector_names_ports(&rules[i].selector);
 		policy->has_discard_rule |= rules[i].action == POLICY_DISCARD;
 		if (rules[i].action == POLICY_PROTECT) {
 			policy->has_several_tunnels |= seen && seen != rules[i].tunnel;

@@ -8,9 +8,10 @@ struct tunnel;
 
 struct policy_rule {
 	struct selector selector;
-	struct tunnel *tunnel; /* for POLICY_PROTECT; opaque here */
+	struct tunnel *tunnel; /* for POLICY_PROTECT and POLICY_ROUTED; opaque here */
 	uint32_t line;	       /* in the configuration; 0 for the default */
 	uint8_t action;	       /* enum policy_action */
+	bool breaks_out;       /* what its tunnel brings may go on to the WAN in clear */
 };
 
 struct policy {
@@ -18,6 +19,8 @@ struct policy {
 	uint32_t count;
 	bool has_discard_rule;
 	bool has_several_tunnels;
+	bool names_services;	    /* some rule names a protocol or ports */
+	bool has_rivals;	    /* its maker's: two tunnels may claim one remote address */
 	struct policy_rule rules[]; /* the default is rules[count] */
 };
 
@@ -27,6 +30,12 @@ struct policy *policy_create(const struct policy_rule *rules, uint32_t count,
 void policy_destroy(struct policy *policy);
 const struct policy_rule *policy_lookup_fragment(const struct policy *policy,
 						 const struct flow *flow);
+
+/* A hub's, for a spoke that sends it everything. */
+static inline bool selector_breaks_out(const struct selector *selector)
+{
+	return !selector->local_length && selector->remote_length;
+}
 
 static inline bool policy_is_default(const struct policy *policy, const struct policy_rule *rule)
 {

@@ -9,7 +9,8 @@ enum policy_action {
 	POLICY_DISCARD,
 	POLICY_BYPASS,
 	POLICY_PROTECT,
-	POLICY_HOST, /* only as the default: Linux decides */
+	POLICY_HOST,   /* only as the default: Linux decides */
+	POLICY_ROUTED, /* a network that a routed tunnel names: a route picks the tunnel */
 };
 
 enum ipsec_mode {

@@ -158,6 +158,7 @@ struct config_tunnel {
 	struct selector_list selectors; /* each pair of the two that has one IP version */
 	/* The first so many are those pairs. The rest come from the policies that name it. */
 	uint32_t own_selector_count;
+	bool names_local_ts; /* it was not left out */
 	enum ipsec_mode mode;
 	bool udp_encap;
 	bool compress;

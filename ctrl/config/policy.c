@@ -49,7 +49,7 @@ void read_policies(struct reader *reader, const struct node *node, void *field)
 
 const char *config_action_name(enum policy_action action)
 {
-	return action == POLICY_HOST ? "host" : actions[action];
+	return action == POLICY_HOST ? "host" : action == POLICY_ROUTED ? "route" : actions[action];
 }
 
 void read_default_action(struct reader *reader, const struct node *node, void *field)

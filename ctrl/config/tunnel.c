@@ -235,6 +235,7 @@ static void default_networks(struct reader *reader, const struct config_tunnel *
 static void make_selectors(struct reader *reader, const struct node *node,
 			   struct config_tunnel *tunnel)
 {
+	tunnel->names_local_ts = tunnel->local_ts.items;
 	default_networks(reader, tunnel, &tunnel->local, &tunnel->local_ts);
 	default_networks(reader, tunnel, &tunnel->remote, &tunnel->remote_ts);
 	if (!tunnel->local_ts.count != !tunnel->remote_ts.count)

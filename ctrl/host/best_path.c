@@ -97,6 +97,7 @@ static void add_route(route_list *list, const struct tables *tables, const struc
 		route->hop.mtu = PORT_MTU_UNLIMITED;
 	} else if (path->kind == PATH_LOCAL) {
 		route->hop.kind = HOP_HOST;
+		route->hop.port = link && link->kind == LINK_TWIN ? link->target : UINT8_MAX;
 		route->hop.mtu = PORT_MTU_UNLIMITED;
 	} else if (link && link->kind == LINK_TUNNEL) {
 		route->hop.kind = HOP_TUNNEL;

@@ -187,6 +187,8 @@ static void read_route(const struct nlmsghdr *message, void *context)
 			return;
 		path.kind = PATH_GUARD;
 	}
+	if (path.kind == PATH_LOCAL)
+		path.interface = netlink_number(table[RTA_OIF]);
 	if (path.kind != PATH_FORWARD)
 		keep(reading, &path);
 	else if (table[RTA_NH_ID])

@@ -4,6 +4,7 @@
 #include <rte_mbuf.h>
 
 #include "dataplane/tables/fib.h"
+#include "ipsec/ip.h"
 #include "ipsec/packet.h"
 
 #define NO_CLASS 0xff
@@ -41,6 +42,14 @@ struct arrival {
 	uint8_t traffic_class; /* set by QoS */
 	uint8_t dscp;	       /* set by QoS: of the outer header, or DSCP_COPY */
 	uint8_t verdict;       /* set by QoS: enum drop_reason */
+};
+
+/* What classifying a packet has found out. */
+struct parsed {
+	uint8_t *ip;
+	uint32_t length;
+	struct flow flow;
+	struct ip_layout layout;
 };
 
 /* A packet that QoS has not seen. */

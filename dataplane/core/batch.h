@@ -22,7 +22,8 @@ struct metadata {
 	uint8_t in_port;
 	uint8_t flags; /* ARRIVAL_* */
 	uint8_t traffic_class;
-	uint8_t exit; /* enum exit, from the worker */
+	uint8_t exit;	   /* enum exit, from the worker */
+	bool checks_ports; /* from the worker: a fragment whose fate depends on its ports */
 };
 
 /* Where a packet with PACKET_FROM_ELSEWHERE came from. */

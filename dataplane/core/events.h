@@ -21,6 +21,16 @@ struct dataplane_event {
 	struct flow flow;
 };
 
+/* Each has its own allowance, so that a flood of one kind cannot crowd out another. */
+enum host_traffic {
+	HOST_LAN,
+	HOST_WAN,
+	HOST_NEIGHBOURS, /* ARP and neighbour discovery on the WAN */
+	HOST_IKE,
+	HOST_DECRYPTED,
+	HOST_TRAFFIC_KINDS,
+};
+
 struct rte_mbuf;
 
 /* For Linux. The taker frees the buffer. Its length is pkt_len. */

@@ -1,4 +1,4 @@
-/* Ethernet headers, and what a router may forward. */
+/* Ethernet headers. */
 #pragma once
 
 #include <rte_ether.h>
@@ -37,14 +37,4 @@ ALWAYS_INLINE void link_frame_ip(struct rte_mbuf *mbuf, uint8_t *ip, uint32_t le
 {
 	link_frame(mbuf, ip, length, hop->macs, hop->vlan,
 		   ip_version(ip) == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6);
-}
-
-/* RFC 1812 5.3.7 and RFC 4291 2.5.6: a router forwards no group, loopback or link-local address. */
-ALWAYS_INLINE bool address_is_routable(union ip_bits bits, unsigned version)
-{
-	uint16_t top = be16toh(bits.words[0]);
-
-	if (version == 4)
-		return top >= 0x0100 && top < 0xe000 && top >> 8 != 127;
-	return top && top < 0xfe80;
 }

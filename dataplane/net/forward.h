@@ -40,13 +40,50 @@ ALWAYS_INLINE const struct next_hop *forward_next_hop(const struct port_table *p
 	return fixed->kind == HOP_READY && hop->kind < HOP_HOST ? fixed : hop;
 }
 
+ALWAYS_INLINE bool hop_is_address_on(const struct port_table *ports, const struct next_hop *hop,
+				     enum port_role side)
+{
+	return hop->kind == HOP_HOST && hop->port < ports->count &&
+	       ports->items[hop->port]->role == side;
+}
+
+/*
+ * The way from a tunnel's local address to its peer. Providers drop foreign sources (BCP 38), so it
+ * is by the port that has the address, and there is none while the machine lacks it.
+ */
+static inline const struct next_hop *forward_outer_hop(const struct port_table *ports,
+						       const struct fib *fib, unsigned version,
+						       union ip_bits local, union ip_bits remote)
+{
+	const struct next_hop *hop = forward_next_hop(ports, fib, PORT_WAN, version, local, remote);
+
+	if (!fib || ports->role_hops[PORT_WAN].kind == HOP_READY)
+		return hop;
+	const struct next_hop *home = fib_lookup(fib, version, remote, local);
+
+	if (home->kind != HOP_HOST)
+		return &ports->role_hops[PORT_WAN];
+	if (!hop_is_address_on(ports, home, PORT_WAN) ||
+	    (hop_is_port(hop) ? hop->port == home->port
+			      : hop->kind != HOP_TUNNEL && hop->prefix_length))
+		return hop;
+	return fib_port_default(fib, home->port, version);
+}
+
 /* How an SA's packets reach the peer. */
 static inline struct sa_route forward_route_sa(const struct port_table *ports,
 					       const struct fib *fib, const struct sa *sa)
 {
 	const struct endpoints *ends = &shared_acquire(sa->path)->ends;
-	const struct next_hop *hop = forward_next_hop(ports, fib, PORT_WAN, ends->remote.version,
-						      ends->local.bits, ends->remote.bits);
+	unsigned version = ends->remote.version;
+	bool is_bump_in_the_wire =
+		fib && sa->mode == MODE_TRANSPORT &&
+		fib_lookup(fib, version, ends->remote.bits, ends->local.bits)->kind != HOP_HOST;
+	const struct next_hop *hop =
+		is_bump_in_the_wire ? forward_next_hop(ports, fib, PORT_WAN, version,
+						       ends->local.bits, ends->remote.bits)
+				    : forward_outer_hop(ports, fib, version, ends->local.bits,
+							ends->remote.bits);
 	uint32_t path_mtu = shared_load(sa->tunnel->settings.path_mtu);
 	uint32_t tunnel_mtu = shared_load(sa->tunnel->settings.mtu);
 	struct sa_route route = {

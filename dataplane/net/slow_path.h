@@ -12,16 +12,6 @@
 #include "dataplane/net/forward.h"
 #include "dataplane/net/fragment.h"
 
-/* Each has its own allowance, so that a flood of one kind cannot crowd out another. */
-enum host_traffic {
-	HOST_LAN,
-	HOST_WAN,
-	HOST_NEIGHBOURS, /* ARP and neighbour discovery on the WAN */
-	HOST_IKE,
-	HOST_DECRYPTED,
-	HOST_TRAFFIC_KINDS,
-};
-
 struct slow_path {
 	const struct buffers *buffers;
 	const struct port_table *ports;

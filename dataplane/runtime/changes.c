@@ -1,4 +1,5 @@
 /* The control thread's changes. Each publishes something new and retires what it replaces. */
+#include "dataplane/net/icmp.h"
 #include "dataplane/qos/scheduler.h"
 #include "dataplane/runtime/state.h"
 #include "memory/lines.h"
@@ -77,13 +78,23 @@ void dataplane_set_policy(struct dataplane *dataplane, struct policy *policy)
 
 void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector_list *allow)
 {
-	struct policy_rule *rules = or_abort(calloc(allow->count + 1, sizeof(*rules)));
+	struct policy_rule *rules = or_abort(calloc(2 * allow->count + 1, sizeof(*rules)));
 
-	for (uint32_t i = 0; i < allow->count; i++)
-		rules[i] =
-			(struct policy_rule){.selector = allow->items[i], .action = POLICY_BYPASS};
+	uint32_t count = 0;
+
+	for (const struct selector *rule = allow->items; rule < allow->items + allow->count;
+	     rule++) {
+		rules[count++] = (struct policy_rule){.selector = *rule, .action = POLICY_BYPASS};
+		/* Either side may open a connection to a service that is allowed. */
+		if (rule->remote_ports.first || rule->remote_ports.last != UINT16_MAX ||
+		    rule->protocol == icmp_protocol(rule->version))
+			continue;
+		rules[count] = rules[count - 1];
+		rules[count].selector.remote_ports = rule->local_ports;
+		rules[count++].selector.local_ports = PORTS_ANY;
+	}
 	REPLACE(dataplane, dataplane->tables.host_allow,
-		or_abort(policy_create(rules, allow->count, POLICY_DISCARD)), release_policy);
+		or_abort(policy_create(rules, count, POLICY_DISCARD)), release_policy);
 	free(rules);
 }
 
@@ -210,4 +221,24 @@ void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa)
 uint32_t dataplane_inner_mtu(const struct dataplane *dataplane, const struct sa *sa)
 {
 	return forward_route_sa(&dataplane->ports, dataplane->tables.fib, sa).inner_mtu;
+}
+
+enum sa_path_fault dataplane_path_fault(const struct dataplane *dataplane,
+					const struct ip_address *local,
+					const struct ip_address *remote)
+{
+	const struct port_table *ports = &dataplane->ports;
+	const struct fib *fib = dataplane->tables.fib;
+
+	if (fib && ports->role_hops[PORT_WAN].kind != HOP_READY &&
+	    fib_lookup(fib, local->version, local->bits, local->bits)->kind != HOP_HOST)
+		return PATH_NO_LOCAL_ADDRESS;
+	if (remote->version != local->version)
+		return PATH_OK;
+	const struct next_hop *hop =
+		forward_outer_hop(ports, fib, local->version, local->bits, remote->bits);
+
+	if (!hop_is_port(hop))
+		return PATH_NO_ROUTE;
+	return ports->items[hop->port]->link_up ? PATH_OK : PATH_NO_LINK;
 }

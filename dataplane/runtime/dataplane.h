@@ -107,5 +107,17 @@ const char *dataplane_crypto_engine(const struct dataplane *dataplane);
 uint64_t dataplane_heartbeat(const struct dataplane *dataplane, unsigned thread);
 /* The largest inner packet that the tunnel takes whole through this SA's present route. */
 uint32_t dataplane_inner_mtu(const struct dataplane *dataplane, const struct sa *sa);
+
+enum sa_path_fault {
+	PATH_OK,
+	PATH_NO_LOCAL_ADDRESS,
+	PATH_NO_ROUTE,
+	PATH_NO_LINK,
+};
+
+/* Why no packet can leave for the peer. A remote of version 0 asks only about the local address. */
+enum sa_path_fault dataplane_path_fault(const struct dataplane *dataplane,
+					const struct ip_address *local,
+					const struct ip_address *remote);
 /* Traces the next count packets, or none for 0. The trace is good until the next call. */
 const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count);

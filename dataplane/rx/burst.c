@@ -23,8 +23,10 @@ struct burst {
 	struct policy_memo memo;
 	struct sa *sa;
 	const struct next_hop *hop;
-	uint32_t mtu;  /* 0 if the packet needs more thought */
-	bool narrowed; /* the rule alone does not settle it */
+	uint32_t mtu;	      /* 0 if the packet needs more thought */
+	bool narrowed;	      /* the rule alone does not settle it */
+	union ip_bits source; /* the last one, if it is routed to the LAN */
+	bool has_source;
 	/* Inbound: what sa was found by. */
 	uint32_t spi;
 	union ip_bits destination;
@@ -52,20 +54,21 @@ ALWAYS_INLINE uint32_t read_plain(const struct rte_mbuf *mbuf, const uint8_t *ip
 			     direction, flow);
 }
 
-ALWAYS_INLINE void follow_rule(struct burst *burst, const struct next_hop *route)
+ALWAYS_INLINE void follow_rule(struct burst *burst, const struct flow *flow,
+			       const struct next_hop *route)
 {
 	const struct policy_rule *rule = burst->memo.rule;
 
 	/* No flow fits an empty memo, so it has been looked up. */
 	if (!rule)
 		__builtin_unreachable();
-	struct tunnel *tunnel = rx_choose_tunnel(burst->rx, rule, route);
+	struct tunnel *tunnel = boundary_choose_tunnel(&burst->rx->tables, flow, rule, route);
 
 	if (!tunnel) {
 		burst->sa = NULL;
 		burst->hop = route;
 		burst->mtu = rule->action == POLICY_BYPASS ? route->mtu : 0;
-		burst->narrowed = policy_is_default(burst->rx->tables.policy, rule);
+		burst->narrowed = false;
 		return;
 	}
 	if (RARELY(tunnel->epoch != burst->rx->tables.epoch))
@@ -76,11 +79,19 @@ ALWAYS_INLINE void follow_rule(struct burst *burst, const struct next_hop *route
 	burst->narrowed = tunnel->narrowed;
 }
 
-/* What would take the default may be an ICMP error that belongs in a tunnel. */
-ALWAYS_INLINE bool is_within_narrowing(const struct burst *burst, const struct flow *flow)
+ALWAYS_INLINE bool lan_may_bring(struct burst *burst, const struct flow *flow)
 {
-	return burst->sa ? sa_selects(burst->sa, flow)
-			 : flow->protocol != icmp_protocol(flow->version);
+	const struct rx *rx = burst->rx;
+
+	if (!burst->port->addressed ||
+	    (burst->has_source && classifier_same(flow->local, burst->source, flow->version)))
+		return true;
+	burst->source = flow->local;
+	burst->has_source = hop_faces(rx->ports,
+				      forward_next_hop(rx->ports, rx->tables.fib, PORT_LAN,
+						       flow->version, flow->remote, flow->local),
+				      PORT_LAN);
+	return burst->has_source || boundary_lan_may_bring(&rx->boundary, *flow);
 }
 
 /* Finds the SA, if any, and the hop. False if the packet needs more thought than that. */
@@ -89,6 +100,9 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 	const struct rx *rx = burst->rx;
 	bool same_rule = policy_memo_holds(&burst->memo, flow);
 
+	/* An ICMP error is judged by the packet that it quotes. */
+	if (RARELY(flow->protocol == icmp_protocol(flow->version)))
+		return false;
 	if (!same_rule)
 		policy_memo_look_up(&burst->memo, rx->tables.policy, flow);
 	if (routed) {
@@ -96,15 +110,14 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 			forward_next_hop(rx->ports, rx->tables.fib, PORT_WAN, flow->version,
 					 flow->local, flow->remote);
 
-		if (RARELY(route->kind == HOP_HOST ||
-			   !address_is_routable(flow->local, flow->version) ||
-			   !address_is_routable(flow->remote, flow->version)))
+		if (RARELY(route->kind == HOP_HOST || !flow_is_routable(flow) ||
+			   !lan_may_bring(burst, flow)))
 			return false;
-		follow_rule(burst, route);
+		follow_rule(burst, flow, route);
 	} else if (!same_rule) {
-		follow_rule(burst, &rx->ports->role_hops[PORT_WAN]);
+		follow_rule(burst, flow, &rx->ports->role_hops[PORT_WAN]);
 	}
-	return burst->mtu && (!burst->narrowed || is_within_narrowing(burst, flow));
+	return burst->mtu && (!burst->narrowed || sa_selects(burst->sa, flow));
 }
 
 /* Takes the packet unless it grants a pass. */

@@ -1,4 +1,4 @@
-/* The general path's start: from a frame to a checked IP packet. */
+/* The general path's start: from a frame to a checked IP packet, and on as the boundary says. */
 #include "dataplane/net/ethernet.h"
 #include "dataplane/rx/state.h"
 
@@ -74,10 +74,38 @@ void rx_take_frame(struct rx *rx, struct arrival *arrival)
 		rx_take_packet(rx, arrival);
 }
 
+static void dispatch(struct rx *rx, struct arrival *arrival, struct parsed *parsed)
+{
+	struct verdict verdict = boundary_judge(&rx->boundary, arrival, parsed);
+
+	rx_trace_note(rx, arrival->mbuf, OUTBOUND, NULL, verdict.rule, verdict.tunnel);
+	if (verdict.skips_qos)
+		arrival->flags |= ARRIVAL_SCHEDULED;
+	switch (verdict.to) {
+	case ZONE_TUNNEL:
+		parsed->flow = verdict.flow;
+		rx_protect(rx, arrival, parsed, verdict.tunnel);
+		break;
+	case ZONE_CLEAR:
+		rx_forward_clear(rx, arrival, parsed, verdict.hop);
+		break;
+	case ZONE_LINK:
+		rx_note_nat_peer(rx, parsed);
+		rx_send_host_frame(rx, arrival, parsed);
+		break;
+	case ZONE_LINUX:
+		slow_path_punt(&rx->slow, arrival, verdict.allowance);
+		break;
+	default:
+		rx_drop(rx, arrival, verdict.reason);
+	}
+}
+
 void rx_take_packet(struct rx *rx, struct arrival *arrival)
 {
 	enum direction direction = rx_direction(rx, arrival);
 	struct parsed parsed = {.ip = buffer_data(arrival->mbuf)};
+	bool again = arrival->epoch;
 
 	arrival->sa = NULL;
 	arrival->epoch = rx->tables.epoch;
@@ -99,8 +127,11 @@ void rx_take_packet(struct rx *rx, struct arrival *arrival)
 	/* The IP length counts, not the frame's, which may have padding or an FCS. */
 	buffer_set(arrival->mbuf, parsed.ip, parsed.length);
 	rx_trace_note(rx, arrival->mbuf, direction, &parsed.flow, NULL, NULL);
-	if (direction == OUTBOUND)
-		rx_outbound(rx, arrival, &parsed);
-	else
-		rx_inbound(rx, arrival, &parsed);
+	if (parsed.layout.fragment)
+		fragment_ports_share(&rx->lanes[direction].fragment_ports, &parsed,
+				     (arrival->tunnel * 8 + arrival->origin) * PORTS_MAX +
+					     arrival->port,
+				     again, rx->slow.now);
+	if (direction == OUTBOUND || !rx_take_ipsec(rx, arrival, &parsed))
+		dispatch(rx, arrival, &parsed);
 }

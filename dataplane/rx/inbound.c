@@ -1,4 +1,4 @@
-/* Packets from the WAN (RFC 4301 5.2): to their SA, to the host, or through the policy. */
+/* ESP and AH from the WAN (RFC 4301 5.2), and what comes with them. */
 #include "dataplane/net/icmp.h"
 #include "dataplane/rx/state.h"
 
@@ -70,96 +70,79 @@ static void report_path_mtu(struct rx *rx, const struct parsed *parsed, const ui
 				   });
 }
 
-static enum drop_reason refusal(const struct rx *rx, const struct policy_rule *rule)
+static unsigned nat_peer_bit(const struct flow *flow)
 {
-	return rule->action == POLICY_PROTECT ? DROP_UNPROTECTED
-					      : discard_reason(rx->tables.policy, rule);
+	return (flow->remote.words[0] ^ flow->remote.words[1]) * 0x9e3779b97f4a7c15 >> 52;
 }
 
-static void to_gateway(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
-		       const struct policy_rule *rule, const uint8_t *icmp)
+/* Linux sends no ESP of its own, so this is a LAN host's, translated to the gateway's address. */
+void rx_note_nat_peer(struct rx *rx, const struct parsed *parsed)
 {
 	const struct flow *flow = &parsed->flow;
-	bool link_control = icmp && icmp_is_link_control(flow->version, icmp);
 
-	if (is_ike(rx, flow))
-		slow_path_punt(&rx->slow, arrival, HOST_IKE);
-	/* RFC 6980 5. Linux could no longer tell that it came in fragments. */
-	else if (link_control && arrival->flags & ARRIVAL_REASSEMBLED)
-		rx_drop(rx, arrival, DROP_MALFORMED);
-	else if (link_control)
-		slow_path_punt(&rx->slow, arrival, HOST_NEIGHBOURS);
-	else if ((icmp && icmp_reported_mtu(flow->version, icmp)) ||
-		 host_is_allowed(rx, rule, flow))
-		slow_path_punt(&rx->slow, arrival, HOST_WAN);
-	else
-		rx_drop(rx, arrival, refusal(rx, rule));
+	if (!parsed->layout.later_fragment &&
+	    (is_ipsec(flow->protocol) ||
+	     (listeners_find(rx->tables.listeners, flow) == LISTENING_UDP && judge_udp(parsed))))
+		rx->nat_peers[nat_peer_bit(flow) / 64] |= 1ull << nat_peer_bit(flow) % 64;
 }
 
-/* Cleartext from an address that is routed into a tunnel should have come out of one. */
-static bool belongs_in_a_tunnel(const struct rx *rx, const struct flow *flow)
+static bool may_be_for_a_lan_host(const struct rx *rx, const struct flow *flow)
 {
-	return rx->tables.fib &&
-	       fib_lookup(rx->tables.fib, flow->version, flow->local, flow->remote)->kind ==
-		       HOP_TUNNEL;
+	const struct policy *policy = rx->tables.policy;
+
+	return policy->rules[policy->count].action == POLICY_HOST &&
+	       rx->nat_peers[nat_peer_bit(flow) / 64] >> nat_peer_bit(flow) % 64 & 1;
 }
 
-static void in_transit(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
-		       const struct policy_rule *rule, const struct next_hop *hop)
+/* Other gateways' IPsec passes only where the policy lets it. */
+static bool is_our_ipsec(const struct rx *rx, const struct flow *flow, enum listening listening)
 {
-	bool addressed = rx->ports->items[arrival->port]->addressed;
+	if (!is_ipsec(flow->protocol) && flow->ports != FLOW_PROTOCOL_HIDDEN)
+		return false;
+	enum policy_action action = policy_lookup(rx->tables.policy, flow)->action;
 
-	if (addressed && !may_be_forwarded(arrival, parsed))
-		rx_drop(rx, arrival, DROP_NOT_FOR_US);
-	else if (belongs_in_a_tunnel(rx, &parsed->flow))
-		rx_drop(rx, arrival, DROP_UNPROTECTED);
-	else if (rule->action == POLICY_BYPASS)
-		rx_forward_clear(rx, arrival, parsed, hop);
-	else if (rule->action == POLICY_HOST && addressed)
-		slow_path_punt(&rx->slow, arrival, HOST_WAN);
-	else
-		rx_drop(rx, arrival, refusal(rx, rule));
+	return listening || action == POLICY_PROTECT || action == POLICY_DISCARD;
 }
 
-void rx_inbound(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
+static bool is_for_linux(const struct rx *rx, const struct arrival *arrival,
+			 const struct flow *flow)
+{
+	return rx->ports->items[arrival->port]->addressed &&
+	       (!address_is_routable(flow->local, flow->version) ||
+		forward_next_hop(rx->ports, rx->tables.fib, PORT_LAN, flow->version, flow->remote,
+				 flow->local)
+				->kind == HOP_HOST);
+}
+
+bool rx_take_ipsec(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	if (to_sa(rx, arrival, parsed))
-		return;
+		return true;
 	const struct flow *flow = &parsed->flow;
-	const struct policy_rule *rule = policy_lookup(rx->tables.policy, flow);
-	const struct next_hop *hop = forward_next_hop(rx->ports, rx->tables.fib, PORT_LAN,
-						      flow->version, flow->remote, flow->local);
 	const uint8_t *icmp = icmp_message(parsed->ip, parsed->length, parsed->layout);
 	enum listening listening = listeners_find(rx->tables.listeners, flow);
-	bool for_host = rx->ports->items[arrival->port]->addressed &&
-			(hop->kind == HOP_HOST || !address_is_routable(flow->local, flow->version));
-	/* Other gateways' IPsec passes only where the policy lets it. */
-	bool our_ipsec =
-		(is_ipsec(flow->protocol) || flow->ports == FLOW_PROTOCOL_HIDDEN) &&
-		(listening || rule->action == POLICY_PROTECT || rule->action == POLICY_DISCARD);
+	bool is_ours = is_our_ipsec(rx, flow, listening);
 	/* RFC 8200 4.5: only the first fragment's next header counts. */
 	bool may_be_our_tail = listening && flow->version == 6 && parsed->layout.later_fragment &&
-			       (rule->action != POLICY_BYPASS || rx_awaits(rx, arrival, parsed));
+			       (policy_lookup(rx->tables.policy, flow)->action != POLICY_BYPASS ||
+				rx_awaits(rx, arrival, parsed));
 
-	if (parsed->layout.fragment &&
-	    (for_host || our_ipsec || may_be_our_tail || listening == LISTENING_UDP)) {
+	if (parsed->layout.fragment) {
+		if (!is_ours && !may_be_our_tail && listening != LISTENING_UDP &&
+		    !is_for_linux(rx, arrival, flow))
+			return false;
 		rx_reassemble(rx, arrival, parsed);
-		return;
+		return true;
 	}
 	enum drop_reason reason = listening == LISTENING_UDP ? judge_udp(parsed) : DROP_NONE;
 
-	if (our_ipsec)
+	if (is_ours)
 		reason = parsed->length - parsed->layout.payload < ESP_HEADER ? DROP_MALFORMED
 									      : DROP_UNKNOWN_SPI;
-	if (reason) {
-		rx_drop(rx, arrival, reason);
-		return;
-	}
-	rx_trace_note(rx, arrival->mbuf, INBOUND, flow, rule, NULL);
 	if (listening && icmp && icmp_reported_mtu(flow->version, icmp))
 		report_path_mtu(rx, parsed, icmp);
-	if (for_host)
-		to_gateway(rx, arrival, parsed, rule, icmp);
-	else
-		in_transit(rx, arrival, parsed, rule, hop);
+	if (!reason || may_be_for_a_lan_host(rx, flow))
+		return false;
+	rx_drop(rx, arrival, reason);
+	return true;
 }

@@ -80,7 +80,6 @@ void rx_protect(struct rx *rx, struct arrival *arrival, const struct parsed *par
 {
 	bool any_expired = false;
 
-	rx_trace_note(rx, arrival->mbuf, OUTBOUND, NULL, NULL, tunnel);
 	if (tunnel->epoch != rx->tables.epoch)
 		rx_refresh_tunnel(rx, tunnel);
 	arrival->sa = choose_sa(tunnel, arrival, &parsed->flow, &any_expired);

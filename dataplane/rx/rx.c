@@ -17,6 +17,7 @@ struct rx *rx_create(const struct rx_plan *plan)
 	rx->pipeline = plan->pipeline;
 	rx->ports = plan->slow.ports;
 	rx->latest = plan->tables;
+	rx->boundary = (struct boundary){rx->ports, &rx->tables};
 	rx->slow = plan->slow;
 	rx->has_worker = plan->has_worker;
 	rx->has_tx = plan->has_tx;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "dataplane/core/hold_queue.h"
+#include "dataplane/net/boundary.h"
 #include "dataplane/net/ethernet.h"
+#include "dataplane/net/fragment_ports.h"
 #include "dataplane/net/reassembly.h"
 #include "dataplane/net/slow_path.h"
 #include "dataplane/qos/scheduler.h"
@@ -15,6 +17,7 @@ struct rx_lane {
 	unsigned next_port;
 	/* Decided but not numbered, for want of room. Later packets line up behind these. */
 	struct arrival_queue backlog;
+	struct fragment_ports fragment_ports;
 };
 
 struct rx {
@@ -22,8 +25,9 @@ struct rx {
 	const struct port_table *ports;
 	const struct tables *latest;
 	struct tables tables; /* as of their epoch */
-	unsigned lead;	      /* how many full batches may wait for a worker */
-	unsigned largest;     /* of the batches published in this step */
+	struct boundary boundary;
+	unsigned lead;	  /* how many full batches may wait for a worker */
+	unsigned largest; /* of the batches published in this step */
 	bool has_worker, has_tx, alone, general_paths;
 	struct qos *old_qos; /* replaced, and not yet empty */
 	uint64_t give_up_at; /* once stopping */
@@ -34,15 +38,7 @@ struct rx {
 	struct rx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
 	struct hold_queue held;
 	struct reassembly reassembly;
-	struct datagram_key fragmented_ike; /* the host's latest */
-};
-
-/* What classifying a packet has found out. */
-struct parsed {
-	uint8_t *ip;
-	uint32_t length;
-	struct flow flow;
-	struct ip_layout layout;
+	uint64_t nat_peers[64]; /* a bit for the hash of each address that Linux has sent ESP to */
 };
 
 /* rx.c */
@@ -65,9 +61,10 @@ void rx_look_ahead_inbound(const struct rx *rx, struct rte_mbuf **frames, unsign
 void rx_take_frame(struct rx *rx, struct arrival *arrival);
 /* An IP packet from anywhere. It may be one that has been here before, and has waited. */
 void rx_take_packet(struct rx *rx, struct arrival *arrival);
-/* outbound.c and inbound.c */
-void rx_outbound(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
-void rx_inbound(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
+/* inbound.c: takes the packet only if it is ESP or AH for this gateway, or must be reassembled. */
+bool rx_take_ipsec(struct rx *rx, struct arrival *arrival, const struct parsed *parsed);
+/* Leaves the packet, which Linux sends to the WAN. */
+void rx_note_nat_peer(struct rx *rx, const struct parsed *parsed);
 /* protect.c */
 void rx_protect(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		struct tunnel *tunnel);
@@ -108,8 +105,9 @@ ALWAYS_INLINE void rx_trace_note(const struct rx *rx, const struct rte_mbuf *mbu
 	}
 	if (rule) {
 		record->has_rule = true;
-		record->action = rule->action;
-		record->rule_line = rule->line;
+		record->action =
+			tunnel && rule->action != POLICY_PROTECT ? POLICY_ROUTED : rule->action;
+		record->rule_line = record->action == rule->action ? rule->line : 0;
 	}
 	if (tunnel)
 		record->tunnel = tunnel->id;
@@ -118,12 +116,6 @@ ALWAYS_INLINE void rx_trace_note(const struct rx *rx, const struct rte_mbuf *mbu
 static inline void rx_drop(struct rx *rx, const struct arrival *arrival, enum drop_reason reason)
 {
 	slow_path_drop(&rx->slow, arrival->mbuf, reason);
-}
-
-static inline enum drop_reason discard_reason(const struct policy *policy,
-					      const struct policy_rule *rule)
-{
-	return policy_is_default(policy, rule) ? DROP_NO_POLICY : DROP_POLICY_DISCARD;
 }
 
 /* Only what the WAN's ports bring is inbound. */
@@ -145,18 +137,6 @@ ALWAYS_INLINE struct qos_facts rx_qos_facts(const struct sa *sa, uint32_t length
 	return sa ? (struct qos_facts){flow, sa->tunnel->id, sa_protected_length(sa, length),
 				       length}
 		  : (struct qos_facts){flow, NO_TUNNEL, length, length};
-}
-
-/* A protect rule decides first, then an explicit discard, then a route into a tunnel. */
-ALWAYS_INLINE struct tunnel *rx_choose_tunnel(const struct rx *rx, const struct policy_rule *rule,
-					      const struct next_hop *hop)
-{
-	if (rule->action == POLICY_PROTECT)
-		return rule->tunnel;
-	if (hop->kind != HOP_TUNNEL ||
-	    (rule->action == POLICY_DISCARD && !policy_is_default(rx->tables.policy, rule)))
-		return NULL;
-	return tables_find_tunnel(&rx->tables, hop->tunnel);
 }
 
 /* RFC 4301 5.1.2.1: entering a tunnel is a hop. Transport mode is a bump in the wire. */
@@ -188,37 +168,4 @@ ALWAYS_INLINE void packet_describe(struct ipsec_packet *packet, uint8_t *ip, uin
 	packet->offset = 0;
 	packet->verdict = sa ? DROP_MALFORMED : DROP_NONE;
 	packet->flags = 0;
-}
-
-/* RFC 1812 5.3.4: nor is anything forwarded that came to a group's MAC address. */
-static inline bool may_be_forwarded(const struct arrival *arrival, const struct parsed *parsed)
-{
-	return address_is_routable(parsed->flow.local, parsed->flow.version) &&
-	       address_is_routable(parsed->flow.remote, parsed->flow.version) &&
-	       !(arrival->flags & ARRIVAL_FRAMED &&
-		 parsed->ip[-RTE_ETHER_HDR_LEN] & RTE_ETHER_GROUP_ADDR);
-}
-
-static inline bool is_ike(const struct rx *rx, const struct flow *flow)
-{
-	enum {
-		IKE_PORT = 500,
-		IKE_NAT_PORT = 4500
-	};
-
-	return flow->protocol == IPPROTO_UDP && flow->ports == FLOW_PORTS_KNOWN &&
-	       (flow->local_port == IKE_PORT || flow->local_port == IKE_NAT_PORT) &&
-	       listeners_find(rx->tables.listeners, flow);
-}
-
-static inline bool host_is_allowed(const struct rx *rx, const struct policy_rule *rule,
-				   const struct flow *flow)
-{
-	if (rule->action != POLICY_DISCARD)
-		return rule->action != POLICY_PROTECT;
-	const struct policy *allow = rx->tables.host_allow;
-
-	/* Later fragments count as allowed: without their first, Linux can make nothing of them. */
-	return policy_is_default(rx->tables.policy, rule) &&
-	       classifier_find(&allow->classifier, flow, 0) < allow->count;
 }

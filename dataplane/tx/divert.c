@@ -1,4 +1,5 @@
 /* What TX does with a packet other than to send it as the worker left it. */
+#include "dataplane/net/boundary.h"
 #include "dataplane/net/ethernet.h"
 #include "dataplane/tx/state.h"
 
@@ -79,6 +80,24 @@ void tx_review_held(struct tx *tx)
 		forward_decrypted(tx, &arrival);
 	}
 	tx_flush(tx, &tx->lanes[INBOUND]);
+}
+
+enum drop_reason tx_check_fragment(struct tx *tx, const struct ipsec_packet *packet)
+{
+	const struct tables tables = tables_read(tx->latest);
+	struct parsed parsed = {packet->data, packet->length};
+
+	ip_read_flow(parsed.ip, parsed.length, INBOUND, &parsed.flow, &parsed.layout);
+	if (!fragment_ports_share(&tx->fragment_ports, &parsed, packet->sa->tunnel->id, false,
+				  tx->slow.now)) {
+		struct flow portless = parsed.flow;
+
+		portless.ports = FLOW_PORTS_NONE;
+		if (!sa_selects(packet->sa, &portless))
+			return DROP_SELECTOR_MISMATCH;
+	}
+	return boundary_check_decrypted(&(struct boundary){tx->ports, &tables}, packet->sa,
+					parsed.ip, parsed.length, &parsed.flow);
 }
 
 static void drop(struct tx *tx, enum direction direction, const struct ipsec_packet *packet,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/core/hold_queue.h"
+#include "dataplane/net/fragment_ports.h"
 #include "dataplane/net/slow_path.h"
 #include "dataplane/tx/meter.h"
 #include "dataplane/tx/tx.h"
@@ -37,6 +38,7 @@ struct tx {
 	uint64_t seen_epoch CACHE_ALIGNED;
 	struct tx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
 	struct hold_queue held;
+	struct fragment_ports fragment_ports;
 	struct timeline timeline;
 	struct meter classes[TRAFFIC_CLASSES_MAX];
 };
@@ -54,6 +56,8 @@ bool tx_has_room(const struct tx *tx, const struct tx_lane *lane);
 /* divert.c: a packet of the batch that is dropped, or needs more than sending. */
 void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, unsigned index);
 void tx_review_held(struct tx *tx);
+/* The checks on a decrypted fragment that the worker has left to TX. */
+enum drop_reason tx_check_fragment(struct tx *tx, const struct ipsec_packet *packet);
 
 ALWAYS_INLINE struct sample sample_of(enum direction direction, const struct ipsec_packet *packet,
 				      const struct metadata *meta)

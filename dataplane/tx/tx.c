@@ -74,7 +74,8 @@ COLD static void report_source(struct tx *tx, const struct ipsec_packet *packet,
 }
 
 /* RFC 4303 3.4.3. A replay is named so whatever else is wrong with it. */
-ALWAYS_INLINE void commit_inbound(struct ipsec_packet *packet, uint64_t now)
+ALWAYS_INLINE void commit_inbound(struct tx *tx, struct ipsec_packet *packet,
+				  const struct metadata *meta, uint64_t now)
 {
 	struct sa *sa = packet->sa;
 	enum drop_reason reason = DROP_NONE;
@@ -86,6 +87,8 @@ ALWAYS_INLINE void commit_inbound(struct ipsec_packet *packet, uint64_t now)
 		reason = replay_window_accept(&sa->bundle_window, packet->bundle_sequence);
 	if (!reason && packet->flags & PACKET_AUTHENTIC)
 		reason = replay_window_accept(&sa->window, packet->sequence);
+	if (RARELY(meta->checks_ports) && !reason)
+		reason = tx_check_fragment(tx, packet);
 	if (RARELY(reason))
 		packet->verdict = reason;
 	else if (!packet->verdict)
@@ -121,7 +124,7 @@ ALWAYS_INLINE void commit(struct tx *tx, enum direction direction, struct batch 
 	}
 	if (RARELY(packet->flags & PACKET_FROM_ELSEWHERE))
 		report_source(tx, packet, &batch->sources[index]);
-	commit_inbound(packet, now);
+	commit_inbound(tx, packet, &batch->metadata[index], now);
 }
 
 /*

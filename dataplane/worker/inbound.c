@@ -1,13 +1,11 @@
 /* A batch on its way in. Nothing here has a side effect: TX may yet refuse any packet. */
-#include "dataplane/net/icmp.h"
+#include "dataplane/net/boundary.h"
 #include "dataplane/worker/passes.h"
 
 struct view {
 	const struct worker *worker;
-	const struct port_table *ports;
-	const struct policy *policy;
-	const struct fib *fib;
-	struct trace *trace;
+	struct boundary boundary;
+	struct tables tables;
 };
 
 /* Before decryption, which may write over the outer headers. */
@@ -24,88 +22,32 @@ static void note_source(struct ipsec_packet *packet, struct udp_source *source)
 	}
 }
 
-/* RFC 4301 6.2: an ICMP error belongs to the SA of the packet that it is about. */
-COLD static bool is_error_about_own_packet(const struct ipsec_packet *packet)
-{
-	unsigned version = ip_version(packet->data);
-	struct ip_layout layout;
-	struct quotation quoted;
-
-	if (!ip_find_payload(packet->data, packet->length, &layout))
-		return false;
-	const uint8_t *icmp = icmp_message(packet->data, packet->length, layout);
-
-	return icmp && icmp_read_quotation(version, icmp, packet->data + packet->length, &quoted) &&
-	       ip_bits_equal(quoted.flow.local, ip_destination(packet->data, version)) &&
-	       sa_selects(packet->sa, &quoted.flow);
-}
-
-ALWAYS_INLINE enum drop_reason
-check_policy(const struct view *view, const struct ipsec_packet *packet, const struct flow *flow)
-{
-	if (RARELY(!sa_selects(packet->sa, flow)) && !is_error_about_own_packet(packet))
-		return DROP_SELECTOR_MISMATCH;
-	if (!view->policy->has_discard_rule)
-		return DROP_NONE;
-	const struct policy_rule *rule = policy_lookup(view->policy, flow);
-
-	return rule->action == POLICY_DISCARD && !policy_is_default(view->policy, rule)
-		       ? DROP_POLICY_DISCARD
-		       : DROP_NONE;
-}
-
-/*
- * Spoke to spoke. A tunnel to "anywhere" covers the LAN as well, so it only takes what the routes
- * send to the WAN.
- */
-ALWAYS_INLINE bool is_for_another_tunnel(const struct view *view, const struct sa *sa,
-					 const struct flow *flow)
-{
-	if (!view->policy->has_several_tunnels)
-		return false;
-	struct flow onward = flow_mirror(flow);
-	const struct policy_rule *rule = policy_lookup(view->policy, &onward);
-
-	return rule->action == POLICY_PROTECT && rule->tunnel != sa->tunnel &&
-	       rule->selector.remote_length;
-}
-
-/* Only the outbound policy may send a decrypted packet anywhere but to the LAN or the host. */
-ALWAYS_INLINE enum exit choose_exit(const struct view *view, const struct sa *sa,
-				    const struct flow *flow, const struct next_hop *hop)
-{
-	if (view->fib &&
-	    (hop->kind == HOP_HOST || !address_is_routable(flow->local, flow->version)))
-		return EXIT_HOST;
-	if (!hop_faces(view->ports, hop, PORT_LAN) || is_for_another_tunnel(view, sa, flow))
-		return EXIT_HAIRPIN;
-	return EXIT_SEND;
-}
-
 ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf *mbuf,
 				       const struct ipsec_packet *packet, struct metadata *meta,
 				       const struct flow *flow)
 {
-	struct trace_record *record = trace_record_of(view->trace, mbuf);
-	enum drop_reason reason = check_policy(view, packet, flow);
+	struct trace_record *record = trace_record_of(view->tables.trace, mbuf);
+	enum drop_reason reason =
+		meta->checks_ports ? DROP_NONE
+				   : boundary_check_decrypted(&view->boundary, packet->sa,
+							      packet->data, packet->length, flow);
 
 	if (record)
 		record->flow = *flow;
 	if (RARELY(reason))
 		return reason;
-	const struct next_hop *hop = meta->hop = forward_next_hop(
-		view->ports, view->fib, PORT_LAN, flow->version, flow->remote, flow->local);
-	enum exit exit = choose_exit(view, packet->sa, flow, hop);
+	const struct next_hop *hop = meta->hop =
+		forward_next_hop(view->boundary.ports, view->tables.fib, PORT_LAN, flow->version,
+				 flow->remote, flow->local);
+	enum zone zone = boundary_from_tunnel(&view->boundary, packet->sa, flow, hop);
 	bool is_hop = packet->sa->mode == MODE_TUNNEL;
 
 	if (RARELY(may_be_tcp_syn(packet->data)))
 		worker_clamp_mss(view->worker, packet);
-	if (RARELY(exit == EXIT_HOST || exit == EXIT_HAIRPIN)) {
-		leave_to_tx(mbuf, packet, meta, exit);
-		return DROP_NONE;
+	if (RARELY(zone != ZONE_CLEAR)) {
+		leave_to_tx(mbuf, packet, meta, zone == ZONE_LINUX ? EXIT_HOST : EXIT_HAIRPIN);
+		return zone == ZONE_NONE ? DROP_NOT_FOR_US : DROP_NONE;
 	}
-	if (RARELY(view->fib && !address_is_routable(flow->remote, flow->version)))
-		return DROP_NOT_FOR_US;
 	enum forwarding forwarding = forward_check(packet->data, packet->length, hop, hop->mtu,
 						   is_hop ? 0 : FORWARD_KEEP_TTL);
 
@@ -131,15 +73,23 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 
 	if (!ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout))
 		return DROP_MALFORMED;
+	if (layout.fragment) {
+		struct flow portless = flow;
+
+		/* Only TX sees the fragments in order, so it does the checks that ports have a part
+		 * in. */
+		portless.ports = FLOW_PORTS_NONE;
+		meta->checks_ports =
+			view->tables.policy->names_services || !sa_selects(packet->sa, &portless);
+	}
 
 	return deliver(view, mbuf, packet, meta, &flow);
 }
 
 void worker_inbound(struct worker *worker, struct batch *batch)
 {
-	const struct tables tables = tables_read(worker->plan.tables);
-	const struct view view = {worker, worker->plan.ports, tables.policy, tables.fib,
-				  tables.trace};
+	const struct view view = {
+		worker, {worker->plan.ports, &view.tables}, tables_read(worker->plan.tables)};
 	const bool short_path = !worker->plan.general_paths;
 
 	worker_prefetch(worker, batch);

@@ -88,6 +88,8 @@ def tell_story(packet: Packet) -> str:
     ]
     if policy := packet["policy"]:
         origin = f"line {policy['line']}" if policy["line"] else "the default"
+        if policy["action"] == "route":
+            origin = "Linux's routing table"
         lines.append(f"policy:  {policy['action']}, by {origin}")
     parts = [f"tunnel {packet['tunnel']}"] if packet["tunnel"] else []
     parts += [f"SPI {packet['spi']}"] if packet["spi"] else []

@@ -127,9 +127,15 @@ static void draw_policy(struct scenario *scenario, struct dataplane *dataplane)
 		rules[count] =
 			(struct policy_rule){selector(4 + i % 2 * 2, i / 2, one_in(scenario, 2)),
 					     scenario->tunnels[i / 2], 1 + count, POLICY_PROTECT};
-	dataplane_set_policy(dataplane, policy_create(rules, count,
-						      PICK(scenario, POLICY_DISCARD, POLICY_BYPASS,
-							   POLICY_HOST)));
+	if (one_in(scenario, 2))
+		rules[count++] =
+			(struct policy_rule){selector(4, ROUTED, true), scenario->tunnels[ROUTED],
+					     .action = POLICY_ROUTED};
+	struct policy *policy = policy_create(
+		rules, count, PICK(scenario, POLICY_DISCARD, POLICY_BYPASS, POLICY_HOST));
+
+	policy->has_rivals = one_in(scenario, 2);
+	dataplane_set_policy(dataplane, policy);
 }
 
 static struct next_hop draw_hop(struct scenario *scenario, enum port_role role)
@@ -148,7 +154,9 @@ static void draw_routes(struct scenario *scenario, struct dataplane *dataplane)
 		for (unsigned network = LAN; network <= WAN; network++)
 			*route++ = (struct route){
 				{address(version, network, 1), ip_address_bits(version)},
-				{.kind = HOP_HOST, .mtu = PORT_MTU_UNLIMITED}};
+				{.kind = HOP_HOST,
+				 .port = network - LAN,
+				 .mtu = PORT_MTU_UNLIMITED}};
 		*route++ = (struct route){prefix(version, LAN), draw_hop(scenario, PORT_LAN)};
 		*route++ =
 			(struct route){{.address.version = version}, draw_hop(scenario, PORT_WAN)};
@@ -156,6 +164,8 @@ static void draw_routes(struct scenario *scenario, struct dataplane *dataplane)
 			prefix(version, ROUTED),
 			{.kind = HOP_TUNNEL, .tunnel = scenario->tunnels[ROUTED]->id}};
 	}
+	for (route = routes; route < routes + RTE_DIM(routes); route++)
+		route->hop.prefix_length = route->prefix.length;
 	dataplane_set_fib(dataplane, fib_create(routes, RTE_DIM(routes)));
 }
 

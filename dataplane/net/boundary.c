@@ -1,0 +1,477 @@
+#include "dataplane/net/boundary.h"
+
+#include <rte_ether.h>
+
+#include "dataplane/core/buffers.h"
+
+#define IKE_PORT 500
+#define IKE_NAT_PORT 4500
+
+/* A packet under judgement. Its flow's remote end is the WAN's or the tunnel's side. */
+struct question {
+	const struct port_table *ports;
+	const struct tables *tables;
+	const struct arrival *arrival;
+	const struct flow *flow;
+	const uint8_t *icmp; /* or NULL */
+	bool has_quotation;
+	struct quotation quotation;
+};
+
+static struct verdict drop(enum drop_reason reason)
+{
+	return (struct verdict){ZONE_NONE, reason};
+}
+
+static struct verdict to_linux(enum host_traffic allowance)
+{
+	return (struct verdict){ZONE_LINUX, .allowance = allowance};
+}
+
+static struct verdict in_clear(const struct next_hop *hop)
+{
+	return (struct verdict){ZONE_CLEAR, .hop = hop};
+}
+
+static struct verdict into(struct tunnel *tunnel, const struct flow *flow)
+{
+	return tunnel ? (struct verdict){ZONE_TUNNEL, .tunnel = tunnel, .flow = *flow}
+		      : drop(DROP_NO_SA);
+}
+
+static struct verdict discard(const struct question *q, const struct policy_rule *rule)
+{
+	return drop(rule_forbids(q->tables->policy, rule) ? DROP_POLICY_DISCARD : DROP_NO_POLICY);
+}
+
+/* The way to a flow's remote end, which is expected on that side. */
+static const struct next_hop *hop_to_remote(const struct question *q, enum port_role side,
+					    const struct flow *flow)
+{
+	return forward_next_hop(q->ports, q->tables->fib, side, flow->version, flow->local,
+				flow->remote);
+}
+
+static const struct next_hop *hop_to_local(const struct question *q, const struct flow *flow)
+{
+	return forward_next_hop(q->ports, q->tables->fib, PORT_LAN, flow->version, flow->remote,
+				flow->local);
+}
+
+/* Whether only a tunnel may carry the flow, even if none can just now. */
+static bool is_owned(const struct question *q, const struct flow *flow,
+		     const struct policy_rule *rule)
+{
+	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, flow);
+
+	if (rule->tunnel)
+		return rule->action == POLICY_PROTECT || !hop_faces(q->ports, hop, PORT_LAN);
+	if (hop->kind != HOP_TUNNEL)
+		return false;
+	/* A default route into a tunnel leaves a WAN port's own address its way to the WAN. */
+	return hop->prefix_length || !hop_is_address_on(q->ports, hop_to_local(q, flow), PORT_WAN);
+}
+
+/* What happens to a flow that no tunnel owns. */
+static enum policy_action clear_action(const struct question *q, const struct policy_rule *rule)
+{
+	const struct policy *policy = q->tables->policy;
+
+	return rule->action == POLICY_ROUTED ? policy->rules[policy->count].action : rule->action;
+}
+
+/* Between Linux and the WAN. Linux, which knows who opened a connection, narrows this further. */
+static bool is_admitted(const struct question *q, const struct flow *flow)
+{
+	const struct policy_rule *rule = policy_lookup(q->tables->policy, flow);
+	const struct policy *allow = q->tables->host_allow;
+
+	if (is_owned(q, flow, rule) || rule_forbids(q->tables->policy, rule))
+		return false;
+	return clear_action(q, rule) != POLICY_DISCARD ||
+	       policy_lookup(allow, flow)->action == POLICY_BYPASS;
+}
+
+static bool is_ike(const struct question *q, const struct flow *flow)
+{
+	return flow->protocol == IPPROTO_UDP && flow->ports == FLOW_PORTS_KNOWN &&
+	       (flow->local_port == IKE_PORT || flow->local_port == IKE_NAT_PORT) &&
+	       listeners_find(q->tables->listeners, flow);
+}
+
+static bool is_link_control(const struct question *q)
+{
+	return q->icmp && icmp_is_link_control(q->flow->version, q->icmp);
+}
+
+/* RFC 1812 5.3.4: nor is anything forwarded that came to a group's MAC address. */
+static bool may_be_forwarded(const struct question *q)
+{
+	const uint8_t *ip = buffer_data(q->arrival->mbuf);
+
+	return flow_is_routable(q->flow) && !(q->arrival->flags & ARRIVAL_FRAMED &&
+					      ip[-RTE_ETHER_HDR_LEN] & RTE_ETHER_GROUP_ADDR);
+}
+
+/*
+ * RFC 3704: the source is not the gateway's, nor routed anywhere but to the packet's side. A
+ * default route tells nothing, and each link has IPv6 link-local addresses of its own.
+ */
+static bool is_possible_on(const struct question *q, enum port_role side, const struct flow *reply)
+{
+	const struct next_hop *back = hop_to_remote(q, side, reply);
+
+	if (hop_faces(q->ports, back, side) ||
+	    (reply->version == 6 && !address_is_routable(reply->remote, 6)))
+		return true;
+	if (back->kind == HOP_HOST || (back->prefix_length && back->kind != HOP_NONE))
+		return side == PORT_WAN && back->kind == HOP_TUNNEL; /* is_owned() judges that */
+	if (side == PORT_WAN)
+		return true;
+	const struct policy_rule *rule = policy_lookup(q->tables->policy, reply);
+
+	return !rule->tunnel || !rule->selector.remote_length;
+}
+
+bool boundary_lan_may_bring(const struct boundary *boundary, struct flow flow)
+{
+	struct flow reply = flow_mirror(&flow);
+
+	return is_possible_on(&(struct question){boundary->ports, boundary->tables}, PORT_LAN,
+			      &reply);
+}
+
+/* For what is bound outwards. False if no tunnel owns it. An error is a reply to its quotation. */
+static bool find_owner(const struct question *q, const struct policy_rule *rule,
+		       struct verdict *verdict)
+{
+	struct flow flow = *q->flow;
+
+	if (q->has_quotation && !rule_forbids(q->tables->policy, rule)) {
+		struct flow reply = flow_mirror(&q->quotation.flow);
+		const struct policy_rule *quoted = policy_lookup(q->tables->policy, &reply);
+
+		if (is_owned(q, &reply, quoted)) {
+			flow = reply;
+			rule = quoted;
+		}
+	}
+	if (!is_owned(q, &flow, rule) || rule_forbids(q->tables->policy, rule))
+		return false;
+	struct tunnel *tunnel =
+		boundary_choose_tunnel(q->tables, &flow, rule, hop_to_remote(q, PORT_WAN, &flow));
+
+	*verdict = tunnel ? into(tunnel, &flow) : drop(DROP_NO_ROUTE);
+	verdict->rule = rule;
+	return true;
+}
+
+static struct verdict pass(const struct question *q, const struct policy_rule *rule,
+			   const struct next_hop *hop, enum host_traffic allowance)
+{
+	if (clear_action(q, rule) == POLICY_BYPASS)
+		return in_clear(hop);
+	if (clear_action(q, rule) == POLICY_HOST && q->ports->items[q->arrival->port]->addressed)
+		return to_linux(allowance);
+	return discard(q, rule);
+}
+
+static struct verdict from_lan(const struct question *q, const struct policy_rule *rule)
+{
+	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, q->flow);
+	struct flow reply = flow_mirror(q->flow);
+	struct verdict verdict;
+
+	if (q->ports->items[q->arrival->port]->addressed) {
+		if (!is_possible_on(q, PORT_LAN, &reply))
+			return drop(DROP_BAD_SOURCE);
+		if (hop->kind == HOP_HOST ||
+		    !address_is_routable(q->flow->remote, q->flow->version))
+			return to_linux(HOST_LAN);
+		if (!may_be_forwarded(q))
+			return drop(DROP_NOT_FOR_US);
+	}
+	return find_owner(q, rule, &verdict) ? verdict : pass(q, rule, hop, HOST_LAN);
+}
+
+static bool quotes_own_ipsec(const struct question *q)
+{
+	const struct flow *quoted = &q->quotation.flow;
+
+	return q->has_quotation &&
+	       (quoted->protocol == IPPROTO_ESP || quoted->protocol == IPPROTO_AH ||
+				is_ike(q, quoted)
+			? listeners_find(q->tables->listeners, quoted) != LISTENING_NOT
+			: listeners_find(q->tables->listeners, quoted) == LISTENING_UDP);
+}
+
+static struct verdict from_wan_to_linux(const struct question *q, const struct policy_rule *rule)
+{
+	/* RFC 6980 5. Linux could no longer tell that it came in fragments. */
+	if (is_link_control(q))
+		return q->arrival->flags & ARRIVAL_REASSEMBLED ? drop(DROP_MALFORMED)
+							       : to_linux(HOST_NEIGHBOURS);
+	if (!is_possible_on(q, PORT_WAN, q->flow))
+		return drop(DROP_BAD_SOURCE);
+	if (is_ike(q, q->flow))
+		return to_linux(HOST_IKE);
+	if (quotes_own_ipsec(q))
+		return to_linux(HOST_WAN);
+	/* RFC 4301 6.1.1: in clear, an error says nothing of protected traffic. */
+	const struct flow *subject = q->has_quotation ? &q->quotation.flow : q->flow;
+
+	if (is_owned(q, q->flow, rule) ||
+	    is_owned(q, subject, policy_lookup(q->tables->policy, subject)))
+		return drop(DROP_UNPROTECTED);
+	return is_admitted(q, subject) || is_admitted(q, q->flow) ? to_linux(HOST_WAN)
+								  : discard(q, rule);
+}
+
+static struct verdict from_wan(const struct question *q, const struct policy_rule *rule)
+{
+	const struct next_hop *hop = hop_to_local(q, q->flow);
+	struct flow onward = flow_mirror(q->flow);
+
+	if (q->ports->items[q->arrival->port]->addressed) {
+		if (hop->kind == HOP_HOST || !address_is_routable(q->flow->local, q->flow->version))
+			return from_wan_to_linux(q, rule);
+		if (!may_be_forwarded(q))
+			return drop(DROP_NOT_FOR_US);
+		if (!is_possible_on(q, PORT_WAN, q->flow))
+			return drop(DROP_BAD_SOURCE);
+	}
+	const struct policy *policy = q->tables->policy;
+
+	if (is_owned(q, q->flow, rule) ||
+	    (q->has_quotation &&
+	     is_owned(q, &q->quotation.flow, policy_lookup(policy, &q->quotation.flow))) ||
+	    (!hop_faces(q->ports, hop, PORT_LAN) &&
+	     is_owned(q, &onward, policy_lookup(policy, &onward))))
+		return drop(DROP_UNPROTECTED);
+	return pass(q, rule, hop, HOST_WAN);
+}
+
+/* The first rule for the flow that names this tunnel, or any for NULL. NULL if there is none. */
+static const struct policy_rule *first_claim(const struct policy *policy, const struct flow *flow,
+					     const struct tunnel *tunnel)
+{
+	for (uint32_t index = 0;; index++) {
+		index = classifier_find(&policy->classifier, flow, index);
+		const struct policy_rule *rule = &policy->rules[index];
+
+		if (index == policy->count)
+			return NULL;
+		if (tunnel ? rule->tunnel == tunnel : rule->tunnel != NULL)
+			return rule;
+	}
+}
+
+int boundary_claim(const struct policy *policy, struct flow flow, const struct tunnel *tunnel)
+{
+	const struct policy_rule *rule = first_claim(policy, &flow, tunnel);
+
+	return rule ? rule->selector.remote_length : -1;
+}
+
+/*
+ * A hub asks for its spokes' traffic to leave in clear by a local_ts of everything, and then Linux
+ * translates it. A bypass rule asks for it by naming the far site's network as its local one.
+ */
+static bool may_break_out(const struct question *q, const struct policy_rule *rule)
+{
+	struct flow reply = flow_mirror(q->flow);
+	const struct tunnel *tunnel = tables_find_tunnel(q->tables, q->arrival->tunnel);
+	const struct policy_rule *claim =
+		tunnel ? first_claim(q->tables->policy, &reply, tunnel) : NULL;
+	const struct next_hop *back = hop_to_remote(q, PORT_WAN, &reply);
+
+	if (clear_action(q, rule) == POLICY_HOST)
+		return claim && claim->breaks_out;
+	unsigned length = rule->selector.local_length;
+
+	return length && (claim ? length >= claim->selector.remote_length
+				: back->kind == HOP_TUNNEL && length >= back->prefix_length);
+}
+
+/* The worker has checked it against its SA. */
+static struct verdict from_tunnel(const struct question *q, const struct policy_rule *rule)
+{
+	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, q->flow);
+	struct verdict verdict;
+
+	if (find_owner(q, rule, &verdict))
+		return verdict;
+	if (hop_faces(q->ports, hop, PORT_LAN)) /* the tables have changed since */
+		return in_clear(hop);
+	if (clear_action(q, rule) == POLICY_DISCARD)
+		return hop->kind == HOP_NONE ? drop(DROP_NO_ROUTE) : discard(q, rule);
+	return may_break_out(q, rule) ? pass(q, rule, hop, HOST_DECRYPTED) : drop(DROP_NO_ROUTE);
+}
+
+static struct verdict from_linux_into(const struct question *q, const struct policy_rule *rule,
+				      struct tunnel *tunnel)
+{
+	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, q->flow);
+
+	if (rule_forbids(q->tables->policy, rule))
+		return discard(q, rule);
+	/* Linux may choose by its own rules, but not among networks that another tunnel names. */
+	if (!tunnel || !rule->tunnel || !rule->selector.remote_length ||
+	    boundary_claim(q->tables->policy, *q->flow, tunnel) >= rule->selector.remote_length)
+		return into(tunnel, q->flow);
+	tunnel = boundary_choose_tunnel(q->tables, q->flow, rule, hop);
+	return tunnel ? into(tunnel, q->flow) : drop(DROP_NO_ROUTE);
+}
+
+static struct verdict to_wan_by_source(const struct question *q)
+{
+	const struct flow *flow = q->flow;
+	const struct next_hop *hop = forward_outer_hop(q->ports, q->tables->fib, flow->version,
+						       flow->local, flow->remote);
+
+	return hop_is_port(hop) ? in_clear(hop) : drop(DROP_NO_ROUTE);
+}
+
+/* From a WAN port's twin, or from the interface of the policy tunnels. */
+static struct verdict from_linux(const struct question *q, const struct policy_rule *rule)
+{
+	bool by_twin = q->arrival->origin == ORIGIN_TWIN;
+	const struct next_hop *source = hop_to_local(q, q->flow);
+	bool is_own = source->kind == HOP_HOST;
+	struct verdict verdict = by_twin ? (struct verdict){ZONE_LINK} : to_wan_by_source(q);
+
+	if (is_link_control(q) || is_ike(q, q->flow)) {
+		if (!is_link_control(q) && source->port != q->arrival->port)
+			verdict = to_wan_by_source(q);
+		verdict.skips_qos = true;
+		return verdict;
+	}
+	struct verdict owner;
+
+	if (find_owner(q, rule, &owner))
+		/* Linux's firewall took it for a packet that stays in clear. */
+		return by_twin && owner.rule->action != POLICY_PROTECT ? drop(DROP_NO_ROUTE)
+								       : owner;
+	/* Only the twin has the operator's rules for what is forwarded to the WAN. */
+	if (!by_twin && !is_own)
+		return drop(DROP_NO_POLICY);
+	if (!q->has_quotation || !is_own)
+		return is_admitted(q, q->flow) ? verdict : discard(q, rule);
+	struct flow reply = flow_mirror(&q->quotation.flow);
+
+	return is_owned(q, &reply, policy_lookup(q->tables->policy, &reply)) ? discard(q, rule)
+									     : verdict;
+}
+
+/* An ICMP error, which must not take a route to the other side, or a NAT keepalive. */
+static struct verdict from_gateway(const struct question *q)
+{
+	const struct port *port = q->ports->items[q->arrival->port];
+	const struct next_hop *hop = port->addressed || port->role == PORT_WAN
+					     ? hop_to_remote(q, port->role, q->flow)
+					     : &q->ports->port_hops[q->arrival->port];
+	struct verdict verdict = !q->icmp				? to_wan_by_source(q)
+				 : hop_faces(q->ports, hop, port->role) ? in_clear(hop)
+									: drop(DROP_NO_ROUTE);
+
+	verdict.skips_qos = true;
+	return verdict;
+}
+
+static struct verdict judge(const struct question *q, const struct policy_rule *rule)
+{
+	const struct arrival *arrival = q->arrival;
+	bool on_wan = q->ports->items[arrival->port]->role == PORT_WAN;
+	struct tunnel *named = tables_find_tunnel(q->tables, arrival->tunnel);
+
+	switch (arrival->origin) {
+	case ORIGIN_PORT:
+		return on_wan ? from_wan(q, rule) : from_lan(q, rule);
+	case ORIGIN_DECRYPTED:
+		return from_tunnel(q, rule);
+	case ORIGIN_REPLY:
+		return arrival->tunnel != NO_TUNNEL ? into(named, q->flow) : from_gateway(q);
+	case ORIGIN_TWIN:
+		return on_wan ? from_linux(q, rule) : (struct verdict){ZONE_LINK};
+	default:
+		return arrival->tunnel == NO_TUNNEL || is_ike(q, q->flow)
+			       ? from_linux(q, rule)
+			       : from_linux_into(q, rule, named);
+	}
+}
+
+/* An error goes to the source of the packet that it quotes. */
+static bool read_error(const uint8_t *icmp, const uint8_t *ip, uint32_t length,
+		       struct quotation *quotation)
+{
+	unsigned version = ip_version(ip);
+
+	return icmp && icmp_read_quotation(version, icmp, ip + length, quotation) &&
+	       ip_bits_equal(quotation->flow.local, ip_destination(ip, version));
+}
+
+struct verdict boundary_judge(const struct boundary *boundary, const struct arrival *arrival,
+			      const struct parsed *parsed)
+{
+	struct question question = {boundary->ports, boundary->tables, arrival, &parsed->flow,
+				    icmp_message(parsed->ip, parsed->length, parsed->layout)};
+	const struct policy_rule *rule = policy_lookup(boundary->tables->policy, &parsed->flow);
+
+	question.has_quotation =
+		read_error(question.icmp, parsed->ip, parsed->length, &question.quotation);
+	struct verdict verdict = judge(&question, rule);
+
+	verdict.rule = verdict.rule ?: rule;
+	return verdict;
+}
+
+/* Of two that have a source, the one with the longer prefix wins, and equals are backups. */
+bool boundary_tunnel_may_bring(const struct boundary *boundary, const struct tunnel *tunnel,
+			       struct flow flow, const struct next_hop *back)
+{
+	const struct tables *tables = boundary->tables;
+	const struct policy_rule *first = first_claim(tables->policy, &flow, NULL);
+	const struct policy_rule *own = !first || first->tunnel == tunnel
+						? first
+						: first_claim(tables->policy, &flow, tunnel);
+	int mine = own ? own->selector.remote_length : 0;
+	int others = first && first != own ? first->selector.remote_length : 0;
+
+	if (!back)
+		return mine >= others;
+	if (back->kind == HOP_HOST)
+		return flow.version == 6 && !address_is_routable(flow.remote, 6);
+	if (hop_faces(boundary->ports, back, PORT_LAN))
+		return mine >= RTE_MAX(others, back->prefix_length);
+	if (back->kind != HOP_TUNNEL || (own && own->action == POLICY_PROTECT))
+		return mine >= others;
+	const struct tunnel *routed = tables_find_tunnel(tables, back->tunnel);
+
+	if (routed == tunnel ||
+	    fib_tunnel_is_feasible(tables->fib, flow.version, flow.remote, tunnel->id))
+		return RTE_MAX(mine, back->prefix_length) >= others;
+	/* Two routed tunnels that both name a network may both bring it. */
+	return mine >= others && (mine >= back->prefix_length ||
+				  (own && routed && first_claim(tables->policy, &flow, routed)));
+}
+
+/* RFC 4301 6.2: an error may come from any router on the way, but must be about its SA's traffic.
+ */
+enum drop_reason boundary_check_icmp(const struct boundary *boundary, const struct sa *sa,
+				     const uint8_t *ip, uint32_t length, struct flow flow)
+{
+	const struct fib *fib = boundary->tables->fib;
+	struct quotation quotation;
+	struct ip_layout layout;
+
+	if (!ip_find_payload(ip, length, &layout))
+		return DROP_MALFORMED;
+	const uint8_t *icmp = icmp_message(ip, length, layout);
+
+	if (!icmp || !icmp_is_error(flow.version, icmp))
+		return boundary_check_flow(boundary, sa, &flow);
+	if (!read_error(icmp, ip, length, &quotation) ||
+	    (fib && fib_lookup(fib, flow.version, flow.local, flow.remote)->kind == HOP_HOST))
+		return DROP_SELECTOR_MISMATCH;
+	return boundary_check_flow(boundary, sa, &quotation.flow);
+}
