@@ -1,24 +1,19 @@
 """The charts of one result. Each is None where the result has nothing to draw."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from matplotlib.axes import Axes
 
-from esplane.report import plots, tables
+from esplane.report import classes, plots, tables
 from esplane.report.measure import combine
 from esplane.report.page import Figure
 from esplane.report.tables import Result
 from esplane.toolkit import units
 
 
-def buckets(result: Result, measure: str) -> dict[str, plots.Buckets]:
-    ways = tables.active_directions(result).items()
-    return {name: way[measure]["histogram"] for name, way in ways if way[measure].get("histogram")}
-
-
 def both_directions(result: Result, measure: str) -> plots.Buckets:
-    merged: plots.Buckets = combine([way[measure] for way in result["directions"].values()])[
-        "histogram"
-    ]
-    return merged
+    return list(combine([way[measure] for way in result["directions"].values()])["histogram"])
 
 
 def throughput(result: Result) -> Figure | None:
@@ -50,32 +45,18 @@ def throughput(result: Result) -> Figure | None:
     return plots.figure("Throughput over time", draw, caption, wide=True, height=2.4)
 
 
-def delay_histogram(result: Result) -> Figure | None:
-    if not (series := buckets(result, "delay_us")):
-        return None
-    return plots.figure(
-        "Delay histogram",
-        lambda axes: plots.draw_histograms(axes, series),
-        tables.delay_kind(result),
-    )
-
-
-def delay_percentiles(result: Result) -> Figure | None:
-    if not (series := buckets(result, "delay_us")):
-        return None
-    caption = "The delay that each share of the packets stayed under."
-    return plots.figure(
-        "Delay percentiles", lambda axes: plots.draw_percentiles(axes, series), caption
-    )
-
-
-def jitter_histogram(result: Result) -> Figure | None:
-    if not (series := buckets(result, "jitter_us")):
-        return None
-    caption = "The RFC 3550 estimate, sampled at every packet."
-    return plots.figure(
-        "Jitter histogram", lambda axes: plots.draw_histograms(axes, series), caption
-    )
+def distributions(result: Result) -> Iterator[Figure]:
+    ways = tables.active_directions(result).items()
+    percentiles = "The delay that each share of the packets stayed under."
+    jitter = "The RFC 3550 estimate, sampled at every packet."
+    for title, measure, draw, caption in (
+        ("Delay histogram", "delay_us", plots.draw_histograms, tables.delay_kind(result)),
+        ("Delay percentiles", "delay_us", plots.draw_percentiles, percentiles),
+        ("Jitter histogram", "jitter_us", plots.draw_histograms, jitter),
+    ):
+        series = {name: way[measure].get("histogram") for name, way in ways}
+        if any(series.values()):
+            yield plots.figure(title, partial(draw, series=series), caption)
 
 
 def delay_by_size(result: Result) -> Figure | None:
@@ -96,6 +77,21 @@ def delay_by_size(result: Result) -> Figure | None:
         axes.set_xlabel("inner packet, IP bytes")
 
     return plots.figure("Delay against packet size", draw, "Each mark is one band of sizes.")
+
+
+def delay_by_class(result: Result) -> Figure | None:
+    items = [item for item in result.get("classes", []) if item["packets"]]
+
+    def draw(axes: Axes) -> None:
+        for key, name, marker in ("p50", "median", "o"), ("p99", "p99", "D"), ("max", "max", "|"):
+            delays = [item["delay_us"][key] for item in items]
+            axes.plot(delays, range(len(items)), marker, label=name)
+        axes.set_yticks(range(len(items)), [classes.label(item) for item in items])
+        axes.set_ylim(len(items) - 0.5, -0.5)
+        plots.log_durations(axes, "x")
+
+    height = 0.4 + plots.bars_height(len(items))
+    return plots.figure("Delay by class", draw, wide=True, height=height) if items else None
 
 
 def drops(result: Result) -> Figure | None:

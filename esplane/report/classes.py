@@ -1,13 +1,8 @@
 """The part of a report that shows traffic classes and RTP streams."""
 
-from typing import TYPE_CHECKING
-
-from esplane.report.page import Block, Figure, Section, Table
+from esplane.report.page import Table
 from esplane.report.tables import Result
 from esplane.toolkit import units
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 STREAMS_ON_PAGE, STREAMS_IN_TERMINAL = 20, 5
 
@@ -42,23 +37,6 @@ def class_table(result: Result) -> Table:
     return Table("Traffic classes", [*columns, "drops"], rows, (0, 8), caption)
 
 
-def class_figure(result: Result) -> list[Figure]:
-    from esplane.report import plots
-
-    items = [item for item in result["classes"] if item["packets"]]
-
-    def draw(axes: "Axes") -> None:
-        for key, name, marker in ("p50", "median", "o"), ("p99", "p99", "D"), ("max", "max", "|"):
-            delays = [item["delay_us"][key] for item in items]
-            axes.plot(delays, range(len(items)), marker, label=name)
-        axes.set_yticks(range(len(items)), [label(item) for item in items])
-        axes.set_ylim(len(items) - 0.5, -0.5)
-        plots.log_durations(axes, "x")
-
-    height = 0.4 + plots.bars_height(len(items))
-    return [plots.figure("Delay by class", draw, wide=True, height=height)] if items else []
-
-
 def worst_first(stream: Result) -> tuple[float, ...]:
     return -stream["lost"] / stream["packets"], stream["mos"] or 5, -stream["jitter_us"]["mean"]
 
@@ -82,18 +60,3 @@ def stream_table(result: Result, shown: int) -> Table:
     caption = "What the replay added to the capture. MOS is by ITU-T G.107, and at best 4.41."
     rows = [stream_row(stream) for stream in streams[:shown]]
     return Table(f"RTP streams{title}", columns, rows, (0, 1), caption)
-
-
-def sections(result: Result) -> list[Section]:
-    """For the page."""
-    found = []
-    if result.get("classes"):
-        found.append(Section("Quality of service", [*class_figure(result), class_table(result)]))
-    if result.get("rtp_streams"):
-        found.append(Section("Calls", [stream_table(result, STREAMS_ON_PAGE)]))
-    return found
-
-
-def summary(result: Result) -> list[Block]:
-    """For the terminal."""
-    return [class_table(result), stream_table(result, STREAMS_IN_TERMINAL)]

@@ -10,7 +10,7 @@ from esplane.sim import flags, gateway, knobs, workload
 from esplane.sim.dataplane.command import predict_dataplane
 from esplane.sim.flags import LoadFlags, MachineFlags, OutputFlags
 from esplane.sim.machine import THREADS_MAX, ixp2400_text
-from esplane.sim.results import head
+from esplane.sim.results import head, result_of
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.messages import print_json
 from esplane.toolkit.options import INPUT_FILE, OUTPUT_FILE, WholeRange, refuse_flags
@@ -98,14 +98,13 @@ def compare_with_paper(hardware: MachineFlags, seed: int, as_json: bool, report:
     check_outputs({"--machine": hardware.machine_file}, {"--report": report})
     with terminal.Progress() as progress:
         outcomes = paper.run_all(hardware.machine(), seed, progress.update)
-    results = paper.results_of(outcomes)
+    results = {name: result_of(outcome) for name, outcome in outcomes.items()}
     paper_report.write(report, outcomes, results)
     if as_json:
         print_json(paper.as_json(results))
         return
     terminal.show(paper.tables(results))
-    for block in [*paper.differences(), Text(f"The plots are in {report}")]:
-        terminal.show([Text(""), block])
+    terminal.show(Text(f"\n{text}") for text in (*paper.DIFFERENCES, f"The plots are in {report}"))
 
 
 @sim.command("fit")

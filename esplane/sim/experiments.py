@@ -11,6 +11,7 @@ from esplane.sim import gateway, knobs, workload
 from esplane.sim.machine import Machine
 from esplane.sim.outcome import Outcome
 from esplane.sim.workload import VOLUME_BYTES
+from esplane.toolkit.errors import Failure
 
 T = TypeVar("T")
 
@@ -25,9 +26,11 @@ class Experiment:
     def run(self, machine: Machine, seed: int = 1) -> Outcome:
         load = LOADS[self.load]
         packets = workload.synthetic(load, workload.packets_in(load, self.volume_bytes), seed)
-        return gateway.simulate(
-            knobs.turn(machine, self.design, self.changes), self.design, packets
-        )
+        changed = knobs.turn(machine, self.design, self.changes)
+        outcome = gateway.simulate(changed, self.design, packets)
+        if not outcome.mbps:
+            raise Failure("this machine sends nothing, so it cannot be set beside the paper")
+        return outcome
 
 
 def in_parallel(

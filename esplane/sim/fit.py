@@ -9,7 +9,6 @@ from esplane.report.page import Block, Table
 from esplane.sim import knobs
 from esplane.sim.experiments import EXPERIMENTS, FITTED_ON, PAPER_MBPS, Experiment, in_parallel
 from esplane.sim.machine import REFERENCES_MAX, Machine
-from esplane.toolkit.errors import Failure
 
 Vector = NDArray[np.float64]
 
@@ -51,8 +50,6 @@ def fit(machine: Machine, tell: Callable[[str], None]) -> tuple[dict[str, int], 
         changes = {f"program.{name}": value for name, value in constants(values).items()}
         trial = knobs.turn(machine, "parallel", changes)
         outcomes = in_parallel(Experiment.run, [(EXPERIMENTS[name], trial) for name in FITTED_ON])
-        if not all(outcome.mbps for outcome in outcomes):
-            raise Failure("this machine sends nothing, so there is nothing to fit")
         return paper / [outcome.mbps for outcome in outcomes] - 1
 
     best, errors = least_squares(errors_at, np.array(list(START.values()), dtype=np.float64))

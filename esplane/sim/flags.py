@@ -14,9 +14,8 @@ from esplane.sim import exports, knobs, results, settings, views, workload
 from esplane.sim.machine import Machine, ixp2400
 from esplane.sim.outcome import Outcome
 from esplane.sim.workload import Workload
-from esplane.toolkit.errors import InputError
 from esplane.toolkit.messages import print_json
-from esplane.toolkit.options import INPUT_FILE, OUTPUT_FILE, FiniteRange, WholeRange
+from esplane.toolkit.options import INPUT_FILE, OUTPUT_FILE, FiniteRange, WholeRange, at_most_one
 from esplane.toolkit.outputs import NamedPaths
 
 Command = Callable[..., Any]
@@ -79,10 +78,8 @@ class LoadFlags:
     seed: int
 
     def workload(self, volume_bytes: float) -> Workload:
-        if self.load and self.capture:
-            raise InputError("--load and --in both name the packets: give one of them")
-        if self.mbps and self.topspeed:
-            raise InputError("--mbps and --topspeed both set the rate: give one of them")
+        at_most_one(**{"load": self.load, "in": self.capture})
+        at_most_one(mbps=self.mbps, topspeed=self.topspeed)
         if self.capture:
             timed = not self.topspeed
             return workload.captured(self.capture, self.count, self.seed, self.mbps, timed)
@@ -91,12 +88,6 @@ class LoadFlags:
         return workload.synthetic(load, count, self.seed, self.mbps)
 
 
-mbps_option = click.option(
-    "--mbps",
-    type=MBPS,
-    metavar="RATE",
-    help="Poisson arrivals at this rate of clear IP bytes. By default a load saturates.",
-)
 load_options = grouped(
     "traffic",
     LoadFlags,
@@ -104,7 +95,12 @@ load_options = grouped(
         "--load", metavar="NAME", help="voip, large, typical (default), mix, imix or a size."
     ),
     click.option("--in", "capture", type=INPUT_FILE, help="Take sizes and times from a capture."),
-    mbps_option,
+    click.option(
+        "--mbps",
+        type=MBPS,
+        metavar="RATE",
+        help="Poisson arrivals at this rate of clear IP bytes. By default a load saturates.",
+    ),
     click.option("--topspeed", is_flag=True, help="Saturate, whatever the capture's times."),
     click.option(
         "--count",

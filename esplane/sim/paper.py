@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 
-from esplane.report.page import Block, Table, Text
+from esplane.report.page import Block, Table
 from esplane.sim import experiments as paper
 from esplane.sim.experiments import EXPERIMENTS, in_parallel
 from esplane.sim.gateway import TRANSMIT_WAIT
 from esplane.sim.machine import Machine
 from esplane.sim.outcome import Outcome
-from esplane.sim.results import Result, head, result_of
+from esplane.sim.results import Result, head
 from esplane.toolkit import units
-from esplane.toolkit.errors import Failure
 
 Results = dict[str, Result]
 
@@ -69,14 +68,7 @@ def run_all(machine: Machine, seed: int, tell: Callable[[str], None]) -> dict[st
         tell(f"experiment {number} of {len(EXPERIMENTS)}: {name}")
         return EXPERIMENTS[name].run(machine, seed)
 
-    outcomes = in_parallel(run, enumerate(EXPERIMENTS, 1))
-    if not all(outcome.mbps for outcome in outcomes):
-        raise Failure("this machine sends nothing, so there is nothing to compare")
-    return dict(zip(EXPERIMENTS, outcomes, strict=True))
-
-
-def results_of(outcomes: dict[str, Outcome]) -> Results:
-    return {name: result_of(outcome) for name, outcome in outcomes.items()}
+    return dict(zip(EXPERIMENTS, in_parallel(run, enumerate(EXPERIMENTS, 1)), strict=True))
 
 
 def rows(results: Results) -> list[Row]:
@@ -172,10 +164,6 @@ def tables(results: Results) -> list[Block]:
     return [
         table(results) for table in (comparison_table, design_table, cure_table, in_flight_table)
     ]
-
-
-def differences() -> list[Block]:
-    return [Text(sentence) for sentence in DIFFERENCES]
 
 
 def as_json(results: Results) -> Result:

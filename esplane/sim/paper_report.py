@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from esplane.report import plots
 from esplane.report.measure import JITTER_GAIN
-from esplane.report.page import Figure, Page, Section
+from esplane.report.page import Figure, Page, Section, Text
 from esplane.sim import experiments, paper
 from esplane.sim.outcome import Outcome
 from esplane.sim.results import delays_us
@@ -113,7 +113,7 @@ def write(path: Path, outcomes: Outcomes, results: paper.Results) -> None:
     delay += [jitter(outcomes["typical"]), delay_by_size(outcomes["typical"])]
     sections = [
         Section("Figures", paper.tables(results)),
-        Section("Where the model differs", paper.differences()),
+        Section("Where the model differs", list(map(Text, paper.DIFFERENCES))),
         Section("Throughput", throughput),
         Section("Delay and jitter", delay),
     ]

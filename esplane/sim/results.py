@@ -1,5 +1,6 @@
 """Turns an outcome into a result with the shape of a replay's (docs/results.md)."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -65,11 +66,8 @@ def timeline(outcome: Outcome, way: str) -> list[Result]:
 
 
 def workers(outcome: Outcome) -> list[Result]:
-    by_engine: dict[str, int] = {}
-    for track, packets in enumerate(np.bincount(outcome.workers[outcome.workers >= 0]).tolist()):
-        if packets:
-            name = outcome.tracks[track].engine
-            by_engine[name] = by_engine.get(name, 0) + packets
+    tracks = np.sort(outcome.workers[outcome.workers >= 0]).tolist()
+    by_engine = Counter(outcome.tracks[track].engine for track in tracks)
     batches = {part["name"]: part.get("batches", 0) for part in outcome.details["engines"]}
     return [
         {"name": name, "cpu": None, "packets": packets, "batches": batches[name]}

@@ -4,16 +4,7 @@ import dataclasses
 import difflib
 import io
 from pathlib import Path
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    NamedTuple,
-    TypeVar,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 import yaml
 
@@ -21,7 +12,7 @@ from esplane.toolkit.errors import InputError
 
 T = TypeVar("T")
 FILE_BYTES_MAX = 1 << 16
-BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = yaml.SafeLoader.bool_values
 
 
 class Range(NamedTuple):
@@ -98,7 +89,6 @@ def read(node: yaml.Node, hint: Any, key: str = "", base: Any = None) -> Any:
     if get_origin(hint) is tuple:
         items = node.value if isinstance(node, yaml.SequenceNode) else [node]
         return tuple(read(item, get_args(hint)[0], key) for item in items)
-    assert hint is bool or get_origin(hint) in (Annotated, Literal)
     return read_scalar(node, hint, key)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from esplane.report import result as report
 from esplane.report import terminal
-from esplane.report.page import Block, Section, Table, Text, Tile, Tiles
+from esplane.report.page import Block, Table, Text, Tile, Tiles
 from esplane.sim.results import Result
 from esplane.toolkit import units
 
@@ -72,8 +72,7 @@ def window_table(result: Result) -> Table:
 
 
 def tables(result: Result) -> list[Block]:
-    made = (table(result) for table in (activity_table, use_table, memory_table, window_table))
-    return [table for table in made if table.rows]
+    return [table(result) for table in (activity_table, use_table, memory_table, window_table)]
 
 
 def print_summary(result: Result) -> None:
@@ -82,5 +81,5 @@ def print_summary(result: Result) -> None:
 
 
 def write_report(path: Path, result: Result) -> None:
-    machine = Section("The simulated machine", [throughput(result), *tables(result)])
-    report.write_html(path, result, "esplane simulation", title(result), [machine])
+    machine = report.section("The simulated machine", throughput(result), *tables(result))
+    report.write_html(path, result, "esplane simulation", title(result), machine)
