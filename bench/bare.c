@@ -1,17 +1,14 @@
 /*
  * The ceiling: ipsec-mb alone, on jobs that are already filled in and buffers that stay in the
- * cache. It shares no code with crypto/, and its keys are zeros, since only the time matters.
+ * cache. No code of crypto/ is timed, and the keys are zeros, since only the time matters.
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include <intel-ipsec-mb.h>
-
 #include "bench/request.h"
-#include "crypto/algorithms.h"
+#include "crypto/mb.h"
 
 #define BATCH 128
-#define ESP_HEADER 8
 #define TRYOUT_SECONDS 0.002
 #define TRYOUT_ROUNDS 3
 #define SLOW_PPS 5000
@@ -32,16 +29,6 @@ static const struct {
 	[CIPHER_3DES_CBC] = {IMB_CIPHER_DES3, IMB_AUTH_NULL, 8},
 };
 
-static const IMB_HASH_ALG hashes[] = {
-	[INTEGRITY_HMAC_MD5] = IMB_AUTH_MD5,
-	[INTEGRITY_HMAC_SHA1] = IMB_AUTH_HMAC_SHA_1,
-	[INTEGRITY_HMAC_SHA256] = IMB_AUTH_HMAC_SHA_256,
-	[INTEGRITY_HMAC_SHA384] = IMB_AUTH_HMAC_SHA_384,
-	[INTEGRITY_HMAC_SHA512] = IMB_AUTH_HMAC_SHA_512,
-	[INTEGRITY_AES_XCBC] = IMB_AUTH_AES_XCBC,
-	[INTEGRITY_AES_GMAC] = IMB_AUTH_NULL,
-};
-
 static _Alignas(64) const uint8_t zeros[sizeof(struct gcm_key_data)];
 static const void *const three_keys[] = {zeros, zeros, zeros};
 
@@ -56,8 +43,8 @@ struct work {
 struct method {
 	const char *name;
 	void (*run)(const struct work *work, IMB_MGR *manager, IMB_JOB *batch);
-	bool (*suits)(const struct crypto_suite *suite);
-	bool sse; /* only that manager hashes with SHA-NI */
+	bool (*suits)(const struct crypto_suite *suite); /* NULL if it suits all */
+	bool sse;					 /* only that manager hashes with SHA-NI */
 };
 
 static void describe_keys(IMB_JOB *job, const struct crypto_suite *suite)
@@ -71,7 +58,7 @@ static void describe_keys(IMB_JOB *job, const struct crypto_suite *suite)
 	if (suite->cipher->icv_length) {
 		/* The three combined modes lay out these two fields alike. */
 		job->u.GCM.aad = job->src;
-		job->u.GCM.aad_len_in_bytes = ESP_HEADER;
+		job->u.GCM.aad_len_in_bytes = ESP_HEADER_LENGTH;
 	} else if (job->hash_alg == IMB_AUTH_AES_XCBC) {
 		job->u.XCBC._k1_expanded = (const uint32_t *)zeros;
 		job->u.XCBC._k2 = job->u.XCBC._k3 = zeros;
@@ -86,7 +73,7 @@ static void describe(IMB_JOB *job, const struct work *work, uint8_t *buffer, uns
 {
 	const struct cipher_algorithm *cipher = work->suite.cipher;
 	const struct integrity_algorithm *integrity = work->suite.integrity;
-	unsigned start = ESP_HEADER + cipher->iv_length;
+	unsigned start = ESP_HEADER_LENGTH + cipher->iv_length;
 	unsigned padded =
 		(payload + 2 + cipher->block_length - 1) & -(unsigned)cipher->block_length;
 	bool cipher_first = work->sealing != (cipher->mode == CIPHER_AES_CCM);
@@ -95,7 +82,8 @@ static void describe(IMB_JOB *job, const struct work *work, uint8_t *buffer, uns
 		.src = buffer,
 		.dst = buffer + start,
 		.cipher_mode = ciphers[cipher->mode].mode,
-		.hash_alg = integrity ? hashes[integrity->mode] : ciphers[cipher->mode].hash,
+		.hash_alg = integrity ? mb_hash_algorithms[integrity->mode]
+				      : ciphers[cipher->mode].hash,
 		.cipher_direction = work->sealing ? IMB_DIR_ENCRYPT : IMB_DIR_DECRYPT,
 		.chain_order = cipher_first ? IMB_ORDER_CIPHER_HASH : IMB_ORDER_HASH_CIPHER,
 		.cipher_start_src_offset_in_bytes = start,
@@ -112,12 +100,6 @@ static void describe(IMB_JOB *job, const struct work *work, uint8_t *buffer, uns
 		job->u.GCM.aad_len_in_bytes = start + padded;
 		job->msg_len_to_cipher_in_bytes = job->msg_len_to_hash_in_bytes = 0;
 	}
-}
-
-static bool suits_any(const struct crypto_suite *suite)
-{
-	(void)suite;
-	return true;
 }
 
 static void run_jobs(const struct work *work, IMB_MGR *manager, IMB_JOB *batch)
@@ -170,8 +152,8 @@ static void run_gcm(const struct work *work, IMB_MGR *manager, IMB_JOB *batch)
 }
 
 static const struct method methods[] = {
-	{"jobs", run_jobs, suits_any, false},
-	{"jobs, SSE manager", run_jobs, suits_any, true},
+	{"jobs", run_jobs, NULL, false},
+	{"jobs, SSE manager", run_jobs, NULL, true},
 	{"bursts", run_bursts, suits_bursts, false},
 	{"bursts, hash on the SSE manager", run_bursts, suits_bursts, true},
 	{"direct calls", run_gcm, suits_gcm, false},
@@ -205,15 +187,20 @@ static void shorten_if_slow(struct work *work)
 		*work = one;
 }
 
-static const struct method *fastest(const struct work *work)
+/* Without a name, tries them all and takes the fastest. */
+static const struct method *choose(const struct work *work, const char *name)
 {
 	const struct method *best = methods;
 	double best_rate = 0;
 
 	for (unsigned turn = 0; turn < TRYOUT_ROUNDS * METHODS; turn++) {
 		const struct method *method = &methods[turn % METHODS];
-		double rate =
-			method->suits(&work->suite) ? measure(work, method, TRYOUT_SECONDS) : 0;
+
+		if (name && strcmp(name, method->name) == 0)
+			return method;
+		if (name || (method->suits && !method->suits(&work->suite)))
+			continue;
+		double rate = measure(work, method, TRYOUT_SECONDS);
 
 		if (rate > best_rate) {
 			best = method;
@@ -223,21 +210,9 @@ static const struct method *fastest(const struct work *work)
 	return best;
 }
 
-static const struct method *choose(const struct work *work, const char *name)
-{
-	for (size_t i = 0; name && i < METHODS; i++)
-		if (strcmp(name, methods[i].name) == 0 && methods[i].suits(&work->suite))
-			return &methods[i];
-	return fastest(work);
-}
-
 static unsigned payload_at(const json_t *payloads, size_t index)
 {
-	json_int_t payload = json_integer_value(json_array_get(payloads, index));
-
-	if (payload < 1 || payload > 65000)
-		quit(EXIT_BAD_INPUT, "esplane-bench: a payload has from 1 to 65,000 bytes");
-	return payload;
+	return json_integer_value(json_array_get(payloads, index));
 }
 
 /* Returns the buffers, which every batch shares. */
@@ -262,20 +237,6 @@ static uint8_t *describe_all(struct work *work, const json_t *payloads)
 	return buffers;
 }
 
-static IMB_MGR *start_manager(bool sse)
-{
-	IMB_MGR *manager = alloc_mb_mgr(0);
-
-	if (manager && sse)
-		init_mb_mgr_sse(manager);
-	else if (manager)
-		init_mb_mgr_auto(manager, NULL);
-	if (!manager || manager->imb_errno)
-		quit(EXIT_FAILURE, "ipsec-mb does not run on this CPU");
-	return manager;
-}
-
-/* Without a method, tries them all and takes the fastest. */
 json_t *answer_bare(json_t *request)
 {
 	const char *cipher, *integrity = NULL, *method_name = NULL;
@@ -290,10 +251,12 @@ json_t *answer_bare(json_t *request)
 		.suite = {cipher_algorithm_find(cipher),
 			  integrity ? integrity_algorithm_find(integrity) : NULL},
 		.sealing = sealing,
-		.widest = start_manager(false),
-		.sse = start_manager(true),
+		.widest = mb_manager_create(false),
+		.sse = mb_manager_create(true),
 	};
 
+	if (!work.widest || !work.sse)
+		quit(EXIT_FAILURE, "ipsec-mb does not run on this CPU");
 	if (!work.suite.cipher ||
 	    (integrity && (!work.suite.integrity || work.suite.integrity->iv_length)))
 		quit(EXIT_BAD_INPUT, "esplane-bench: not a suite of ESP");

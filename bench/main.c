@@ -1,9 +1,7 @@
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <intel-ipsec-mb.h>
@@ -80,7 +78,6 @@ int main(int argc, char **argv)
 
 	if (!answers || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		quit(EXIT_FAILURE, "esplane-bench: cannot write answers");
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	while (getline(&line, &room, stdin) > 0) {
 		json_t *request = json_loads(line, 0, NULL);
 		json_t *result = answer(request);

@@ -27,7 +27,7 @@ static inline double cpu_seconds(void)
 	return seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-/* The requests. bench/program.py is the other end. */
+/* The requests. esplane/bench/program.py is the other end. */
 json_t *answer_bare(json_t *request);
 json_t *answer_round_trip(json_t *request);
 json_t *answer_open(json_t *request);

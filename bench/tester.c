@@ -237,10 +237,6 @@ static unsigned refuse(struct port *port __rte_unused, struct rte_mbuf **frames 
 	return 0;
 }
 
-static void leave_open(struct port *port __rte_unused)
-{
-}
-
 struct port plain_port(const struct port_ops *ops, enum port_role role, uint32_t mtu)
 {
 	struct port port = {.ops = ops, .role = role, .mtu = mtu, .link_up = true};
@@ -251,8 +247,8 @@ struct port plain_port(const struct port_ops *ops, enum port_role role, uint32_t
 
 void tester_init(struct tester *tester, enum port_role source_role, uint32_t mtu)
 {
-	static const struct port_ops source = {generate, refuse, .close = leave_open};
-	static const struct port_ops sink = {receive_nothing, collect, .close = leave_open};
+	static const struct port_ops source = {generate, refuse};
+	static const struct port_ops sink = {receive_nothing, collect};
 
 	tester->source = plain_port(&source, source_role, mtu);
 	tester->sink = plain_port(&sink, source_role == PORT_LAN ? PORT_WAN : PORT_LAN, mtu);

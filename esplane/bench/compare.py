@@ -98,7 +98,8 @@ class Contest:
         return contenders
 
     def best_settings(self) -> Settings:
-        candidates = secgw.SETTINGS[self.scenario.esp or ""]
+        drivers = secgw.DRIVERS[self.scenario.esp or ""]
+        candidates = [Settings(driver, *action) for driver in drivers for action in secgw.ACTIONS]
         with ExitStack() as stack:
             meter = CpuMeter(self.loop(stack, candidates))
             time.sleep(TRYOUT_S * len(candidates))
@@ -156,7 +157,7 @@ def compare(
                     "row": name,
                     "title": row.title,
                     "load": load,
-                    "goal": dict(zip(LOADS, row.goals, strict=True)).get(load),
+                    "goal": row.goals[LOADS.index(load)],
                     **contest.race(settings, seconds),
                     "packets_checked": checked,
                 }

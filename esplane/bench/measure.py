@@ -94,20 +94,6 @@ def search(ceiling: float, passes: Callable[[float], bool]) -> float:
     return low
 
 
-def zero_loss(tester: Tester, ceiling_pps: float, seconds: float) -> Json:
-    """A rate that loses is tried again: one visit of another program to the core is enough."""
-    steps = []
-
-    def loses(pps: float) -> bool:
-        trial = tester.trial(seconds, pps, QUEUE_PACKETS)
-        offered = trial["sent"] + trial["missed"]
-        steps.append({"offered_mpps": pps / 1e6, "packets": offered, "lost": trial["lost"]})
-        return bool(trial["lost"])
-
-    pps = search(ceiling_pps, lambda pps: not all(loses(pps) for _ in range(ATTEMPTS)))
-    return {"zero_loss_mpps": pps / 1e6, "steps": steps}
-
-
 def delay(tester: Tester, pps: float, seconds: float) -> Json:
     """Packets are told apart by their order, so a trial that loses any has no delay to give."""
     for _ in range(ATTEMPTS):
@@ -129,9 +115,17 @@ def delay(tester: Tester, pps: float, seconds: float) -> Json:
 
 
 def rfc2544(tester: Tester, ceiling_pps: float, seconds: float) -> Json:
-    result = zero_loss(tester, ceiling_pps, seconds)
-    pps = result["zero_loss_mpps"] * 1e6
+    """A rate that loses is tried again: one visit of another program to the core is enough."""
+    steps = []
+
+    def loses(pps: float) -> bool:
+        trial = tester.trial(seconds, pps, QUEUE_PACKETS)
+        offered = trial["sent"] + trial["missed"]
+        steps.append({"offered_mpps": pps / 1e6, "packets": offered, "lost": trial["lost"]})
+        return bool(trial["lost"])
+
+    pps = search(ceiling_pps, lambda pps: not all(loses(pps) for _ in range(ATTEMPTS)))
     delays = [
         {"share": share, **delay(tester, share * pps, seconds)} for share in DELAY_SHARES if pps
     ]
-    return result | {"delays": delays}
+    return {"zero_loss_mpps": pps / 1e6, "steps": steps, "delays": delays}

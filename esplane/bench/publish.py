@@ -84,7 +84,7 @@ class Outputs:
             write_json(self.stats, result)
         if self.report:
             Page(title, about, [Section("Summary", notes), *view(result, True)]).write(self.report)
-        blocks = blocks_of(view(result, False))
+        blocks = [block for section in view(result, False) for block in section.blocks]
         if self.docs:
             before, after = around_markers(self.docs)
             head = Text(f"Measured on {about}.")
@@ -94,7 +94,3 @@ class Outputs:
             print_json(result)
         else:
             terminal.show([Text(about), *blocks, Text(""), *notes])
-
-
-def blocks_of(sections: Sequence[Section]) -> list[Block]:
-    return [block for each in sections for block in each.blocks]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from esplane.bench import machine
-from esplane.bench.program import Child, Json, versions
+from esplane.bench.program import Child, versions
 from esplane.bench.scenario import OUTBOUND, Scenario
 from esplane.toolkit.errors import Failure
 from esplane.toolkit.outputs import scratch_folder
@@ -33,28 +33,18 @@ ALGORITHMS = {
 class Settings:
     driver: str
     action: str
-    library: bool = True
+    library: bool
 
     def __str__(self) -> str:
         return f"{self.driver}, {self.action}" + ", -l" * self.library
 
 
 # All that work. The comparison takes, in each row, whichever is fastest.
-SETTINGS = {
-    "aes128-sha1": [
-        Settings("crypto_aesni_mb", "no-offload"),
-        Settings("crypto_aesni_mb", "cpu-crypto"),
-        Settings("crypto_aesni_mb", "no-offload", library=False),
-    ],
-    "aes128gcm16": [
-        Settings("crypto_aesni_gcm", "cpu-crypto"),
-        Settings("crypto_aesni_gcm", "no-offload"),
-        Settings("crypto_aesni_gcm", "no-offload", library=False),
-        Settings("crypto_aesni_mb", "cpu-crypto"),
-        Settings("crypto_aesni_mb", "no-offload"),
-        Settings("crypto_aesni_mb", "no-offload", library=False),
-    ],
+DRIVERS = {
+    "aes128-sha1": ["crypto_aesni_mb"],
+    "aes128gcm16": ["crypto_aesni_gcm", "crypto_aesni_mb"],
 }
+ACTIONS = (("no-offload", True), ("cpu-crypto", True), ("no-offload", False))
 
 
 def compile_in(folder: Path) -> Path:
@@ -131,20 +121,15 @@ class Secgw(Child):
         ]
         super().__init__(NAME, command, [cpu], {"RUNTIME_DIRECTORY": str(folder)})
 
-    def port_stats(self, port: int) -> Json:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as telemetry:
-            telemetry.settimeout(10)
-            telemetry.connect(str(self.socket_path))
-            room = json.loads(telemetry.recv(1024))["max_output_len"]
-            telemetry.send(f"/ethdev/stats,{port}".encode())
-            return json.loads(telemetry.recv(room))["/ethdev/stats"] or {}
-
     def sent(self) -> int:
         """0 until it is up."""
-        try:
-            return int(self.port_stats(1).get("opackets", 0))
-        except (FileNotFoundError, ConnectionError):
-            return 0
-
-    def received(self) -> int:
-        return int(self.port_stats(0)["ipackets"])
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as telemetry:
+            telemetry.settimeout(10)
+            try:
+                telemetry.connect(str(self.socket_path))
+                room = json.loads(telemetry.recv(1024))["max_output_len"]
+                telemetry.send(b"/ethdev/stats,1")
+                stats = json.loads(telemetry.recv(room))["/ethdev/stats"] or {}
+            except (FileNotFoundError, ConnectionError):
+                return 0
+        return int(stats.get("opackets", 0))

@@ -18,6 +18,10 @@ LINK_TIMEOUT_S = 10
 PROBE_PPS = 1000
 CPU_SHARE_MIN = 0.85
 LIGHT_SHARES = (0.1, 0.5)
+SHARED_CORES = (
+    "The gateway did not have its cores to itself, so rates are low and delays long. "
+    "CPU µs per kB and the stage costs leave that time out."
+)
 
 Say = Callable[[str], None]
 
@@ -65,24 +69,16 @@ class Session:
         if sentence not in self.result["warnings"]:
             self.result["warnings"].append(sentence)
 
-    def note_sharing(self, entry: Json, cores: int) -> None:
-        if entry.get("cpus_used", cores) < CPU_SHARE_MIN * cores:
-            self.warn(
-                "The gateway did not have its cores to itself, so rates are low and delays long. "
-                "CPU µs per kB and the stage costs leave that time out."
-            )
-
     def throughput(self, scenario: Scenario, rig: Rig, search: bool = False) -> None:
         with self.tester(scenario, rig) as tester:
             self.result["setup"] = tester.about | self.result["setup"]
             for head in self.each_load(tester, scenario.label):
                 entry = measure.throughput(tester, measure.saturate(tester, self.seconds))
                 self.result["throughput"].append(head | entry)
-                self.note_sharing(entry, rig.cores)
+                if entry.get("cpus_used", rig.cores) < CPU_SHARE_MIN * rig.cores:
+                    self.warn(SHARED_CORES)
                 if search:
-                    self.search(
-                        tester, head, entry["offered_mpps" if rig.devices else "mpps"] * 1e6
-                    )
+                    self.search(tester, head, 1e6 * (entry.get("offered_mpps") or entry["mpps"]))
 
     def search(self, tester: Tester, head: Json, ceiling_pps: float) -> None:
         self.say(f"RFC 2544, {head['load']}")

@@ -1,5 +1,7 @@
 """Rates, the search and the verdicts, against figures that are known."""
 
+from itertools import chain
+
 import pytest
 
 from esplane.bench import matrix, measure, papers, rates, targets
@@ -45,7 +47,7 @@ def test_verdict_on_a_ranking(then, now, verdict):
 
 def test_every_finding_has_its_cells_in_the_matrix():
     labels = {scenario.label for scenario in (matrix.PLAIN, *matrix.SUITES)}
-    for finding in papers.FINDINGS:
+    for finding in chain(*papers.FINDINGS.values()):
         for pick in (finding.first, finding.second):
             assert pick.label.removesuffix(", IPComp") in labels
             assert pick.size in matrix.SIZES

@@ -40,31 +40,14 @@ def full_link(seconds: float) -> list[Json]:
         for time_ns, frame, length in capture.read_frames(output):
             if time_ns < start_ns + seconds * capture.NANOSECONDS:
                 sent[frame[15] >> 2] += length - frames.ETHERNET_HEADER + LINK_OVERHEAD
-    error = sent[10] / sent[0] / (BULK_WEIGHTS[10] / BULK_WEIGHTS[0]) - 1
+    lost, delay = sum(voice["drops"].values()), voice["delay_us"]["p99"]
     bound = round(2 * 8e6 * BULK_ON_LINK / RATE + 50)
+    error = 100 * abs(sent[10] / sent[0] / (BULK_WEIGHTS[10] / BULK_WEIGHTS[0]) - 1)
     return [
-        target(
-            "voice_lost",
-            "Full link: voice lost",
-            sum(voice["drops"].values()),
-            "packets",
-            at_most=0,
-        ),
-        target(
-            "voice_delay",
-            "Full link: voice delay, p99",
-            voice["delay_us"]["p99"],
-            "µs",
-            at_most=bound,
-        ),
+        target("voice_lost", "Full link: voice lost", lost, "packets", at_most=0),
+        target("voice_delay", "Full link: voice delay, p99", delay, "µs", at_most=bound),
         target("link_use", "Full link: use", 800 * sent.total() / seconds / RATE, "%", at_least=97),
-        target(
-            "weight_error",
-            "Full link: error in weights of 3 to 1",
-            100 * abs(error),
-            "%",
-            at_most=2,
-        ),
+        target("weight_error", "Full link: error in weights of 3 to 1", error, "%", at_most=2),
     ]
 
 
