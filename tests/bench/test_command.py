@@ -2,37 +2,27 @@
 
 import json
 import os
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
 from esplane.bench.publish import BEGIN, END
 from support.config import Tunnel, write_config
-from support.paths import ESPLANE, ROOT
-from support.user import refused
+from support.paths import ROOT
+from support.user import esplane, refused
 
 QUICK = ("--seconds", "0.02")
 CPUS = len(os.sched_getaffinity(0))
 two_cpus = pytest.mark.skipif(CPUS < 2, reason="needs a CPU with two cores")
 
 
-def bench(*arguments):
-    command = [ESPLANE, "bench", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
 def result_of(*arguments):
-    done = bench(*arguments, "--json")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return json.loads(esplane("bench", *arguments, "--json").stdout)
 
 
 @two_cpus
 def test_a_whole_run_gives_tables_json_and_a_report(tmp_path):
     stats, report = tmp_path / "bench.json", tmp_path / "bench.html"
-    done = bench("--size", 64, *QUICK, "--stats", stats, "--report", report)
-    assert done.returncode == 0, done.stderr
+    done = esplane("bench", "--size", 64, *QUICK, "--stats", stats, "--report", report)
     for heading in ("Saturated throughput", "100 GbE", "RFC 2544", "(not measured)"):
         assert heading in done.stdout
         assert heading in report.read_text()
@@ -83,10 +73,8 @@ def test_other_setups_pass_their_check(flags):
     ],
 )
 def test_bad_flags_get_one_message(flags, message):
-    done = bench(*flags.split())
-    assert done.returncode == 2
-    assert message in done.stderr
-    assert done.stderr.count("\n") == 1
+    [line] = refused("bench", *flags.split()).splitlines()
+    assert message in line
 
 
 def test_a_pair_needs_two_cpus():
@@ -120,56 +108,38 @@ def test_the_docs_have_a_place_for_the_tables(name):
     assert text.index(BEGIN) < text.index(END)
 
 
-@contextmanager
-def gateway_on_memif(folder, tunnel):
-    """Gives the flags that reach it."""
-
-    def device(number, role):
-        return f"net_memif{number},role={role},socket={folder}/{number},socket-abstract=no"
-
-    ports = {
-        name: {"device": device(number, "server"), "peer_mac": "02:00:00:00:00:09"}
-        for number, name in enumerate(("lan", "wan"))
-    }
-    paths = {"control_socket": str(folder / "control"), "state_directory": str(folder)}
-    cores = [max(os.sched_getaffinity(0))]
-    config = write_config(folder / "gateway.yaml", [tunnel], ports=ports, cores=cores, **paths)
-    with subprocess.Popen([ESPLANE, "run", "-c", config], stderr=subprocess.PIPE) as gateway:
-        try:
-            while not (folder / "control").exists():
-                with pytest.raises(subprocess.TimeoutExpired):
-                    gateway.wait(0.05)
-            yield config, device(0, "client"), device(1, "client")
-        finally:
-            gateway.terminate()
+def start_on_memif(running):
+    """Gives the devices that reach its LAN and its WAN."""
+    devices = [
+        f"net_memif{n},socket={running.socket}{n},socket-abstract=no,role=" for n in range(2)
+    ]
+    for port, device in zip(running.settings["ports"].values(), devices, strict=True):
+        port["device"] = device + "server"
+    running.settings["cores"] = [max(os.sched_getaffinity(0))]
+    running.start()
+    return [device + "client" for device in devices]
 
 
-@pytest.fixture
-def short_folder(tmp_path_factory):
-    """A socket's path has at most 107 bytes."""
-    return tmp_path_factory.mktemp("memif")
-
-
-def test_the_tester_measures_a_gateway_over_memif(short_folder):
-    with gateway_on_memif(short_folder, Tunnel(replay_window=0)) as (config, lan, wan):
-        common = ("-c", config, "--size", 200, *QUICK)
-        out = result_of(*common, "--ports", lan, wan)
-        back = result_of(*common, "--ports", wan, lan, "--direction", "in", "--only", "throughput")
+def test_the_tester_measures_a_gateway_over_memif(running):
+    running.tunnels = [Tunnel(replay_window=0)]
+    lan, wan = start_on_memif(running)
+    common = ("-c", running.config, "--size", 200, *QUICK)
+    out = result_of(*common, "--ports", lan, wan)
+    back = result_of(*common, "--ports", wan, lan, "--direction", "in", "--only", "throughput")
     for result in (out, back):
         assert result["packets_checked"] > 0
         assert result["throughput"][0]["protected"]["mean_bytes"] == 20 + 8 + 16 + 208 + 12
     assert out["rfc2544"][0]["steps"]
 
 
-def test_a_gateway_with_other_keys_fails_the_run_and_reports_no_speed(short_folder):
+def test_a_gateway_with_other_keys_fails_the_run_and_reports_no_speed(running, tmp_path):
     other = Tunnel()
     other.sas["esp", "out"].cipher_key = bytes(16)
-    claimed = write_config(short_folder / "claimed.yaml", [other])
-    with gateway_on_memif(short_folder, Tunnel()) as (_, lan, wan):
-        done = bench("-c", claimed, "--ports", lan, wan, *QUICK, "--stats", short_folder / "out")
-    assert done.returncode == 1
+    claimed = write_config(tmp_path / "claimed.yaml", [other])
+    flags = ("-c", claimed, "--ports", *start_on_memif(running), "--stats", tmp_path / "out")
+    done = esplane("bench", *flags, *QUICK, status=1)
     assert "output is wrong" in done.stderr
-    assert not done.stdout and not (short_folder / "out").exists()
+    assert not done.stdout and not (tmp_path / "out").exists()
 
 
 @two_cpus

@@ -1,8 +1,7 @@
 crypto_tests = declare_dependency(dependencies: [crypto, cmocka],
   link_with: static_library('crypto-tests', 'packets.c', dependencies: [crypto, cmocka]))
 
-test('crypto keys', executable('test_keys', 'test_keys.c', dependencies: crypto_tests),
-  workdir: meson.project_source_root())
+test('crypto keys', executable('test_keys', 'test_keys.c', dependencies: crypto_tests))
 
 openssl = dependency('libcrypto', required: false)
 if openssl.found()

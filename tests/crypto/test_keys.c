@@ -1,13 +1,9 @@
 /* The tables' names, the size of keys, and the IVs made under them. */
 #include <endian.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "crypto/key.h"
 #include "tests/crypto/packets.h"
-
-#define MANUAL_PAGE "docs/algorithms.md"
 
 static void a_keyword_finds_its_own_row(void **state)
 {
@@ -34,30 +30,6 @@ static void aliases_are_found_in_any_letter_case(void **state)
 	assert_null(integrity_algorithm_find("aes128"));
 }
 
-static void assert_quoted(const char *page, const char *keyword)
-{
-	char quoted[32];
-
-	snprintf(quoted, sizeof(quoted), "`%s`", keyword);
-	if (!strstr(page, quoted))
-		fail_msg("%s does not list %s", MANUAL_PAGE, quoted);
-}
-
-static void the_manual_lists_every_keyword(void **state)
-{
-	static char page[1 << 16];
-	FILE *file = fopen(MANUAL_PAGE, "r");
-
-	(void)state;
-	assert_non_null(file);
-	assert_true(fread(page, 1, sizeof(page) - 1, file) > 0);
-	fclose(file);
-	for (size_t i = 0; i < cipher_algorithm_count; i++)
-		assert_quoted(page, cipher_algorithms[i].keyword);
-	for (size_t i = 0; i < integrity_algorithm_count; i++)
-		assert_quoted(page, integrity_algorithms[i].keyword);
-}
-
 static void keys_are_small(void **state)
 {
 	struct test_key cbc = test_key_named("aes256", "sha1", false);
@@ -68,64 +40,6 @@ static void keys_are_small(void **state)
 	assert_in_range(64 * gcm.seal->cache_lines, 1, 1200);
 	test_key_destroy(&cbc);
 	test_key_destroy(&gcm);
-}
-
-/* The first eight bytes of the IVs that a new engine gives to identical packets. */
-static void draw_ivs(enum crypto_engine_choice choice, const struct test_key *key, unsigned count,
-		     uint64_t *ivs)
-{
-	const char *error;
-	struct crypto_engine *engine = crypto_engine_create(choice, &error);
-	struct crypto_job jobs[CRYPTO_BATCH_MAX];
-
-	for (unsigned done = 0, batch; done < count; done += batch) {
-		batch = 1 + random_below(CRYPTO_BATCH_MAX);
-		batch = batch < count - done ? batch : count - done;
-		for (unsigned i = 0; i < batch; i++) {
-			jobs[i] = guarded_job(i, key, esp_length(&key->suite, 16));
-			jobs[i].sequence = 1;
-			memset(jobs[i].data, 0, jobs[i].length);
-		}
-		crypto_seal(engine, jobs, batch);
-		for (unsigned i = 0; i < batch; i++)
-			memcpy(&ivs[done + i], jobs[i].data + 8, 8);
-	}
-	crypto_engine_destroy(engine);
-}
-
-static int ascending(const void *a, const void *b)
-{
-	return memcmp(a, b, 8);
-}
-
-static void cbc_ivs_look_random_and_differ_between_engines(void **state)
-{
-	static const char *const ciphers[] = {"aes128", "aes256", "des"};
-	enum {
-		EACH = 2048,
-		ALL = 4 * EACH
-	};
-	static uint64_t ivs[ALL];
-
-	(void)state;
-	for (unsigned c = 0; c < 3; c++) {
-		struct test_key key = test_key_named(ciphers[c], "sha1", false);
-
-		for (unsigned engine = 0; engine < 4; engine++)
-			draw_ivs(engine % 2, &key, EACH, ivs + engine * EACH);
-		for (unsigned bit = 0; bit < 64; bit++) {
-			unsigned changes = 0;
-
-			for (unsigned i = 1; i < ALL; i++)
-				changes += (ivs[i] ^ ivs[i - 1]) >> bit & 1;
-			/* Nine standard deviations. */
-			assert_in_range(changes, ALL / 2 - 410, ALL / 2 + 410);
-		}
-		qsort(ivs, ALL, sizeof(ivs[0]), ascending);
-		for (unsigned i = 1; i < ALL; i++)
-			assert_int_not_equal(ivs[i], ivs[i - 1]);
-		test_key_destroy(&key);
-	}
 }
 
 static uint64_t iv_at(struct crypto_engine *engine, const struct test_key *key, uint64_t sequence)
@@ -165,9 +79,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_keyword_finds_its_own_row),
 		cmocka_unit_test(aliases_are_found_in_any_letter_case),
-		cmocka_unit_test(the_manual_lists_every_keyword),
 		cmocka_unit_test(keys_are_small),
-		cmocka_unit_test(cbc_ivs_look_random_and_differ_between_engines),
 		cmocka_unit_test(counter_ivs_follow_the_sequence_from_a_new_base_at_each_install),
 	};
 

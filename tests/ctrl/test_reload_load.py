@@ -1,12 +1,10 @@
 """Reloads while two tunnels are saturated in both directions."""
 
-import json
 import subprocess
 
 import pytest
 
 from support.config import Tunnel
-from support.gateway import check_conservation
 from support.paths import ESPLANED, ROOT
 from support.peer import Peer
 
@@ -40,9 +38,7 @@ def reload_through(running, turns):
 
 
 def check_the_steady_tunnel_lost_nothing(running):
-    running.stop()
-    stats = json.loads((running.folder / "stats.json").read_text())
-    check_conservation(stats)
+    stats = running.final_stats()
     assert set(stats["drops"]) <= CHURN_DROPS
     carried = sum(
         size["packets"]

@@ -5,7 +5,6 @@ A full disk is in tests/ctrl/test_restart.py and tests/packets/test_captures.py.
 
 import contextlib
 import ctypes
-import json
 import os
 import time
 from pathlib import Path
@@ -13,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from support import ip
-from support.gateway import check_conservation
 from support.netns import wait_until
 from support.peer import Peer
 
@@ -26,13 +24,6 @@ WAIT_FOR_THREADS = 0x40000000
 def start(gateway, *flags):
     gateway.start("--stats", gateway.folder / "stats.json", *flags)
     return gateway.tunnels[0], Peer(gateway.tunnels[0])
-
-
-def final_stats(gateway):
-    gateway.stop()
-    stats = json.loads((gateway.folder / "stats.json").read_text())
-    check_conservation(stats)
-    return stats
 
 
 def drops(gateway):
@@ -82,7 +73,7 @@ def test_the_buffer_pool_runs_dry(wired):
     wait_until(lambda: not wired.ask("stats")["packets"]["in_flight"], "the buffers to return")
     carried = peer.unprotect_all(wired.waiting("wan"))
     check_recovery(wired, tunnel, peer)
-    lost = final_stats(wired)["drops"]
+    lost = wired.final_stats()["drops"]
     assert set(lost) == {"no_buffer", "reassembly_failed"}
     assert len(carried) + sum(lost.values()) == len(pieces) + 200
 
@@ -104,7 +95,7 @@ def test_a_port_fails(wired, fault, repair):
     for namespace in wired.namespace, wired.outside:
         namespace.wait_for_links()
     check_recovery(wired, tunnel, peer)
-    assert final_stats(wired)["drops"] == {"tx_full": 1000}
+    assert wired.final_stats()["drops"] == {"tx_full": 1000}
 
 
 def test_with_every_worker_frozen_the_port_overruns_and_the_rest_keep_their_order(wired):
@@ -123,7 +114,7 @@ def test_with_every_worker_frozen_the_port_overruns_and_the_rest_keep_their_orde
     assert [int.from_bytes(packet[24:28]) for packet in sent] == [*range(1, len(sent) + 1)]
     assert peer.unprotect_all(sent[::50]) == [*map(tunnel.carried, packets[: len(sent) : 50])]
     check_recovery(wired, tunnel, peer)
-    assert final_stats(wired)["drops"] == {"rx_missed": len(packets) - len(sent)}
+    assert wired.final_stats()["drops"] == {"rx_missed": len(packets) - len(sent)}
 
 
 def test_nothing_overtakes_the_batch_of_a_frozen_worker(running):
@@ -145,7 +136,7 @@ def test_nothing_overtakes_the_batch_of_a_frozen_worker(running):
     running.wait_for_packets(1000)
     wait_until(stands_still_for_a_second, "a freeze with a batch in hand", 120)
     running.wait_for_packets(sent() + 10_000)
-    assert final_stats(running)["drops"] == {}
+    assert running.final_stats()["drops"] == {}
 
 
 def test_a_fragment_flood_holds_few_buffers_and_whole_packets_pass(wired):
@@ -159,4 +150,4 @@ def test_a_fragment_flood_holds_few_buffers_and_whole_packets_pass(wired):
     wired.send("wan", *ip.fragments(peer.protect(tunnel.inbound(200)), 128, 60_000))
     assert wired.receive("lan") == tunnel.carried(tunnel.inbound(200))
     wired.wait_for_drops(reassembly_failed=10_000, reassembled=1)
-    final_stats(wired)
+    wired.final_stats()

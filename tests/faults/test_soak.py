@@ -1,6 +1,5 @@
 """100 million packets while everything else goes wrong or changes, and 1,000 IKE rekeys."""
 
-import json
 import os
 import time
 
@@ -8,7 +7,6 @@ import pytest
 
 from support import ike, ip
 from support.config import Tunnel
-from support.gateway import check_conservation
 from support.netns import wait_until
 from support.peer import Peer
 from support.sites import EAST_HOST, TwoSites
@@ -69,15 +67,13 @@ def test_soak(running):
         memory.append(running.process.resident_kb())
     steady = running.tunnel("t0")
     seconds = os.times().children_user
-    running.stop()
+    stats = running.final_stats()
 
-    stats = json.loads((running.folder / "stats.json").read_text())
     # A sample holds no QoS queues, one set or two, as reloads overlap. So compare the troughs.
     quarter = len(memory) // 4
     early, late = min(memory[quarter : 2 * quarter]), min(memory[-quarter:])
     print(f"{turn} reloads, {os.times().children_user - seconds:.0f} s of CPU,", stats["packets"])
     print(stats["drops"], f"memory {early} kB, then {late} kB")
-    check_conservation(stats)
     assert turn >= 50
     assert late - early < 1024  # less than one set of queues
     assert set(steady["drops"]) == {"bad_icv"}

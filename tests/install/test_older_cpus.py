@@ -6,7 +6,6 @@ import pytest
 
 from support.matrix import AH, ESP, tunnels_for
 from support.paths import ESPLANED
-from support.peer import Peer
 
 pytestmark = pytest.mark.slow
 
@@ -23,15 +22,5 @@ def test_scapy_agrees_with_a_replay_on_an_emulated_cpu(gateway, tmp_path, cpu):
     emulated.write_text(f'#!/bin/sh\nexec qemu-x86_64 -cpu {cpu} {shlex.quote(str(ESPLANED))} "$@"')
     emulated.chmod(0o755)
     gateway.configure(*tunnels_for(ESP + AH))
-    plan = [(peer, size) for peer in map(Peer, gateway.tunnels) for size in (61, 1403)]
-    outbound = [peer.tunnel.outbound(size) for peer, size in plan]
-    inbound = [peer.tunnel.inbound(size) for peer, size in plan]
-    wan = [peer.protect(packet) for (peer, _), packet in zip(plan, inbound, strict=True)]
-
-    result = gateway.replay(outbound, wan, program=emulated)
-
-    carried = gateway.tunnels[0].carried
-    assert result.drops == {}
-    assert result.lan == list(map(carried, inbound))
-    opened = [peer.open(sent).packet for (peer, _), sent in zip(plan, result.wan, strict=True)]
-    assert opened == list(map(carried, outbound))
+    exchanges = [tunnel.exchange(size) for tunnel in gateway.tunnels for size in (61, 1403)]
+    gateway.assert_carried(exchanges, program=emulated)

@@ -1,10 +1,7 @@
 """Each protocol, mode and algorithm that Linux has, both ways, in one boot of user-mode-linux."""
 
 import itertools
-import json
-import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +9,7 @@ from support import ip
 from support.config import Tunnel
 from support.gateway import Gateway
 from support.matrix import AH, BUNDLES, ENCRYPTION_ONLY, ESP, tunnels_for
-from support.uml import Guest
-from support.xfrm import peer_commands
+from support.xfrm import echo_through_linux
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 
@@ -27,21 +23,6 @@ FEATURES = {
 }
 GROUPS = list(itertools.product(FEATURES, ("tunnel", "transport"), (4, 6)))
 SIZES = (60, 77, 500, 1301)  # the extended sequence numbers wrap after the second
-
-SETUP = """
-sysctl -q -w net.ipv6.ip_nonlocal_bind=1 net.ipv6.conf.default.router_solicitations=0
-ip tuntap add wire mode tun
-ip link set wire addrgenmode none up
-ip route add default dev wire
-ip -6 route add default dev wire
-for network in 10.0.0.0/8 198.18.0.0/16 2001:db8:b::/48 2001:db8:eeee::/48; do
-    ip route add local $network dev lo
-done
-for network in 0.0.0.0/0 ::/0; do
-    ip xfrm policy add dst $network proto udp dport 4500 dir in
-done
-ip -batch xfrm.batch
-"""
 
 
 @dataclass
@@ -76,17 +57,10 @@ def groups(tmp_path_factory):
     configure(gateway, exchanges)
     sent = gateway.replay([each.clear for each in exchanges], workers=2).wan
 
-    rows = [(e.tunnel.hosts(e.version)[1], p.hex()) for e, p in zip(exchanges, sent, strict=True)]
-    (folder / "packets.json").write_text(json.dumps(rows))
-    commands = [line for tunnel in gateway.tunnels for line in peer_commands(tunnel)]
-    (folder / "xfrm.batch").write_text("\n".join(commands) + "\n")
-    shutil.copy(Path(__file__).with_name("echo.py"), folder)
-    with Guest(folder) as guest:
-        guest.run(SETUP + "python3 echo.py; cat /proc/net/xfrm_stat > xfrm_stat", timeout=300)
-
-    answers = json.loads((folder / "answers.json").read_text())
+    rows = [(e.tunnel.hosts(e.version)[1], p) for e, p in zip(exchanges, sent, strict=True)]
+    answers, _ = echo_through_linux(folder, gateway.tunnels, rows)
     for each, answer in zip(exchanges, answers, strict=True):
-        each.received, each.echo = (text and bytes.fromhex(text) for text in answer)
+        each.received, each.echo = answer
     return groups
 
 

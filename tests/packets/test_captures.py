@@ -77,11 +77,7 @@ def test_file_formats(gateway, tunnel, peer, kind):
 def ip_packets(path):
     """What each frame holds, as scapy finds it: an IP packet, or the name of a drop."""
     with RawPcapReader(str(path)) as reader:
-        while True:
-            try:
-                frame, record = reader._read_packet(size=262144)
-            except EOFError:
-                return
+        for frame, record in pcap.records(reader):
             link_type = record.linktype if hasattr(record, "linktype") else reader.linktype
             # scapy knows only some systems' loopback numbers for IPv6.
             link = ip.parse(frame[4:]) if link_type == 0 else conf.l2types[link_type](frame)

@@ -1,8 +1,8 @@
-"""The tables of docs/protocols.md say what the gateway does."""
+"""The tables of the manual say what the gateway does."""
 
 from support import ip
 from support.config import Tunnel
-from support.manual import table
+from support.manual import code_spans, table
 from support.parser import reference
 from support.paths import ROOT
 
@@ -14,6 +14,11 @@ def test_drop_table():
     assert table(PAGE, "name") == [
         [name, row["meaning"], "yes" if row["fault"] else "no"] for name, row in reasons.items()
     ]
+
+
+def test_every_algorithm_is_listed():
+    keywords = {row["keyword"] for kind in ("ciphers", "integrities") for row in reference()[kind]}
+    assert keywords <= set(code_spans(ROOT / "docs/algorithms.md"))
 
 
 def test_size_table(gateway):

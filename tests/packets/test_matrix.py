@@ -1,8 +1,6 @@
 """Every protocol, mode, IP version and algorithm against scapy, mixed in the same batches."""
 
 import itertools
-import json
-import subprocess
 
 import pytest
 from scapy.layers import inet6
@@ -11,7 +9,7 @@ from scapy.layers.inet import IP, UDP, IPOption_NOP, IPOption_Router_Alert, IPOp
 from support import ip
 from support.config import Tunnel
 from support.matrix import AH, BUNDLES, ENCRYPTION_ONLY, ESP, tunnels_for
-from support.paths import ESPLANED
+from support.parser import reference
 from support.peer import Peer
 from support.suites import AH_MACS, CIPHERS
 
@@ -28,22 +26,15 @@ def test_every_suite_both_ways(gateway, mode, outer, feature):
         suites = suites[::4]
     tunnels = list(tunnels_for(suites, mode=mode, outer=outer, **settings))
     gateway.configure(*tunnels, crypto_engine="auto" if outer == 4 else "ipsec-mb")
-    peers = list(map(Peer, tunnels))
-    plan = [(peer, size, (4, 6)[n % 2]) for n, size in enumerate(SIZES) for peer in peers]
     compress = feature == "compress"
     fill = b"the same words " if compress else None
-    outbound = [peer.tunnel.outbound(*shape, fill=fill) for peer, *shape in plan]
-    inbound = [peer.tunnel.inbound(*shape, fill=fill) for peer, *shape in plan]
-    wan = [p.protect(x, compressed=compress) for (p, *_), x in zip(plan, inbound, strict=True)]
+    plan = [(tunnel, size, (4, 6)[n % 2]) for n, size in enumerate(SIZES) for tunnel in tunnels]
+    exchanges = [tunnel.exchange(*shape, fill=fill) for tunnel, *shape in plan]
 
-    result = gateway.replay(outbound, wan, workers=2)
+    _, all_opened = gateway.assert_carried(exchanges, compress, workers=2)
 
-    assert result.drops == {}
-    assert result.lan == list(map(tunnels[0].carried, inbound))
-    for (peer, size, _), clear, sent in zip(plan, outbound, result.wan, strict=True):
-        opened = peer.open(sent)
-        assert opened.packet == peer.tunnel.carried(clear), peer.tunnel.proposals
-        first = next(iter(peer.tunnel.sas.values())).sequence + 1
+    for (tunnel, size, _), opened in zip(plan, all_opened, strict=True):
+        first = next(iter(tunnel.sas.values())).sequence + 1
         assert opened.sequence == first + SIZES.index(size)
         if size == SIZES[-1]:
             assert opened.compressed == compress
@@ -63,16 +54,8 @@ def test_every_suite_refuses_a_flipped_bit(gateway, engine):
 
 
 def test_the_matrix_has_every_algorithm():
-    reference = json.loads(subprocess.check_output([ESPLANED, "reference"]))
-    assert {row["keyword"] for row in reference["ciphers"]} == set(CIPHERS)
-    assert {row["keyword"] for row in reference["integrities"]} == set(AH_MACS)
-
-
-def test_sha256_is_cut_to_128_bits_unless_96_are_asked_for(gateway):
-    tunnels = [Tunnel(0, "null-sha256"), Tunnel(1, "null-sha256_96")]
-    gateway.configure(*tunnels)
-    result = gateway.replay([tunnel.outbound(102) for tunnel in tunnels])
-    assert [len(packet) - (20 + 8 + 102 + 2) for packet in result.wan] == [16, 12]
+    assert {row["keyword"] for row in reference()["ciphers"]} == set(CIPHERS)
+    assert {row["keyword"] for row in reference()["integrities"]} == set(AH_MACS)
 
 
 def with_options(source, destination):
@@ -98,18 +81,17 @@ def test_options_and_extension_headers(gateway, mode):
     kinds = itertools.product(suites, (4, 6))
     tunnels = [Tunnel(n, *suite, outer=outer, mode=mode) for n, (suite, outer) in enumerate(kinds)]
     gateway.configure(*tunnels)
-    peers = list(map(Peer, tunnels))
-    outbound = [(p, x) for p in peers for x in with_options(*p.tunnel.hosts(p.tunnel.outer))]
-    inbound = [(p, x) for p in peers for x in with_options(*p.tunnel.hosts(p.tunnel.outer)[::-1])]
+    exchanges = [
+        (t, *pair)
+        for t in tunnels
+        for pair in zip(*(with_options(*t.hosts(t.outer)[::way]) for way in (1, -1)), strict=True)
+    ]
 
-    result = gateway.replay([x for _, x in outbound], [peer.protect(x) for peer, x in inbound])
+    result, _ = gateway.assert_carried(exchanges)
 
-    assert result.drops == {}
-    assert result.lan == [peer.tunnel.carried(x) for peer, x in inbound]
-    for (peer, clear), sent in zip(outbound, result.wan, strict=True):
-        assert peer.unprotect(sent) == peer.tunnel.carried(clear)
-        if mode == "tunnel":  # RFC 4301 5.1.2: they are never copied out
-            assert len(ip.split(sent)[0]) == ip.HEADER_LENGTH[peer.tunnel.outer]
+    if mode == "tunnel":  # RFC 4301 5.1.2: they are never copied out
+        lengths = [ip.HEADER_LENGTH[tunnel.outer] for tunnel, *_ in exchanges]
+        assert [len(ip.split(sent)[0]) for sent in result.wan] == lengths
 
 
 @pytest.mark.parametrize("outer", [4, 6])

@@ -191,15 +191,8 @@ def test_jumbo_frames_are_carried_whole(gateway):
     suites = [("aes128-sha1",), ("aes128gcm16",), ("aes128ccm16",), ("chacha20poly1305",)]
     suites += [("3des-sha512",), ("aes256ctr-aesxcbc",), (None, "sha256"), ("aes128gmac", "md5")]
     gateway.configure(*(Tunnel(n, *suite) for n, suite in enumerate(suites)))
-    peers = list(map(Peer, gateway.tunnels))
-    plan = [(peer, size) for size in (9000, 16110, 65400) for peer in peers]
-    lan = [peer.tunnel.outbound(size, df=True) for peer, size in plan]
-    clear = [peer.tunnel.inbound(size) for peer, size in plan]
-
-    result = gateway.replay(lan, list(map(Peer.protect, peers * 3, clear)))
-
-    assert result.lan == list(map(ip.forwarded, clear))
-    assert list(map(Peer.unprotect, peers * 3, result.wan)) == list(map(ip.forwarded, lan))
+    sizes = (9000, 16110, 65400)
+    gateway.assert_carried([t.exchange(size, df=True) for size in sizes for t in gateway.tunnels])
 
 
 def test_the_ip_length_field_is_the_only_limit_without_an_mtu(gateway, tunnel, peer):

@@ -1,15 +1,18 @@
 """One busy tunnel, through any number of workers, comes out whole and in order."""
 
 import functools
+import os
 import random
 
 import pytest
 from scapy.layers.inet import IP
 from scapy.layers.ipsec import AH, ESP, SecurityAssociation
 
-from support import ip, pcap, wireshark
+from support import ip, pcap
 from support.config import Tunnel
+from support.installed import run
 from support.peer import Peer
+from support.user import esplane
 
 COUNT = 1500
 
@@ -39,6 +42,12 @@ def test_both_directions_at_once(gateway, tunnel, peer, engine, workers, stall_s
     assert [each.packet for each in opened] == list(map(ip.forwarded, outbound))
     assert [each.sequence for each in opened] == list(range(1, COUNT + 1))
     assert len(result.stats["workers"]) == workers
+    sides = {"outbound": (outbound, result.wan), "inbound": (inbound, protected)}
+    for name, (clear, wire) in sides.items():
+        counted = result.stats["directions"][name]
+        assert counted["packets"] == counted["delay_us"]["count"] == COUNT
+        assert counted["clear_bytes"] == sum(map(len, clear))
+        assert counted["protected_bytes"] == sum(map(len, wire))
 
 
 @pytest.mark.parametrize("engine", ["auto", "ipsec-mb"])
@@ -86,7 +95,12 @@ def test_tshark_decrypts_what_we_send(gateway):
     wan = [packet for n in (1, 2, 6) for packet in gateway.replay(lan, workers=n).wan]
 
     capture = pcap.write_packets(gateway.folder / "all.pcap", wan)
-    assert wireshark.decrypt(capture, tunnels) == [(True, ip.forwarded(p)) for p in lan] * 3
+    esplane("export", "wireshark", "-c", gateway.config, "-o", gateway.folder / "esp_sa")
+    command = ["tshark", "-n", "-r", capture, "-Tfields", "-eesp.icv_good", "-eesp.contained_data"]
+    command += ["-oesp.enable_encryption_decode:TRUE", "-oesp.enable_authentication_check:TRUE"]
+    rows = run(*command, env=os.environ | {"WIRESHARK_CONFIG_DIR": str(gateway.folder)})
+    expected = [f"1\t{ip.forwarded(packet).hex()}" for packet in lan] * 3
+    assert rows.replace("True", "1").splitlines() == expected
 
 
 @pytest.mark.parametrize("mode", ["tunnel", "transport"])
@@ -108,14 +122,3 @@ def test_unmodified_scapy_association(gateway, protocol, mode):
     assert result.lan == [tunnel.carried(tunnel.inbound())]
     [sent] = result.wan
     assert bytes(association("out").decrypt(IP(sent))) == tunnel.carried(tunnel.outbound())
-
-
-def test_byte_counts_are_those_of_the_files(gateway):
-    outbound, _, protected = load()
-    result = gateway.replay(outbound, protected)
-    sides = {"outbound": (outbound, result.wan), "inbound": (result.lan, protected)}
-    for name, (clear, wire) in sides.items():
-        counted = result.stats["directions"][name]
-        assert counted["packets"] == counted["delay_us"]["count"] == COUNT
-        assert counted["clear_bytes"] == sum(map(len, clear))
-        assert counted["protected_bytes"] == sum(map(len, wire))

@@ -132,12 +132,10 @@ def test_ports_are_found_behind_extension_headers(gateway, tunnel):
     assert gateway.replay([chained, atomic]).drops == {"policy_discard": 2}
 
 
-def test_fragments_cross_an_ordinary_tunnel_as_they_are(gateway, tunnel, peer):
+def test_fragments_cross_an_ordinary_tunnel_as_they_are(gateway, tunnel):
     lan = [piece for v in (4, 6) for piece in ip.fragments(tunnel.outbound(3000, v), 1200)]
     clear = [piece for v in (4, 6) for piece in ip.fragments(tunnel.inbound(3000, v), 1200)]
-    result = gateway.replay(lan, list(map(peer.protect, clear)))
-    assert peer.unprotect_all(result.wan) == list(map(ip.forwarded, lan))
-    assert result.lan == list(map(ip.forwarded, clear))
+    gateway.assert_carried([(tunnel, *pair) for pair in zip(lan, clear, strict=True)])
 
 
 def test_other_gateways_esp_is_ordinary_traffic(gateway, tunnel, peer):
@@ -153,13 +151,8 @@ def test_other_gateways_esp_is_ordinary_traffic(gateway, tunnel, peer):
 def test_two_thousand_tunnels(gateway):
     tunnels = [Tunnel(n, ("aes128-sha1", "aes128gcm16")[n % 2]) for n in range(2000)]
     gateway.configure(*tunnels)
-    peers = list(map(Peer, random.Random(3).sample(tunnels, 600)))
-    lan = [peer.tunnel.outbound(version=(4, 6)[n % 2]) for n, peer in enumerate(peers)]
-
-    result = gateway.replay(lan, [peer.protect(peer.tunnel.inbound()) for peer in peers], workers=2)
-
-    assert result.lan == [peer.tunnel.inbound(ttl=63) for peer in peers]
-    assert list(map(Peer.unprotect, peers, result.wan)) == list(map(ip.forwarded, lan))
+    some = enumerate(random.Random(3).sample(tunnels, 600))
+    gateway.assert_carried([t.exchange(version=(4, 6)[n % 2]) for n, t in some], workers=2)
 
 
 @pytest.mark.parametrize("workers", [1, 6])

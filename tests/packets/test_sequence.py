@@ -114,16 +114,20 @@ def test_numbers_run_out(gateway):
     assert sequences == [WRAP - 2, WRAP - 1] * 2 + [2**64 - 2, 2**64 - 1]
 
 
-def test_cbc_ivs_cannot_be_foretold(gateway, tunnel):
-    lan = [tunnel.outbound(46)] * 2000
-    wan = gateway.replay(lan, workers=6).wan + gateway.replay(lan, workers=6).wan
-    ivs = [int.from_bytes(packet[28:44]) for packet in wan]
+@pytest.mark.parametrize(("cipher", "length"), [("aes128", 16), ("aes256", 16), ("des", 8)])
+def test_cbc_ivs_cannot_be_foretold(gateway, cipher, length):
+    tunnel, wan = Tunnel(esp=f"{cipher}-sha1"), []
+    for engine in ("auto", "ipsec-mb") * 2:
+        gateway.configure(tunnel, crypto_engine=engine)
+        wan += gateway.replay([tunnel.outbound(46)] * 2000, workers=6).wan
+    ivs = [int.from_bytes(packet[28:][:length]) for packet in wan]
 
-    assert len(set(ivs)) == len(ivs)
-    assert not set(ivs) & {int.from_bytes(packet[-28:-12]) for packet in wan}
-    # Each bit is as likely to change as not: 300 is more than nine standard deviations.
+    assert len({iv % 2**64 for iv in ivs}) == len(ivs)
+    assert not set(ivs) & {int.from_bytes(packet[:-12][-length:]) for packet in wan}
+    # Each bit is as likely to change as not: 410 is more than nine standard deviations.
     changes = [first ^ second for first, second in itertools.pairwise(ivs)]
-    assert all(abs(sum(change >> bit & 1 for change in changes) - 2000) < 300 for bit in range(128))
+    for bit in range(8 * length):
+        assert abs(sum(change >> bit & 1 for change in changes) - 4000) < 410
 
 
 def test_no_iv_repeats_after_a_restart_with_the_same_key(gateway):

@@ -1,12 +1,10 @@
 """QoS in a running gateway whose link is saturated."""
 
-import json
 import re
 
 import pytest
 
 from esplane.toolkit.errors import Failure
-from support.gateway import check_conservation
 from support.netns import wait_until
 from support.running import scrape
 from support.user import esplane
@@ -52,9 +50,7 @@ def test_reloads_with_full_queues_leak_nothing(running):
         running.reload()
     before = classes(running)["default"]["packets"]
     wait_until(lambda: classes(running)["default"]["packets"] > before + 100, "more bulk")
-    running.stop()
-    result = json.loads(stats.read_text())
-    check_conservation(result)
+    result = running.final_stats()
     assert {"queue_full"} <= set(result["drops"]) <= {"queue_full", "queue_delay"}
     assert [item["queued"] for item in result["classes"]] == [0, 0]
 

@@ -1,17 +1,11 @@
 """What leaves a shaped link, and what a peer with a small replay window makes of it."""
 
-import json
-import shutil
-
 import pytest
 
 from support import ip, pcap
 from support.config import Tunnel
-from support.gateway import Gateway
-from support.paths import ROOT
 from support.peer import Peer
-from support.uml import Guest
-from support.xfrm import peer_commands
+from support.xfrm import echo_through_linux
 
 EF, ECT, CE = 46 << 2, 2, 3
 WINDOW = 32
@@ -46,23 +40,13 @@ def test_voice_overtakes_bulk_and_the_numbers_still_rise(gateway, workers):
     assert result.wan_times[-1] - pcap.START >= bits * pcap.SECOND / 5e6 - 20_000
 
 
-def test_our_own_window_of_32_drops_nothing(gateway, tmp_path):
+def test_our_own_window_of_32_drops_nothing(gateway):
     tunnel, clear, result = overtake(gateway)
-    ours = tunnel.settings()
-    far = Tunnel(
-        local=tunnel.remote,
-        remote=tunnel.local,
-        local_ts=ours["remote_ts"],
-        remote_ts=ours["local_ts"],
-        replay_window=WINDOW,
-    )
-    far.sas = {("esp", "in"): tunnel.sas["esp", "out"]}
-    receiver = Gateway(tmp_path)
-    receiver.configure(far)
-    arrived = receiver.replay(wan=result.wan)
+    gateway.configure(tunnel.far_end(replay_window=WINDOW))
+    arrived = gateway.replay(wan=result.wan)
     assert (arrived.drops, len(arrived.lan)) == ({}, len(clear))
     # The same window does drop when a packet overtakes after it was numbered.
-    assert receiver.replay(wan=[result.wan[-1], *result.wan[:-1]]).drops == {"too_late": 128}
+    assert gateway.replay(wan=[result.wan[-1], *result.wan[:-1]]).drops == {"too_late": 128}
 
 
 @pytest.mark.long
@@ -70,26 +54,11 @@ def test_our_own_window_of_32_drops_nothing(gateway, tmp_path):
 def test_linuxs_window_of_32_drops_nothing(gateway):
     tunnel, clear, result = overtake(gateway)
     packets = [*result.wan, result.wan[0]]  # the last shows that the window is on
-    rows = [(tunnel.hosts()[1], packet.hex()) for packet in packets]
-    (gateway.folder / "packets.json").write_text(json.dumps(rows))
-    (gateway.folder / "xfrm.batch").write_text("\n".join(peer_commands(tunnel)) + "\n")
-    shutil.copy(ROOT / "tests/linux/echo.py", gateway.folder)
-    with Guest(gateway.folder) as guest:
-        state = guest.run(f"""
-            ip tuntap add wire mode tun
-            ip link set wire addrgenmode none up
-            ip route add default dev wire
-            ip route add local {tunnel.remote} dev lo
-            ip route add local {tunnel.hosts()[1]} dev lo
-            ip -batch xfrm.batch
-            python3 echo.py
-            ip -s xfrm state
-        """)
-    *received, again = (
-        data for data, _ in json.loads((gateway.folder / "answers.json").read_text())
-    )
-    assert f"replay-window {WINDOW}" in state
-    assert (set(received), again) == ({packet[28:].hex() for packet in clear}, None)
+    rows = [(tunnel.hosts()[1], packet) for packet in packets]
+    answers, states = echo_through_linux(gateway.folder, [tunnel], rows)
+    *received, again = (data for data, _ in answers)
+    assert f"replay-window {WINDOW}" in states
+    assert (set(received), again) == ({packet[28:] for packet in clear}, None)
 
 
 def test_a_standing_queue_marks_what_it_can_and_drops_the_rest(gateway, tunnel, peer):

@@ -136,12 +136,7 @@ def test_a_real_receiver_drops_what_the_model_says_it_would(gateway, tmp_path):
     departures_ns = [float(row["departure_us"]) * 1000 for row in rows]
     assert [time - pcap.START for time in times] == pytest.approx(departures_ns, abs=1.5)
 
-    near = tunnel.settings()
-    far = {"local": near["remote"], "remote": near["local"], "replay_window": 32}
-    far |= {"local_ts": near["remote_ts"], "remote_ts": near["local_ts"]}
-    receiver = Tunnel(**far)
-    receiver.sas = {("esp", "in"): tunnel.sas["esp", "out"]}
-    gateway.configure(receiver)
+    gateway.configure(tunnel.far_end(replay_window=32))
     late = result["too_late_by_window"]["32"]
     assert late > 0
     assert gateway.replay(wan=esp).drops == {"too_late": late}

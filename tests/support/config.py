@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from esplane.toolkit.configs import mirrored
 from support import ip
 from support.suites import Suite
 
@@ -78,6 +79,16 @@ class Tunnel:
     def carried(self, packet):
         """The packet once the gateway has passed it: only tunnel mode counts as a hop."""
         return bytes(packet) if self.transport else ip.forwarded(bytes(packet))
+
+    def exchange(self, *shape, **fields):
+        """One of each, for Gateway.assert_carried()."""
+        return self, self.outbound(*shape, **fields), self.inbound(*shape, **fields)
+
+    def far_end(self, **settings):
+        """The tunnel as the peer would configure it."""
+        far = Tunnel(esp=None)
+        far.extra = mirrored(self.settings()) | settings
+        return far
 
     def settings(self):
         section = {"name": self.name, "local": self.local, "remote": self.remote}

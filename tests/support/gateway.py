@@ -9,6 +9,7 @@ from pathlib import Path
 from support import pcap
 from support.config import Tunnel, write_config
 from support.paths import ESPLANED
+from support.peer import Peer
 
 
 @dataclass
@@ -86,3 +87,18 @@ class Gateway:
             alone = {name: self.replay(**{side: [case[0]]}).drops for name, case in cases.items()}
             assert alone == {name: {reason: 1} for name, (_, reason) in cases.items()}
         assert (result.drops, result.lan, result.wan) == (expected, [], [])
+
+    def assert_carried(self, exchanges, compressed=False, **options):
+        """Each is a tunnel, a clear packet for its peer and one from it. All must cross intact.
+
+        Returns the Result, and what the peers opened.
+        """
+        tunnels, outbound, inbound = zip(*exchanges, strict=True)
+        peer_of = {tunnel: Peer(tunnel) for tunnel in tunnels}
+        wan = [peer_of[t].protect(packet, compressed=compressed) for t, _, packet in exchanges]
+        result = self.replay(outbound, wan, **options)
+        assert result.drops == {}
+        assert result.lan == list(map(Tunnel.carried, tunnels, inbound))
+        opened = [peer_of[t].open(sent) for t, sent in zip(tunnels, result.wan, strict=True)]
+        assert [each.packet for each in opened] == list(map(Tunnel.carried, tunnels, outbound))
+        return result, opened

@@ -1,5 +1,6 @@
 """Ethernet pcap files, with times in nanoseconds."""
 
+import contextlib
 import struct
 from pathlib import Path
 
@@ -33,19 +34,17 @@ def write_packets(path, packets, times=None):
     return write_frames(path, [ethernet(bytes(packet)) for packet in packets], times)
 
 
+def records(reader):
+    """scapy's public methods cut frames at 65,535 bytes."""
+    with contextlib.suppress(EOFError):
+        while True:
+            yield reader._read_packet(size=262144)
+
+
 def read_packets(path):
     """The IP packets of an output file, and their times."""
     with RawPcapReader(str(path)) as reader:
-        if reader.linktype != ETHERNET or not reader.nano:
-            raise ValueError(f"{path} is not an Ethernet nanosecond pcap")
-        packets, times = [], []
-        while True:
-            try:
-                # The public methods cut frames at 65,535 bytes.
-                frame, record = reader._read_packet(size=262144)
-            except EOFError:
-                return packets, times
-            if frame != ethernet(frame[14:], frame[:12]):
-                raise ValueError(f"{path}: frame {len(packets) + 1} has the wrong EtherType")
-            packets.append(frame[14:])
-            times.append(record.sec * SECOND + record.usec)
+        assert (reader.linktype, reader.nano) == (ETHERNET, True), path
+        found = list(records(reader))
+    assert all(frame == ethernet(frame[14:], frame[:12]) for frame, _ in found), "an EtherType"
+    return [frame[14:] for frame, _ in found], [at.sec * SECOND + at.usec for _, at in found]

@@ -1,6 +1,7 @@
 """A running gateway whose ports have no address: on DPDK's virtual devices, or on veth pairs."""
 
 import contextlib
+import json
 import signal
 import socket
 import urllib.request
@@ -9,6 +10,7 @@ from pathlib import Path
 from esplane.toolkit import control
 from support import pcap
 from support.config import Tunnel, write_config
+from support.gateway import check_conservation
 from support.netns import PATIENCE, Process, wait_until
 from support.paths import ESPLANED
 
@@ -107,6 +109,13 @@ class Running:
 
     def stop(self):
         assert self.process.stop() == 0, self.log
+
+    def final_stats(self):
+        """Stops a gateway that was started with --stats stats.json. Its counters must add up."""
+        self.stop()
+        stats = json.loads((self.folder / "stats.json").read_text())
+        check_conservation(stats)
+        return stats
 
     def kill(self):
         if self.process:

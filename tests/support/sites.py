@@ -7,6 +7,7 @@ Every address is a dictionary by IP version. The gateways' twins are esp-lan and
 
 from ipaddress import ip_interface
 
+from esplane.toolkit.configs import mirrored
 from support.config import Tunnel
 
 WEST_HOST = {4: "192.0.2.10", 6: "2001:db8:a::10"}
@@ -25,16 +26,6 @@ def with_lengths(addresses, ipv4=24, ipv6=64):
 
 def subnets(addresses):
     return [str(ip_interface(address).network) for address in with_lengths(addresses)]
-
-
-def mirrored(tunnel):
-    """The same tunnel as the peer writes it."""
-    swaps = {"local": "remote", "local_ts": "remote_ts", "in": "out"}
-    swaps |= {other: one for one, other in swaps.items()}
-    return {
-        swaps.get(key, key): mirrored(value) if isinstance(value, dict) else value
-        for key, value in tunnel.items()
-    }
 
 
 def manual_tunnel(number=0, esp="aes128gcm16", outer=4, **settings):

@@ -1,30 +1,44 @@
-"""The far end of a tunnel, as commands for `ip -batch`."""
+"""The far end of a tunnel, in Linux's own IPsec."""
 
-import re
+import functools
+import json
+import shutil
 
-CIPHERS = {
-    r"aes\d+": "cbc(aes)",
-    r"aes\d+ctr": "rfc3686(ctr(aes))",
-    r"aes\d+gcm\d+": "rfc4106(gcm(aes))",
-    r"aes\d+ccm\d+": "rfc4309(ccm(aes))",
-    r"aes\d+gmac": "rfc4543(gcm(aes))",
-    "chacha20poly1305": "rfc7539esp(chacha20,poly1305)",
-    "null": "ecb(cipher_null)",
-    "3des": "cbc(des3_ede)",
-    "des": "cbc(des)",
-}
+from support.parser import reference
+from support.paths import ROOT
+from support.uml import Guest
+
+ECHO_SETUP = """
+sysctl -q -w net.ipv6.ip_nonlocal_bind=1 net.ipv6.conf.default.router_solicitations=0
+ip tuntap add wire mode tun
+ip link set wire addrgenmode none up
+ip route add default dev wire
+ip -6 route add default dev wire
+for network in 10.0.0.0/8 198.18.0.0/16 2001:db8:b::/48 2001:db8:eeee::/48; do
+    ip route add local $network dev lo
+done
+for network in 0.0.0.0/0 ::/0; do
+    ip xfrm policy add dst $network proto udp dport 4500 dir in
+done
+ip -batch xfrm.batch
+"""
+
+
+@functools.cache
+def _linux_names(table):
+    """The daemon's. A wrong one shows, since Linux then cannot open the packets."""
+    return {row["keyword"]: row.get("linux_name") for row in reference()[table]}
 
 
 def _algorithms(sa):
     suite, words = sa.suite, []
     if suite.cipher:
-        [name] = [name for key, name in CIPHERS.items() if re.fullmatch(key, suite.cipher_name)]
+        name = _linux_names("ciphers")[suite.cipher_name]
         key = f"0x{sa.cipher_key.hex()}" if sa.cipher_key else '""'
         bits = suite.cipher.icv_length * 8
         words.append(f"aead {name} {key} {bits}" if bits else f"enc {name} {key}")
     if suite.mac:
-        digest = suite.mac_name.removesuffix("_96")
-        name = "xcbc(aes)" if digest == "aesxcbc" else f"hmac({digest})"
+        name = _linux_names("integrities")[suite.mac_name]
         words.append(f"auth-trunc {name} 0x{sa.integrity_key.hex()} {suite.mac.icv_length * 8}")
     return " ".join(words)
 
@@ -47,7 +61,7 @@ def _state(tunnel, protocol, direction, mode):
     return f"{words} flag {' '.join(flags)}" if flags else words
 
 
-def peer_commands(tunnel):
+def _peer_commands(tunnel):
     protocols = ["comp"] * bool(tunnel.extra.get("compress")) + list(tunnel.proposals)
     modes = ["transport" if tunnel.transport else "tunnel", "transport", "transport"]
     for direction, theirs, step in (("out", "in", 1), ("in", "out", -1)):
@@ -61,3 +75,16 @@ def peer_commands(tunnel):
         for source, destination in {tunnel.hosts(version)[::step] for version in (4, 6)}:
             selector = f"src {source} dst {destination} dir {theirs}"
             yield f"xfrm policy add {selector} priority 1{templates}"
+
+
+def echo_through_linux(folder, tunnels, packets):
+    """Gives the answers of tests/linux/echo.py to (address, packet) pairs, and Linux's SAs."""
+    (folder / "packets.json").write_text(json.dumps([(to, data.hex()) for to, data in packets]))
+    commands = [line for tunnel in tunnels for line in _peer_commands(tunnel)]
+    (folder / "xfrm.batch").write_text("\n".join(commands) + "\n")
+    shutil.copy(ROOT / "tests/linux/echo.py", folder)
+    with Guest(folder) as guest:
+        guest.run(ECHO_SETUP + "python3 echo.py; cat /proc/net/xfrm_stat > xfrm_stat", timeout=300)
+        states = guest.run("ip xfrm state")
+    answers = json.loads((folder / "answers.json").read_text())
+    return [[text and bytes.fromhex(text) for text in answer] for answer in answers], states
