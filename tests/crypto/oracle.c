@@ -5,6 +5,7 @@
 #include <openssl/hmac.h>
 #include <openssl/provider.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static uint8_t message[LENGTH_MAX + 32];
@@ -135,7 +136,9 @@ static void seal_esp_combined(const struct test_key *key, uint8_t *packet, unsig
 		      packet + length);
 }
 
-void oracle_seal(const struct test_key *key, uint8_t *packet, unsigned length, uint64_t sequence)
+/* Seals an ESP packet in place, under the IV that it already holds, and appends the ICV. */
+static void oracle_seal(const struct test_key *key, uint8_t *packet, unsigned length,
+			uint64_t sequence)
 {
 	const struct cipher_algorithm *cipher = key->suite.cipher;
 	unsigned offset = 8 + cipher->iv_length;
@@ -154,4 +157,78 @@ void oracle_seal(const struct test_key *key, uint8_t *packet, unsigned length, u
 		oracle_mac(key, packet, length, sequence, iv, mac);
 		memcpy(packet + length, mac, key->suite.integrity->icv_length);
 	}
+}
+
+void batch_add(struct batch *batch, const struct test_key *key, unsigned payload)
+{
+	const struct cipher_algorithm *cipher = key->suite.cipher;
+	/* Without a block cipher, a peer may fail to pad to four bytes. */
+	unsigned length = cipher->block_length > 4 ? esp_length(&key->suite, payload)
+						   : 8 + cipher->iv_length + payload;
+	unsigned i = batch->count++;
+
+	batch->keys[i] = key;
+	batch->jobs[i] = guarded_job(i, key, length);
+	batch->plain[i] = memcpy(malloc(length), batch->jobs[i].data, length);
+}
+
+static void check_sealed(const struct crypto_job *job, const struct test_key *key, uint8_t *plain)
+{
+	static uint8_t expected[LENGTH_MAX + CRYPTO_ICV_MAX];
+	const struct crypto_suite *suite = &key->suite;
+
+	memcpy(plain + 8, job->data + 8, suite->cipher->iv_length);
+	memcpy(expected, plain, job->length);
+	oracle_seal(key, expected, job->length, job->sequence);
+	if (memcmp(job->data, expected, job->length + crypto_suite_icv_length(suite)) != 0)
+		fail_msg("%s-%s, ESN %d, %u bytes", suite->cipher->keyword,
+			 suite->integrity ? suite->integrity->keyword : "", suite->esn,
+			 job->length);
+}
+
+/* Changes one bit that the ICV covers, or one of the ICV itself. */
+static void forge(struct crypto_job *job, const struct crypto_suite *suite)
+{
+	if (suite->esn && random_below(4) == 0)
+		job->sequence ^= 1ULL << (32 + random_below(32));
+	else
+		job->data[random_below(job->length + crypto_suite_icv_length(suite))] ^=
+			1 << random_below(8);
+}
+
+/* ipsec-mb decrypts in the same pass that finds a forgery. Others leave it as it came. */
+static bool is_wiped(const struct crypto_engine *engine, const struct cipher_algorithm *cipher)
+{
+	if (cipher->mode == CIPHER_AES_GCM)
+		return !strstr(crypto_engine_name(engine), "with GCM");
+	return cipher->icv_length && cipher->mode != CIPHER_AES_GMAC;
+}
+
+void check_round_trip(struct crypto_engine *engine, struct batch *batch)
+{
+	bool forged[CRYPTO_BATCH_MAX] = {false};
+
+	crypto_seal(engine, batch->jobs, batch->count);
+	for (unsigned i = 0; i < batch->count; i++) {
+		const struct test_key *key = batch->keys[i];
+		struct crypto_job *job = &batch->jobs[i];
+
+		check_sealed(job, key, batch->plain[i]);
+		forged[i] = crypto_suite_icv_length(&key->suite) && random_below(8) == 0;
+		if (forged[i]) {
+			forge(job, &key->suite);
+			memcpy(batch->plain[i], job->data, job->length);
+			if (is_wiped(engine, key->suite.cipher))
+				memset(batch->plain[i] + 16, 0, job->length - 16);
+		}
+		job->key = key->open;
+		job->authentic = forged[i];
+	}
+	crypto_open(engine, batch->jobs, batch->count);
+	for (unsigned i = 0; i < batch->count; i++) {
+		assert_int_equal(batch->jobs[i].authentic, !forged[i]);
+		assert_memory_equal(batch->jobs[i].data, batch->plain[i], batch->jobs[i].length);
+		free(batch->plain[i]);
+	}
+	batch->count = 0;
 }

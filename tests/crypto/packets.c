@@ -1,5 +1,7 @@
 #include "tests/crypto/packets.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -97,21 +99,22 @@ struct crypto_job guarded_job(unsigned buffer, const struct test_key *key, unsig
 				   .length = length};
 }
 
-const struct wide_kernel *kernel_named(const char *name)
+const struct wide_kernel *kernel_or_skip(const char *name)
 {
-	if (strcmp(name, wide_kernel_128.name) == 0)
-		return &wide_kernel_128;
-	if (strcmp(name, wide_kernel_512.name) == 0)
-		return &wide_kernel_512;
-	assert_string_equal(name, wide_kernel_256.name);
-	return &wide_kernel_256;
-}
-
-bool gcm_kernel_runs(void)
-{
+	const struct wide_kernel *kernel = &wide_kernel_256;
 	IMB_MGR *manager = mb_manager_create(false);
-	bool runs = manager && wide_gcm_runs(manager) && wide_kernel_runs(&wide_kernel_256);
+	bool lacks_gcm = strcmp(name, "GCM") == 0 && !(manager && wide_gcm_runs(manager));
 
 	mb_manager_destroy(manager);
-	return runs;
+	if (strcmp(name, wide_kernel_128.name) == 0)
+		kernel = &wide_kernel_128;
+	else if (strcmp(name, wide_kernel_512.name) == 0)
+		kernel = &wide_kernel_512;
+	else if (strcmp(name, "GCM") != 0)
+		assert_string_equal(name, kernel->name);
+	if (lacks_gcm || !wide_kernel_runs(kernel)) {
+		printf("This CPU cannot run the %s kernel.\n", name);
+		exit(SKIPPED);
+	}
+	return kernel;
 }

@@ -40,6 +40,5 @@ struct crypto_job guarded_job(unsigned buffer, const struct test_key *key, unsig
 /* The exit status that meson counts as a skipped test. */
 #define SKIPPED 77
 
-/* "256-bit" or "512-bit". */
-const struct wide_kernel *kernel_named(const char *name);
-bool gcm_kernel_runs(void);
+/* By its name, or for "GCM" the one that goes with it. Exits if this CPU cannot run that. */
+const struct wide_kernel *kernel_or_skip(const char *name);

@@ -6,7 +6,6 @@
  * (the kernels have no gather instruction), so all of those must be equal after every instruction.
  */
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <ucontext.h>
 #include <x86intrin.h>
@@ -174,11 +173,9 @@ int main(int argc, char **argv)
 	};
 	const char *name = argc > 1 ? argv[1] : "256-bit";
 
-	kernel = strcmp(name, "GCM") == 0 ? NULL : kernel_named(name);
-	if (kernel ? !wide_kernel_runs(kernel) : !gcm_kernel_runs()) {
-		printf("This CPU cannot run the %s kernel.\n", name);
-		return SKIPPED;
-	}
+	kernel = kernel_or_skip(name);
+	if (strcmp(name, "GCM") == 0)
+		kernel = NULL;
 	for (unsigned i = 0; i < KEYS; i++)
 		keys[i] = kernel ? test_key_named("aes256", "sha1", i)
 				 : test_key_named("aes256gcm16", NULL, i);

@@ -10,88 +10,6 @@ static struct crypto_engine *engine;
 static struct test_key keys[KEYS_MAX]; /* one of each ESP suite, without and with ESN */
 static unsigned key_count;
 
-struct batch {
-	unsigned count;
-	struct crypto_job jobs[CRYPTO_BATCH_MAX];
-	const struct test_key *keys[CRYPTO_BATCH_MAX];
-	uint8_t *plain[CRYPTO_BATCH_MAX];
-};
-
-static void add(struct batch *batch, const struct test_key *key, unsigned payload)
-{
-	const struct cipher_algorithm *cipher = key->suite.cipher;
-	/* Without a block cipher, a peer may fail to pad to four bytes. */
-	unsigned length = cipher->block_length > 4 ? esp_length(&key->suite, payload)
-						   : 8 + cipher->iv_length + payload;
-	unsigned i = batch->count++;
-
-	batch->keys[i] = key;
-	batch->jobs[i] = guarded_job(i, key, length);
-	batch->plain[i] = memcpy(test_malloc(length), batch->jobs[i].data, length);
-}
-
-static void check_sealed(const struct crypto_job *job, const struct test_key *key, uint8_t *plain)
-{
-	static uint8_t expected[LENGTH_MAX + CRYPTO_ICV_MAX];
-	const struct crypto_suite *suite = &key->suite;
-
-	memcpy(plain + 8, job->data + 8, suite->cipher->iv_length);
-	memcpy(expected, plain, job->length);
-	oracle_seal(key, expected, job->length, job->sequence);
-	if (memcmp(job->data, expected, job->length + crypto_suite_icv_length(suite)) != 0)
-		fail_msg("%s-%s, ESN %d, %u bytes", suite->cipher->keyword,
-			 suite->integrity ? suite->integrity->keyword : "", suite->esn,
-			 job->length);
-}
-
-/* Changes one bit that the ICV covers, or one of the ICV itself. */
-static void forge(struct crypto_job *job, const struct crypto_suite *suite)
-{
-	if (suite->esn && random_below(4) == 0)
-		job->sequence ^= 1ULL << (32 + random_below(32));
-	else
-		job->data[random_below(job->length + crypto_suite_icv_length(suite))] ^=
-			1 << random_below(8);
-}
-
-static void check_withheld(const struct crypto_job *job, const struct cipher_algorithm *cipher,
-			   const uint8_t *plain)
-{
-	bool encrypts = cipher->mode != CIPHER_NULL && cipher->mode != CIPHER_AES_GMAC;
-
-	for (unsigned at = 8 + cipher->iv_length; encrypts && at + 8 <= job->length; at += 8)
-		assert_true(memcmp(job->data + at, plain + at, 8) != 0);
-}
-
-/* Seals, compares with the oracle, forges one packet in four, and opens. */
-static void check_round_trip(struct batch *batch)
-{
-	bool forged[CRYPTO_BATCH_MAX] = {false};
-
-	crypto_seal(engine, batch->jobs, batch->count);
-	for (unsigned i = 0; i < batch->count; i++) {
-		const struct test_key *key = batch->keys[i];
-
-		check_sealed(&batch->jobs[i], key, batch->plain[i]);
-		forged[i] = crypto_suite_icv_length(&key->suite) && random_below(4) == 0;
-		if (forged[i])
-			forge(&batch->jobs[i], &key->suite);
-		batch->jobs[i].key = key->open;
-		batch->jobs[i].authentic = forged[i];
-	}
-	crypto_open(engine, batch->jobs, batch->count);
-	for (unsigned i = 0; i < batch->count; i++) {
-		const struct crypto_job *job = &batch->jobs[i];
-
-		assert_int_equal(job->authentic, !forged[i]);
-		if (forged[i])
-			check_withheld(job, batch->keys[i]->suite.cipher, batch->plain[i]);
-		else
-			assert_memory_equal(job->data, batch->plain[i], job->length);
-		test_free(batch->plain[i]);
-	}
-}
-
 static void each_suite_matches_openssl_on_short_packets(void **state)
 {
 	(void)state;
@@ -100,8 +18,8 @@ static void each_suite_matches_openssl_on_short_packets(void **state)
 		struct batch batch = {0};
 
 		while (batch.count < count)
-			add(&batch, &keys[k], 3 * batch.count);
-		check_round_trip(&batch);
+			batch_add(&batch, &keys[k], 3 * batch.count);
+		check_round_trip(engine, &batch);
 	}
 }
 
@@ -112,15 +30,15 @@ static void each_suite_matches_openssl_on_a_lone_packet_and_on_the_longest(void 
 		const struct cipher_algorithm *cipher = keys[k].suite.cipher;
 		struct batch lone = {0}, longest = {0};
 
-		add(&lone, &keys[k], random_below(1500));
-		check_round_trip(&lone);
+		batch_add(&lone, &keys[k], random_below(1500));
+		check_round_trip(engine, &lone);
 		/* ipsec-mb's DES is too slow to repeat this with every integrity algorithm. */
 		if (cipher->legacy && keys[k].suite.integrity)
 			continue;
-		add(&longest, &keys[k],
-		    (LENGTH_MAX - 8 - cipher->iv_length) & -cipher->block_length);
-		add(&longest, &keys[k], 9000);
-		check_round_trip(&longest);
+		batch_add(&longest, &keys[k],
+			  (LENGTH_MAX - 8 - cipher->iv_length) & -cipher->block_length);
+		batch_add(&longest, &keys[k], 9000);
+		check_round_trip(engine, &longest);
 	}
 }
 
@@ -133,9 +51,9 @@ static void a_batch_may_mix_any_suites(void **state)
 		while (batch.count < count) {
 			const struct test_key *key = &keys[random_below(key_count)];
 
-			add(&batch, key, random_below(key->suite.cipher->legacy ? 64 : 1600));
+			batch_add(&batch, key, random_below(key->suite.cipher->legacy ? 64 : 1600));
 		}
-		check_round_trip(&batch);
+		check_round_trip(engine, &batch);
 	}
 }
 

@@ -1,10 +1,10 @@
-/* Each wide kernel against the ipsec-mb engine: what one seals, the other must open. */
+/* Each wide kernel against OpenSSL, at every length and in every lane. */
 #include <stdio.h>
 #include <string.h>
 
 #include "crypto/engine.h"
 #include "crypto/wide/wide.h"
-#include "tests/crypto/packets.h"
+#include "tests/crypto/oracle.h"
 
 #define KEYS 24 /* eight of each size of AES key */
 #define PAYLOAD_MAX ((LENGTH_MAX - 24) / 16 * 16)
@@ -13,66 +13,8 @@ extern const struct wide_kernel wide_kernel_512_emulated;
 
 static const struct wide_kernel *kernel;
 static bool gcm;
-static struct crypto_engine *wide, *reference;
+static struct crypto_engine *wide;
 static struct test_key keys[KEYS];
-
-struct plan {
-	unsigned count;
-	unsigned payloads[CRYPTO_BATCH_MAX];
-	const struct test_key *keys[CRYPTO_BATCH_MAX];
-};
-
-static void add(struct plan *plan, unsigned key, unsigned payload)
-{
-	plan->keys[plan->count] = &keys[key];
-	plan->payloads[plan->count++] = payload;
-}
-
-/* One packet in eight is forged on the way, and must be left as it came or wiped. */
-static void send(const struct plan *plan, struct crypto_engine *from, struct crypto_engine *to)
-{
-	static uint8_t expected[CRYPTO_BATCH_MAX][LENGTH_MAX];
-	struct crypto_job jobs[CRYPTO_BATCH_MAX];
-	bool forged[CRYPTO_BATCH_MAX];
-
-	for (unsigned i = 0; i < plan->count; i++) {
-		const struct test_key *key = plan->keys[i];
-
-		jobs[i] = guarded_job(i, key,
-				      gcm ? 16 + plan->payloads[i]
-					  : esp_length(&key->suite, plan->payloads[i]));
-		memcpy(expected[i], jobs[i].data, jobs[i].length);
-	}
-	crypto_seal(from, jobs, plan->count);
-	for (unsigned i = 0; i < plan->count; i++) {
-		const struct crypto_suite *suite = &plan->keys[i]->suite;
-		unsigned sealed = jobs[i].length + crypto_suite_icv_length(suite);
-		unsigned header = 8 + suite->cipher->iv_length;
-
-		memcpy(expected[i] + 8, jobs[i].data + 8, header - 8);
-		forged[i] = random_below(8) == 0;
-		if (forged[i]) {
-			jobs[i].data[random_below(sealed)] ^= 1 << random_below(8);
-			memcpy(expected[i], jobs[i].data, jobs[i].length);
-		}
-		if (forged[i] && gcm && to != wide)
-			memset(expected[i] + header, 0, jobs[i].length - header);
-		jobs[i].key = plan->keys[i]->open;
-		jobs[i].authentic = forged[i];
-	}
-	crypto_open(to, jobs, plan->count);
-	for (unsigned i = 0; i < plan->count; i++)
-		if (jobs[i].authentic == forged[i] ||
-		    memcmp(jobs[i].data, expected[i], jobs[i].length) != 0)
-			fail_msg("%s: job %u of %u, %u bytes", from == wide ? "seal" : "open", i,
-				 plan->count, jobs[i].length);
-}
-
-static void send_both_ways(const struct plan *plan)
-{
-	send(plan, wide, reference);
-	send(plan, reference, wide);
-}
 
 static void the_kernel_passes_its_self_test(void **state)
 {
@@ -86,18 +28,21 @@ static void every_batch_size_agrees(void **state)
 	(void)state;
 	for (unsigned count = 1; count <= CRYPTO_BATCH_MAX; count++) {
 		unsigned key = random_below(KEYS), payload = random_below(300);
-		struct plan equal = {0}, one_key = {0}, one_key_size = {0}, anything = {0};
+		struct batch batch = {0};
 
-		for (unsigned i = 0; i < count; i++) {
-			add(&equal, key, payload);
-			add(&one_key, key, random_below(1600));
-			add(&one_key_size, key / 8 * 8 + random_below(8), random_below(200));
-			add(&anything, random_below(KEYS), random_below(i % 16 ? 400 : 9000));
-		}
-		send_both_ways(&equal);
-		send_both_ways(&one_key);
-		send_both_ways(&one_key_size);
-		send_both_ways(&anything);
+		while (batch.count < count)
+			batch_add(&batch, &keys[key], payload);
+		check_round_trip(wide, &batch);
+		while (batch.count < count)
+			batch_add(&batch, &keys[key], random_below(1600));
+		check_round_trip(wide, &batch);
+		while (batch.count < count)
+			batch_add(&batch, &keys[key / 8 * 8 + random_below(8)], random_below(200));
+		check_round_trip(wide, &batch);
+		while (batch.count < count)
+			batch_add(&batch, &keys[random_below(KEYS)],
+				  random_below(batch.count % 16 ? 400 : 9000));
+		check_round_trip(wide, &batch);
 	}
 }
 
@@ -106,13 +51,13 @@ static void every_short_length_agrees_alone_and_in_full_lanes(void **state)
 	(void)state;
 	for (unsigned payload = 0; payload <= 1600; payload += gcm ? 1 : 16) {
 		unsigned key = random_below(KEYS);
-		struct plan plan = {0};
+		struct batch batch = {0};
 
-		add(&plan, key, payload);
-		send_both_ways(&plan);
-		while (plan.count < WIDE_LANES_MAX)
-			add(&plan, key, payload);
-		send_both_ways(&plan);
+		batch_add(&batch, &keys[key], payload);
+		check_round_trip(wide, &batch);
+		while (batch.count < WIDE_LANES_MAX)
+			batch_add(&batch, &keys[key], payload);
+		check_round_trip(wide, &batch);
 	}
 }
 
@@ -120,12 +65,14 @@ static void every_short_length_agrees_alone_and_in_full_lanes(void **state)
 static void every_length_agrees(void **state)
 {
 	(void)state;
-	for (unsigned payload = 0, batch = 0; payload <= PAYLOAD_MAX; batch++) {
-		struct plan plan = {0};
+	for (unsigned payload = 0, turn = 0; payload <= PAYLOAD_MAX; turn++) {
+		struct batch batch = {0};
 
-		for (; plan.count < CRYPTO_BATCH_MAX && payload <= PAYLOAD_MAX; payload += 16 + gcm)
-			add(&plan, batch % 3 * 8 + random_below(batch % 2 ? 8 : 1), payload);
-		send_both_ways(&plan);
+		for (; batch.count < CRYPTO_BATCH_MAX && payload <= PAYLOAD_MAX;
+		     payload += 16 + gcm)
+			batch_add(&batch, &keys[turn % 3 * 8 + random_below(turn % 2 ? 8 : 1)],
+				  payload);
+		check_round_trip(wide, &batch);
 	}
 }
 
@@ -137,7 +84,7 @@ static void each_bit_of_the_icv_counts(void **state)
 	(void)state;
 	for (unsigned bit = 0; bit < bits; bit++)
 		jobs[bit] = guarded_job(bit, &keys[0], 104);
-	crypto_seal(reference, jobs, bits);
+	crypto_seal(wide, jobs, bits);
 	for (unsigned bit = 0; bit < bits; bit++) {
 		jobs[bit].icv[bit / 8] ^= 1 << bit % 8;
 		jobs[bit].key = keys[0].open;
@@ -162,19 +109,19 @@ static void decrypt_all_but_one(struct crypto_job *const *jobs, unsigned count)
 static void a_faulty_kernel_gives_way_to_ipsec_mb(void **state)
 {
 	struct wide_kernel faulty[] = {*kernel, *kernel};
-	struct plan plan = {0};
 	const char *error;
 
 	(void)state;
 	faulty[0].hmac = hmac_wrong_in_one_lane;
 	faulty[1].decrypt = decrypt_all_but_one;
-	while (plan.count < CRYPTO_BATCH_MAX)
-		add(&plan, 0, 64);
 	for (unsigned i = 0; i < 2; i++) {
 		struct crypto_engine *engine = crypto_engine_create_with(&faulty[i], &error);
+		struct batch batch = {0};
 
 		assert_non_null(strstr(crypto_engine_name(engine), "failed its self-test"));
-		send(&plan, engine, engine);
+		while (batch.count < CRYPTO_BATCH_MAX)
+			batch_add(&batch, &keys[0], 64);
+		check_round_trip(engine, &batch);
 		crypto_engine_destroy(engine);
 	}
 }
@@ -191,7 +138,7 @@ static struct test_key create_key(unsigned number)
 	return test_key_named(cipher, gcm ? NULL : "sha1", number % 2);
 }
 
-static int run_on(const char *name, const struct wide_kernel *chosen, bool runs)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_kernel_passes_its_self_test),
@@ -201,35 +148,22 @@ static int run_on(const char *name, const struct wide_kernel *chosen, bool runs)
 		cmocka_unit_test(a_faulty_kernel_gives_way_to_ipsec_mb),
 		cmocka_unit_test(every_length_agrees),
 	};
-	const char *error;
-	int failures;
+	const char *name = argc > 1 ? argv[1] : "256-bit", *error;
 
-	if (!runs) {
-		printf("This CPU cannot run the %s kernel.\n", name);
+#ifdef HAVE_EMULATION
+	kernel = &wide_kernel_512_emulated;
+	if (!__builtin_cpu_supports("avx2"))
 		return SKIPPED;
-	}
-	kernel = chosen;
+#else
+	kernel = kernel_or_skip(name);
+#endif
+	gcm = strcmp(name, "GCM") == 0;
 	wide = crypto_engine_create_with(kernel, &error);
-	reference = crypto_engine_create(CRYPTO_ENGINE_IPSEC_MB, &error);
-	assert_true(wide && reference);
+	assert_non_null(wide);
 	for (unsigned i = 0; i < KEYS; i++)
 		keys[i] = create_key(i);
-	failures = cmocka_run_group_tests_name(name, tests, NULL, NULL);
+	int failures = cmocka_run_group_tests_name(name, tests, NULL, NULL);
+
 	crypto_engine_destroy(wide);
-	crypto_engine_destroy(reference);
 	return failures;
-}
-
-int main(int argc, char **argv)
-{
-	const char *name = argc > 1 ? argv[1] : "256-bit";
-
-	gcm = strcmp(name, "GCM") == 0;
-	if (gcm)
-		return run_on(name, &wide_kernel_256, gcm_kernel_runs());
-#ifdef HAVE_EMULATION
-	if (strcmp(name, "emulated") == 0)
-		return run_on(name, &wide_kernel_512_emulated, __builtin_cpu_supports("avx2"));
-#endif
-	return run_on(name, kernel_named(name), wide_kernel_runs(kernel_named(name)));
 }
