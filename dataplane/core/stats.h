@@ -28,7 +28,13 @@ struct volume {
 
 struct size_delay {
 	uint64_t packets, sum, max;
+	uint64_t carries; /* out of sum, which a busy gateway fills in weeks */
 };
+
+static inline double size_delay_mean(const struct size_delay *delay)
+{
+	return ((double)delay->carries * 0x1p64 + (double)delay->sum) / (double)delay->packets;
+}
 
 /* Of the packets that TX offered to a port, so those dropped as tx_full count too. */
 struct traffic_stats {

@@ -33,8 +33,12 @@ ALWAYS_INLINE unsigned record_run(struct meter *meter, const struct sample *samp
 		shared_add(meter->stats.jitter.buckets[histogram_bucket(jitter >> 4)], 1);
 		*jitter_sum += jitter >> 4;
 		if (sized) {
+			uint64_t sum = by_size->sum + delay;
+
 			shared_add(by_size->packets, 1);
-			shared_add(by_size->sum, delay);
+			shared_store(by_size->sum, sum);
+			if (RARELY(sum < delay))
+				shared_add(by_size->carries, 1);
 			if (RARELY(delay > by_size->max))
 				shared_store(by_size->max, delay);
 		}
@@ -104,9 +108,9 @@ void meter_read(const struct meter *meter, struct traffic_stats *stats)
 	histogram_merge(&stats->delay, &own->delay);
 	histogram_merge(&stats->jitter, &own->jitter);
 	for (unsigned bin = 0; bin < SIZE_BINS; bin++)
-		stats->by_size[bin] = (struct size_delay){shared_load(own->by_size[bin].packets),
-							  shared_load(own->by_size[bin].sum),
-							  shared_load(own->by_size[bin].max)};
+		stats->by_size[bin] = (struct size_delay){
+			shared_load(own->by_size[bin].packets), shared_load(own->by_size[bin].sum),
+			shared_load(own->by_size[bin].max), shared_load(own->by_size[bin].carries)};
 }
 
 static void widen_bins(struct timeline *timeline)

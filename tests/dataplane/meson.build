@@ -1,2 +1,4 @@
 test('short and general paths', executable('test_paths', 'test_paths.c', 'scenario.c',
   dependencies: [dataplane, cmocka]), timeout: 300)
+test('long life', executable('test_long_life', 'test_long_life.c',
+  dependencies: [dataplane, cmocka]))

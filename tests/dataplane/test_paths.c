@@ -119,6 +119,7 @@ static void run(uint64_t seed, bool general_paths, struct record *records)
 	char error[256];
 
 	clock_scale = 0;
+	clock_window = (struct clock_window){.due = NEVER};
 	rte_srand(seed);
 	scenario_draw_ports(&scenario);
 	struct dataplane *dataplane = dataplane_create(

@@ -14,6 +14,13 @@
 const struct service host_service;
 
 uint64_t clock_scale;
+_Atomic uint64_t clock_offset;
+_Thread_local struct clock_window clock_window;
+
+uint64_t clock_check(void)
+{
+	return fuzz_time;
+}
 
 void clock_init(void)
 {
