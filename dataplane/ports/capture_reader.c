@@ -10,16 +10,49 @@
 #define LOOPBACK_HEADER 4
 #define LINK_TYPE_RAW_OPENBSD 14
 #define LARGE_BUFFERS_RESERVED 4352 /* a full ring of inflated packets, and reassembly */
+#define BLOCK_START 12 /* pcapng's type, length, and in a section's block the byte order */
+#define SECTION_BLOCK 0x0a0d0d0a
+#define INTERFACE_BLOCK 1
+#define BYTE_ORDER_MAGIC 0x1a2b3c4d
+#define INTERFACES_MAX 65536
+#define READS_A_POSITION 16 /* since gzoffset() is a system call */
+
+/* libpcap limits a block's length, but keeps every interface. False past a limit on those. */
+static bool follow_blocks(struct pcapng_blocks *blocks, const char *bytes, uint32_t count)
+{
+	uint32_t words[BLOCK_START / 4] = {0};
+
+	if (blocks->left) {
+		blocks->left -= count;
+		return true;
+	}
+	memcpy(words, bytes, count);
+	if (words[0] == SECTION_BLOCK)
+		*blocks = (struct pcapng_blocks){true, .swapped = words[2] != BYTE_ORDER_MAGIC};
+	uint32_t type = blocks->swapped ? __builtin_bswap32(words[0]) : words[0];
+	uint32_t length = blocks->swapped ? __builtin_bswap32(words[1]) : words[1];
+
+	blocks->absent = !blocks->started;
+	blocks->left = length - count;
+	return type != INTERFACE_BLOCK || ++blocks->interfaces <= INTERFACES_MAX;
+}
 
 static ssize_t read_file(void *cookie, char *bytes, size_t size)
 {
 	struct capture_reader *reader = cookie;
-	int count = gzread(reader->file, bytes, size);
+	struct pcapng_blocks *blocks = &reader->blocks;
+	size_t wanted = blocks->absent ? size : RTE_MIN(size, blocks->left ?: BLOCK_START);
+	int count = gzread(reader->file, bytes, wanted);
 	int fault;
 
+	if (count > 0 && !blocks->absent && !follow_blocks(blocks, bytes, count)) {
+		errno = E2BIG;
+		return -1;
+	}
 	/* The offset counts what zlib has read ahead, which may be minutes of a timed replay. */
-	shared_store(reader->position,
-		     gzdirect(reader->file) ? gztell(reader->file) : gzoffset(reader->file));
+	if (blocks->absent || ++blocks->reads % READS_A_POSITION == 0 || count <= 0)
+		shared_store(reader->position, gzdirect(reader->file) ? gztell(reader->file)
+								      : gzoffset(reader->file));
 	gzerror(reader->file, &fault);
 	if (count > 0 || fault == Z_OK)
 		return count;
@@ -62,6 +95,7 @@ static bool open_pcap(struct capture_reader *reader, char cause[PCAP_ERRBUF_SIZE
 		snprintf(cause, PCAP_ERRBUF_SIZE, "%s", strerror(errno));
 		return false;
 	}
+	reader->blocks = (struct pcapng_blocks){};
 	gzbuffer(reader->file, READ_BUFFER);
 	FILE *stream = fopencookie(reader, "r",
 				   (cookie_io_functions_t){.read = read_file, .close = close_file});
@@ -113,22 +147,30 @@ void capture_reader_close(struct capture_reader *reader)
 	reader->header = NULL;
 }
 
+/* Space that was set aside and never written, which gzip hides well. */
+static bool is_blank(const struct pcap_pkthdr *header)
+{
+	return !header->caplen && !header->len && !timerisset(&header->ts);
+}
+
 void capture_reader_advance(struct capture_reader *reader)
 {
 	int result = pcap_next_ex(reader->pcap, &reader->header, &reader->data);
+	bool blank = result == 1 && reader->blocks.absent && is_blank(reader->header);
 
-	if (result == 1) {
+	if (result == 1 && !blank) {
 		reader->time = (uint32_t)reader->header->ts.tv_sec * SECOND +
 			       (uint32_t)reader->header->ts.tv_usec;
 		reader->records++;
 		return;
 	}
 	reader->header = NULL;
-	if (result == PCAP_ERROR)
+	if (result == PCAP_ERROR || blank)
 		snprintf(reader->warning, sizeof(reader->warning),
 			 "%s is cut off or damaged after packet %" PRIu64
 			 ", and was replayed up to there (%s)",
-			 reader->path, reader->records, pcap_geterr(reader->pcap));
+			 reader->path, reader->records,
+			 blank ? "zeros follow" : pcap_geterr(reader->pcap));
 }
 
 static bool is_loopback_ip(uint32_t family)

@@ -16,6 +16,11 @@ struct capture_reader {
 	int link_type;
 	uint64_t size, position; /* of the file as stored; any thread may read position */
 	uint64_t records;
+	struct pcapng_blocks {
+		bool started, absent, swapped; /* absent: it is a plain pcap */
+		uint32_t left, interfaces;     /* bytes of this block, and those of this section */
+		uint32_t reads;
+	} blocks;
 
 	/* The record in hand, if header is set. Good until the next advance. */
 	struct pcap_pkthdr *header;

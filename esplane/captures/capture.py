@@ -1,21 +1,24 @@
 """Reads pcap and pcapng, gzipped or not, and writes Ethernet nanosecond pcap."""
 
+import gzip
 import heapq
-import logging
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from esplane.captures import frames
+from esplane.captures import frames, records
+from esplane.captures.records import Record
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.outputs import open_output
 
-NANOSECONDS = 10**9
-SNAP_LENGTH = 262144  # libpcap's own limit
+NANOSECONDS = records.NANOSECONDS
+SNAP_LENGTH = records.SNAP_LENGTH
+GZIP_MAGIC = b"\x1f\x8b"
 FILE_HEADER = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, SNAP_LENGTH, frames.LINK_ETHERNET)
 RECORD_HEADER = struct.Struct("<IIII")
 PROGRESS_PACKETS = 16384
@@ -24,8 +27,6 @@ DAY_NS = 86400 * NANOSECONDS
 # A longer step back or forth is where another capture was appended, or the clock was set.
 STEPS_NS = range(-NANOSECONDS, DAY_NS)
 
-# Time in nanoseconds, link type, the captured bytes, and the length on the wire.
-Record = tuple[int, int, bytes, int]
 # Time in nanoseconds, an untagged Ethernet frame as captured, and its length on the wire.
 Frame = tuple[int, bytes, int]
 Tell = Callable[[str], None]
@@ -35,88 +36,38 @@ def ignore(_: str) -> None:
     pass
 
 
-class CutShort(Exception):
-    """The file ends, or stops making sense, in the middle of a packet."""
+DAMAGE = (records.Damaged, EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 
 
-DAMAGE = (CutShort, EOFError, zlib.error, struct.error)
-
-
-def pcap_records(reader: Any) -> Iterator[Record]:
-    tick_ns = 1 if reader.nano else 1000
-    link_type = reader.linktype & 0xFFFF  # the upper bits describe the FCS
-    position = len(FILE_HEADER)
-    while True:
-        try:
-            # Iterating over the reader would cut every frame at 65,535 bytes.
-            data, (seconds, ticks, wire_length, captured) = reader._read_packet(SNAP_LENGTH)
-        except EOFError as error:
-            if error.args or reader.f.tell() != position:
-                raise CutShort from None
-            return
-        if len(data) < captured:
-            raise CutShort
-        position += RECORD_HEADER.size + captured
-        yield seconds * NANOSECONDS + ticks * tick_ns, link_type, data, wire_length
-
-
-def pcapng_records(reader: Any) -> Iterator[Record]:
-    read_section_header = reader._read_block_shb
-
-    def start_section() -> None:
-        reader.interfaces.clear()  # each section numbers its own, which scapy overlooks
-        read_section_header()
-
-    reader._read_block_shb = start_section
-    time_ns = 0
-    while True:
-        position = reader.f.tell()
-        try:
-            packet = reader._read_block(SNAP_LENGTH)
-        except EOFError as error:
-            if error.args or reader.f.tell() != position:
-                raise CutShort from None
-            return
-        if packet:
-            data, about = packet
-            if about.tshigh is not None:  # a simple packet block has no time of its own
-                time_ns = (about.tshigh << 32 | about.tslow) * NANOSECONDS // about.tsresol
-            yield time_ns, about.linktype, data, about.wirelen
-
-
-def open_reader(path: Path) -> Any:
-    from scapy.error import Scapy_Exception
-    from scapy.utils import RawPcapReader
-
+@contextmanager
+def open_stream(path: Path) -> Iterator[BufferedIOBase]:
+    """Damage that the caller lets through means that this is no capture at all."""
     if path.is_fifo():
         raise InputError(f"{path}: this is a pipe; save the capture to a file first")
-    logging.getLogger("scapy").setLevel(logging.CRITICAL)
     try:
-        return RawPcapReader(str(path))
-    except (Scapy_Exception, *DAMAGE):
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            zipped = file.peek(2).startswith(GZIP_MAGIC)
+            yield stack.enter_context(gzip.GzipFile(fileobj=file)) if zipped else file
+    except DAMAGE:
         raise InputError(f"{path}: not a pcap or pcapng capture") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
 def is_pcapng(path: Path) -> bool:
-    from scapy.utils import RawPcapNgReader
-
-    with closing(open_reader(path)) as reader:
-        return isinstance(reader, RawPcapNgReader)
+    with open_stream(path) as file:
+        return file.read(4) == records.SECTION_MAGIC
 
 
 def read_records(path: Path, warn: Tell) -> Iterator[Record]:
-    from scapy.error import Scapy_Exception
-
-    records = pcapng_records if is_pcapng(path) else pcap_records
-    count = 0
-    with closing(open_reader(path)) as reader:
+    with open_stream(path) as file:
+        count, unread = 0, records.open_records(file)
         try:
-            for record in records(reader):
+            for record in unread:
                 count += 1
                 yield record
-        except (Scapy_Exception, *DAMAGE):
+        except DAMAGE:
             warn(f"{path} is cut off or damaged after {count:,} packets; the rest was left out")
 
 

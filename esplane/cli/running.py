@@ -15,6 +15,7 @@ from esplane.toolkit.messages import warn
 from esplane.toolkit.options import INPUT_FILE
 
 PAGE = 2000  # items an answer, so that the gateway's control thread is never held for long
+SALVAGED_MAX = 16 << 20  # characters
 SOCKET_LINE = re.compile(r"^control_socket *: .*$", re.MULTILINE)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -48,7 +49,8 @@ def find_socket(config: Path | None, socket: Path | None) -> Path:
 
 def salvage_socket(config: Path) -> Path | None:
     """The socket on the control_socket line of a file that is bad elsewhere, if it exists."""
-    line = SOCKET_LINE.search(config.read_text(encoding="utf-8-sig", errors="replace"))
+    with config.open(encoding="utf-8-sig", errors="replace") as file:
+        line = SOCKET_LINE.search(file.read(SALVAGED_MAX))
     try:
         if line:
             socket = config.parent / str(yaml.safe_load(line[0])["control_socket"])
