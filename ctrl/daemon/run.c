@@ -60,6 +60,10 @@ static void serve(struct job *job, struct control *control)
 	sd_notify(false, "READY=1");
 	event_base_dispatch(job->plan.events);
 	log_info("stopping");
+	if (*job->gateway->failure) {
+		fail(job->error, "%s", job->gateway->failure);
+		job_fail(job, EXIT_FAILURE);
+	}
 	event_free(telemetry);
 }
 

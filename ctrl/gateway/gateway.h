@@ -22,6 +22,7 @@ struct gateway {
 	bool running;			   /* the stages */
 	const struct policy *policy;	   /* the one in force, which belongs to the dataplane */
 	char disk_fault[CONFIG_ERROR_MAX]; /* why state cannot be saved just now, or "" */
+	char failure[CONFIG_ERROR_MAX];	   /* why a service has ended the event loop, or "" */
 	uint32_t generation; /* of the configuration: 1, and one more at each reload */
 	const struct transition *transition; /* while services start or take a reload */
 	struct gateway_private *priv;

@@ -79,6 +79,18 @@ void host_linux_changed(struct host *host)
 	own_routes_steer(host, 6, true);
 }
 
+/* The gateway ends for a new interface, which Linux must not forward from meanwhile. */
+static void isolate_new_interfaces(void *state)
+{
+	const struct gateway *gateway = ((struct host *)state)->gateway;
+	char error[CONFIG_ERROR_MAX];
+
+	for (unsigned i = 0; i < gateway->port_count; i++)
+		if (gateway->ports[i]->replaced &&
+		    !isolate_port(state, &gateway->config->ports[i], error))
+			log_warning("%s", error);
+}
+
 static void stop(void *state)
 {
 	struct host *host = state;
@@ -206,5 +218,6 @@ const struct service host_service = {
 	.tunnel_changed = tunnel_changed,
 	.event = take_event,
 	.commands = (const struct control_command[]){{"routes", show_routes}, {}},
+	.shutdown = isolate_new_interfaces,
 	.stop = stop,
 };

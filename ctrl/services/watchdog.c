@@ -42,6 +42,18 @@ static void log_links(struct watch *watch)
 	}
 }
 
+static void check_interface(struct gateway *gateway, struct port *port)
+{
+	if (*port->notice)
+		log_warning("port %s: %s", port->name, port->notice);
+	*port->notice = '\0';
+	if (!port->replaced)
+		return;
+	fail(gateway->failure,
+	     "port %s: its interface was made again; start the gateway to take it", port->name);
+	event_base_loopbreak(gateway->events);
+}
+
 static bool is_stalled(const struct thread_watch *thread)
 {
 	return thread->still_looks >= STILL_LOOKS_MAX;
@@ -71,6 +83,8 @@ static void look(TIMER_PARAMETERS, void *argument)
 	if (!watch->gateway->running)
 		return;
 	refresh_ports(watch->gateway);
+	for (unsigned i = 0; i < watch->gateway->port_count && !*watch->gateway->failure; i++)
+		check_interface(watch->gateway, watch->gateway->ports[i]);
 	log_links(watch);
 	for (unsigned i = 0; i < watch->gateway->placement.thread_count; i++)
 		check_thread(watch, i);

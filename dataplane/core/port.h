@@ -25,7 +25,7 @@ struct port_ops {
 	 */
 	unsigned (*receive)(struct port *port, struct rte_mbuf **frames, uint64_t *arrivals,
 			    unsigned room, uint64_t now);
-	/* TX's. Takes the first frames, as many as it returns. */
+	/* TX's. Takes the first frames, as many as it returns. It may set refusal for the next. */
 	unsigned (*transmit)(struct port *port, struct rte_mbuf **frames, unsigned count,
 			     uint64_t now);
 	/* RX's, optional: the gateway is empty. */
@@ -56,6 +56,8 @@ struct port {
 	bool link_up;
 	uint32_t link_mbps;
 	uint64_t missed;
+	bool replaced; /* its interface was made again, and only a restart can take the new one */
+	char notice[160]; /* for the log, from refresh. Whoever logs it clears it. */
 
 	/* Written by RX. */
 	uint64_t received CACHE_ALIGNED;
@@ -67,4 +69,5 @@ struct port {
 
 	/* Written by TX. */
 	uint64_t sent CACHE_ALIGNED;
+	enum drop_reason refusal; /* why offering that frame again would be no use */
 };

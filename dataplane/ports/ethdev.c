@@ -27,6 +27,7 @@ struct ethdev {
 	struct port port;
 	uint16_t id;
 	struct device device;
+	struct linux_interface interface; /* under AF_XDP */
 
 	/* RX's: frames received beyond the room that it had. */
 	unsigned spare_next CACHE_ALIGNED, spare_count;
@@ -85,7 +86,7 @@ static void refresh(struct port *port)
 	struct rte_eth_stats stats;
 
 	if (device->kind == DEVICE_AF_XDP) {
-		linux_interface_refresh(device->interface, port);
+		linux_interface_refresh(&((struct ethdev *)port)->interface, port);
 	} else if (device->kind == DEVICE_TAP) {
 		/* The driver looks for the far end by name, and loses it to another namespace. */
 		shared_store(port->link_up, true);
@@ -226,6 +227,7 @@ static struct port *open_device(const struct device *device, const struct port *
 		return NULL;
 	}
 	*ethdev = (struct ethdev){.port = settings, .id = id, .device = *device};
+	ethdev->interface = linux_interface_find(device->interface);
 	ethdev->port.ops = ops_for(device);
 	ethdev->port.on_demand = strstr(device->name, "_null") || strstr(device->text, ",rx_pcap=");
 	if (!set_up(ethdev, device, buffers, error, error_size)) {

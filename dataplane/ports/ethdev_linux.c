@@ -55,7 +55,15 @@ bool linux_interface_prepare(const char *name, struct port *port, char *error, s
 	return true;
 }
 
-void linux_interface_refresh(const char *name, struct port *port)
+struct linux_interface linux_interface_find(const char *name)
+{
+	struct linux_interface interface = {.index = if_nametoindex(name)};
+
+	snprintf(interface.name, sizeof(interface.name), "%s", name);
+	return interface;
+}
+
+static void refresh_link(const char *name, struct port *port)
 {
 	struct ethtool_value link = {.cmd = ETHTOOL_GLINK};
 	struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
@@ -69,6 +77,46 @@ void linux_interface_refresh(const char *name, struct port *port)
 	    ethtool_cmd_speed(&settings) != (uint32_t)SPEED_UNKNOWN)
 		shared_store(port->link_mbps, ethtool_cmd_speed(&settings));
 	shared_store(port->link_up, link.data != 0);
+}
+
+static void keep_mtu(struct linux_interface *interface, struct port *port)
+{
+	const char *name = interface->name;
+	struct ifreq found = {};
+
+	if (!ask(name, SIOCGIFMTU, &found) || (uint32_t)found.ifr_mtu >= port->mtu) {
+		interface->mtu_is_stuck = false;
+	} else if (ask(name, SIOCSIFMTU, &(struct ifreq){.ifr_mtu = port->mtu})) {
+		snprintf(port->notice, sizeof(port->notice),
+			 "the MTU of %s was lowered to %d, and is %u again; to lower it, give the "
+			 "port mtu: %d",
+			 name, found.ifr_mtu, port->mtu, found.ifr_mtu);
+	} else if (!interface->mtu_is_stuck) {
+		interface->mtu_is_stuck = true;
+		snprintf(
+			port->notice, sizeof(port->notice),
+			"the MTU of %s was lowered and cannot be raised (%m), so large packets are "
+			"dropped; give the port mtu: %d",
+			name, found.ifr_mtu);
+	}
+}
+
+void linux_interface_refresh(struct linux_interface *interface, struct port *port)
+{
+	struct ifreq request = {};
+	bool exists = ask(interface->name, SIOCGIFINDEX, &request);
+
+	if (exists && (unsigned)request.ifr_ifindex == interface->index) {
+		refresh_link(interface->name, port);
+		keep_mtu(interface, port);
+	} else if (exists) {
+		port->replaced = true;
+	} else if (errno == ENODEV && interface->index) {
+		interface->index = 0;
+		shared_store(port->link_up, false);
+		snprintf(port->notice, sizeof(port->notice), "the interface %s has gone",
+			 interface->name);
+	}
 }
 
 bool linux_interface_is_veth(const char *name)

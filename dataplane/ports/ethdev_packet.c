@@ -28,7 +28,7 @@
 struct packet_port {
 	struct port port;
 	const struct buffers *buffers;
-	char interface[IFNAMSIZ];
+	struct linux_interface interface;
 	int receiver, sender;
 	uint8_t *ring;
 
@@ -133,6 +133,14 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames,
 	return count;
 }
 
+/* Only a full socket is worth waiting for. With any other fault Linux has dropped the frame. */
+static enum drop_reason refusal_for(int fault)
+{
+	if (fault == EAGAIN || fault == EINTR)
+		return DROP_NONE;
+	return fault == EMSGSIZE ? DROP_TOO_BIG : DROP_TX_FULL;
+}
+
 static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned count,
 			 uint64_t now __rte_unused)
 {
@@ -151,12 +159,22 @@ static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned c
 		}
 		int sent = sendmmsg(((struct packet_port *)port)->sender, messages, burst, 0);
 
-		if (sent <= 0)
+		if (sent <= 0) {
+			port->refusal = refusal_for(errno);
 			break;
+		}
 		done += sent;
 	}
 	rte_pktmbuf_free_bulk(frames, done);
 	return done;
+}
+
+static bool is_unbound(int handle)
+{
+	struct sockaddr_ll address = {};
+	socklen_t size = sizeof(address);
+
+	return !getsockname(handle, (struct sockaddr *)&address, &size) && address.sll_ifindex < 0;
 }
 
 static void refresh(struct port *port)
@@ -165,7 +183,10 @@ static void refresh(struct port *port)
 	struct tpacket_stats stats;
 	socklen_t size = sizeof(stats);
 
-	linux_interface_refresh(self->interface, port);
+	linux_interface_refresh(&self->interface, port);
+	/* One that comes back from another namespace keeps its index, but not our sockets. */
+	port->replaced |= self->interface.index && is_unbound(self->sender) &&
+			  if_nametoindex(self->interface.name);
 	if (getsockopt(self->receiver, SOL_PACKET, PACKET_STATISTICS, &stats, &size) == 0)
 		shared_add(port->missed, stats.tp_drops);
 }
@@ -242,13 +263,13 @@ static bool open_sender(struct packet_port *self, int interface)
 
 static bool set_up(struct packet_port *self, char *error, size_t error_size)
 {
-	int interface = if_nametoindex(self->interface);
+	int interface = self->interface.index;
 
-	if (!linux_interface_prepare(self->interface, &self->port, error, error_size))
+	if (!linux_interface_prepare(self->interface.name, &self->port, error, error_size))
 		return false;
 	if (!open_receiver(self, interface) || !open_sender(self, interface))
 		return device_fault(error, error_size, "cannot open a packet socket on %s: %s",
-				    self->interface, strerror(errno));
+				    self->interface.name, strerror(errno));
 	refresh(&self->port);
 	return true;
 }
@@ -268,7 +289,7 @@ struct port *packet_port_open(const struct device *device, const struct port *se
 				     .sender = -1,
 				     .ring = MAP_FAILED};
 	self->port.ops = &ops;
-	memcpy(self->interface, device->interface, sizeof(self->interface));
+	self->interface = linux_interface_find(device->interface);
 	if (set_up(self, error, error_size))
 		return &self->port;
 	close_port(&self->port);

@@ -85,6 +85,10 @@ static void refresh(struct port *port)
 	shared_store(port->link_up, whole->link_up);
 	shared_store(port->link_mbps, whole->link_mbps);
 	shared_store(trunk->members[0]->missed, whole->missed);
+	port->replaced = whole->replaced;
+	if (*whole->notice)
+		memcpy(trunk->members[0]->notice, whole->notice, sizeof(whole->notice));
+	*whole->notice = '\0';
 }
 
 static void leave(struct port *port)

@@ -35,12 +35,24 @@ void tx_record_samples(struct tx *tx, struct tx_lane *lane)
 	lane->sample_count = 0;
 }
 
-COLD static void keep_or_drop_rest(struct tx *tx, struct port_queue *queue, unsigned sent)
+COLD static void keep_or_drop_rest(struct tx *tx, struct port_queue *queue, struct port *port,
+				   unsigned sent)
 {
+	enum drop_reason refusal = port->refusal;
+
+	if (refusal) {
+		slow_path_drop(&tx->slow, queue->frames[sent++], refusal);
+		port->refusal = DROP_NONE;
+		queue->stuck_since = 0;
+		queue->count--;
+		tx->unsent--;
+	}
 	memmove(queue->frames, queue->frames + sent, queue->count * sizeof(*queue->frames));
+	if (refusal)
+		return;
 	if (!queue->stuck_since)
-		queue->stuck_since = tx->slow.now;
-	if (tx->slow.now - queue->stuck_since < PATIENCE)
+		queue->stuck_since = tx->slow.now | 1;
+	if (tx->slow.now < queue->stuck_since + PATIENCE)
 		return;
 	tx->unsent -= queue->count;
 	while (queue->count)
@@ -79,7 +91,7 @@ static unsigned flush_port(struct tx *tx, struct port_queue *queue, unsigned ind
 	queue->count -= sent;
 	tx->unsent -= sent;
 	if (RARELY(queue->count))
-		keep_or_drop_rest(tx, queue, sent);
+		keep_or_drop_rest(tx, queue, port, sent);
 	return sent;
 }
 
@@ -87,9 +99,16 @@ unsigned tx_flush(struct tx *tx, struct tx_lane *lane)
 {
 	unsigned sent = 0;
 
-	for (unsigned port = 0; port < tx->ports->count; port++)
-		if (lane->queues[port].count)
-			sent += flush_port(tx, &lane->queues[port], port);
+	for (unsigned port = 0; port < tx->ports->count; port++) {
+		struct port_queue *queue = &lane->queues[port];
+
+		/* A frame that is refused for good ends one offer, and the rest follow at once. */
+		while (queue->count) {
+			sent += flush_port(tx, queue, port);
+			if (queue->stuck_since)
+				break;
+		}
+	}
 	tx_record_samples(tx, lane);
 	return sent;
 }
