@@ -1,11 +1,11 @@
 ctrl_sources = files(
-  'util/background.c', 'util/log.c',
+  'util/background.c', 'util/log.c', 'util/log_queue.c',
   'gateway/apply.c', 'gateway/gateway.c', 'gateway/leak_check.c', 'gateway/reload.c',
   'gateway/rules.c', 'gateway/sas.c', 'gateway/service.c', 'gateway/transition.c',
   'gateway/tunnels.c',
   'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
   'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c',
-  'socket/reload.c', 'socket/trace.c',
+  'socket/reload.c', 'socket/server.c', 'socket/trace.c',
   'manual/install.c', 'manual/ledger.c', 'manual/ledger_file.c', 'manual/manual.c',
   'manual/reserve.c', 'manual/spec.c',
   'charon/charon.c', 'charon/spawn.c', 'charon/vici.c',

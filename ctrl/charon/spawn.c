@@ -16,6 +16,7 @@
 #include "ctrl/charon/wire.h"
 #include "ctrl/config/config.h"
 #include "ctrl/util/log.h"
+#include "ctrl/util/log_queue.h"
 
 #define PLUGIN_NAME "libstrongswan-esplane.so"
 /* Unlike plain charon, it has no pid file, so that several can run. It needs no systemd. */
@@ -97,6 +98,8 @@ static int launch(pid_t *pid, const char *program, const int inherited[INHERITED
 	sigset_t none;
 
 	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, log_queue_child_fd(), STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, log_queue_child_fd(), STDERR_FILENO);
 	/* In two steps, since one's number may be another's place. */
 	for (int i = 0; i < INHERITED; i++)
 		spare = inherited[i] >= spare ? inherited[i] + 1 : spare;

@@ -144,9 +144,10 @@ static bool write_result(struct job *job)
 	json_object_set_new(job->result, "buffers_in_use",
 			    json_integer(buffers_in_use(&job->plan.buffers)));
 	if (file) {
-		bool written =
-			!json_dumpf(job->result, file, JSON_STYLE) && fputc('\n', file) != EOF;
+		char *line = json_line(json_incref(job->result));
+		bool written = fputs(line, file) != EOF;
 
+		free(line);
 		if (!fclose(file) && written)
 			return true;
 	}

@@ -5,12 +5,14 @@
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/log.h"
+#include "ctrl/util/log_queue.h"
 
 static void print_json(json_t *object)
 {
-	json_dumpf(object, stdout, JSON_STYLE);
-	putchar('\n');
-	json_decref(object);
+	char *line = json_line(object);
+
+	fputs(line, stdout);
+	free(line);
 }
 
 static int check(const struct options *options)
@@ -45,6 +47,8 @@ static int run_command(const struct options *options)
 	case COMMAND_CHECK:
 		return check(options);
 	case COMMAND_RUN:
+		log_queue_start();
+		atexit(log_queue_flush);
 		return run_gateway(options);
 	case COMMAND_REPLAY:
 		return run_replay(options);

@@ -1,19 +1,25 @@
 #include "ctrl/report/metrics.h"
 
+#include <inttypes.h>
+
 #include "ctrl/gateway/sas.h"
 #include "ctrl/gateway/service.h"
 #include "ctrl/report/stats.h"
+#include "ctrl/report/values.h"
 #include "ctrl/util/log.h"
+#include "ctrl/util/log_queue.h"
 #include "dataplane/core/clock.h"
 
 /* Histogram bounds are powers of two of nanoseconds, which the dataplane's buckets share. */
 #define BOUND_BITS_MIN 8
 #define BOUND_BITS_MAX 33
 #define TUNNEL_SERIES_MAX 10000u
+#define TUNNELS_A_SLICE 128
 
 /* A metric's lines must stand together, so each is written whole before the next begins. */
 struct writer {
 	struct evbuffer *page;
+	const struct gateway *gateway;
 	const char *name;
 };
 
@@ -40,8 +46,7 @@ static void write_escaped(struct evbuffer *page, const char *text)
 }
 
 /* labels holds names and values in turn, or is NULL. */
-static void write_line(struct writer *writer, const char *suffix, const char *const *labels,
-		       double value)
+static void write_series(struct writer *writer, const char *suffix, const char *const *labels)
 {
 	evbuffer_add_printf(writer->page, "esplane_%s%s", writer->name, suffix);
 	for (unsigned i = 0; labels && labels[i]; i += 2) {
@@ -49,16 +54,30 @@ static void write_line(struct writer *writer, const char *suffix, const char *co
 		write_escaped(writer->page, labels[i + 1]);
 		evbuffer_add(writer->page, "\"", 1);
 	}
-	evbuffer_add_printf(writer->page, "%s %.16g\n", labels ? "}" : "", value);
+	evbuffer_add(writer->page, "}", labels != NULL);
 }
 
-static void sample(struct writer *writer, const char *const *labels, double value)
+static void write_count(struct writer *writer, const char *suffix, const char *const *labels,
+			uint64_t count)
 {
-	write_line(writer, "", labels, value);
+	write_series(writer, suffix, labels);
+	evbuffer_add_printf(writer->page, " %" PRIu64 "\n", count);
+}
+
+static void write_real(struct writer *writer, const char *suffix, const char *const *labels,
+		       double value)
+{
+	write_series(writer, suffix, labels);
+	evbuffer_add_printf(writer->page, " %.16g\n", value);
+}
+
+static void sample(struct writer *writer, const char *const *labels, uint64_t count)
+{
+	write_count(writer, "", labels, count);
 }
 
 static void single(struct writer *writer, const char *name, const char *type, const char *help,
-		   double value)
+		   uint64_t value)
 {
 	begin(writer, name, type, help);
 	sample(writer, NULL, value);
@@ -75,11 +94,11 @@ static void write_histogram(struct writer *writer, const char *label, const char
 		while (bucket < histogram_bucket(1ull << bits))
 			below += histogram->buckets[bucket++];
 		snprintf(bound, sizeof(bound), "%.10g", (double)(1ull << bits) / SECOND);
-		write_line(writer, "_bucket", LABELS(label, value, "le", bound), below);
+		write_count(writer, "_bucket", LABELS(label, value, "le", bound), below);
 	}
-	write_line(writer, "_bucket", LABELS(label, value, "le", "+Inf"), count);
-	write_line(writer, "_sum", LABELS(label, value), histogram->sum / SECOND);
-	write_line(writer, "_count", LABELS(label, value), count);
+	write_count(writer, "_bucket", LABELS(label, value, "le", "+Inf"), count);
+	write_real(writer, "_sum", LABELS(label, value), histogram->sum / SECOND);
+	write_count(writer, "_count", LABELS(label, value), count);
 }
 
 static void write_packets(struct writer *writer, const struct dataplane_stats *stats)
@@ -122,14 +141,14 @@ static const char *name_of(const json_t *object)
 	return json_string_value(json_object_get(object, "name"));
 }
 
-static double total_of(json_t *counts)
+static uint64_t total_of(json_t *counts)
 {
-	double total = 0;
+	uint64_t total = 0;
 	const char *name;
 	json_t *count;
 
 	json_object_foreach(counts, name, count)
-		total += json_number_value(count);
+		total += count_of(count);
 	return total;
 }
 
@@ -150,7 +169,7 @@ static void write_classes(struct writer *writer, const json_t *classes,
 	begin(writer, "class_packets_total", "counter", "Packets sent, by QoS class.");
 	json_array_foreach(classes, i, class)
 		sample(writer, LABELS("class", name_of(class)),
-		       json_number_value(json_object_get(class, "packets")));
+		       count_of(json_object_get(class, "packets")));
 	begin(writer, "class_drops_total", "counter", "Packets dropped from a QoS class's queue.");
 	json_array_foreach(classes, i, class)
 		sample(writer, LABELS("class", name_of(class)),
@@ -173,7 +192,7 @@ static void write_threads(struct writer *writer, const struct gateway *gateway,
 	begin(writer, "worker_packets_total", "counter", "Packets that a worker has handled.");
 	json_array_foreach(json_object_get(result, "workers"), i, item)
 		sample(writer, LABELS("worker", name_of(item)),
-		       json_number_value(json_object_get(item, "packets")));
+		       count_of(json_object_get(item, "packets")));
 	begin(writer, "thread_stalled", "gauge", "1 while a thread of the dataplane stands still.");
 	json_array_foreach(json_object_get(result, "placement"), i, item)
 		sample(writer,
@@ -204,80 +223,78 @@ static void sample_directions(struct writer *writer, const char *tunnel, const u
 		       counts[i]);
 }
 
-static void write_tunnel_traffic(struct writer *writer, struct gateway_tunnel *const *tunnels,
-				 uint32_t count)
+static void write_up(struct writer *writer, const struct gateway_tunnel *tunnel)
 {
-	struct traffic_counts *counts = must(calloc(count + 1, sizeof(*counts)));
-
-	for (uint32_t i = 0; i < count; i++)
-		counts[i] = gateway_tunnel_counts(tunnels[i]);
-	begin(writer, "tunnel_packets_total", "counter", "Packets carried.");
-	for (uint32_t i = 0; i < count; i++)
-		sample_directions(writer, tunnels[i]->config->name, counts[i].packets);
-	begin(writer, "tunnel_bytes_total", "counter", "Clear IP bytes carried.");
-	for (uint32_t i = 0; i < count; i++)
-		sample_directions(writer, tunnels[i]->config->name, counts[i].bytes);
-	begin(writer, "tunnel_drops_total", "counter", "A tunnel's drops, without zeros.");
-	for (uint32_t i = 0; i < count; i++)
-		for (unsigned reason = DROP_NONE + 1; reason < TUNNEL_DROP_REASONS; reason++)
-			if (counts[i].drops[reason])
-				sample(writer,
-				       LABELS("tunnel", tunnels[i]->config->name, "reason",
-					      drop_descriptions[reason].name),
-				       counts[i].drops[reason]);
-	free(counts);
+	sample(writer, LABELS("tunnel", tunnel->config->name), gateway_tunnel_is_up(tunnel));
 }
 
-static void write_ike(struct writer *writer, const struct gateway *gateway, uint32_t count)
+static void write_tunnel_packets(struct writer *writer, const struct gateway_tunnel *tunnel)
 {
-	json_t *states = json_array(), *state;
-	size_t i;
-
-	for (i = 0; i < count; i++) {
-		const struct gateway_tunnel *tunnel = gateway->tunnels[i];
-
-		if (!tunnel->config->ike)
-			continue;
-		state = json_pack("{ss}", "name", tunnel->config->name);
-		services_describe_tunnel(gateway, tunnel, state);
-		json_array_append_new(states, state);
-	}
-	begin(writer, "tunnel_state", "gauge", "1 for the state that an IKE tunnel is in.");
-	json_array_foreach(states, i, state) {
-		const char *name = json_string_value(json_object_get(state, "state"));
-
-		if (name)
-			sample(writer, LABELS("tunnel", name_of(state), "state", name), 1);
-	}
-	begin(writer, "tunnel_rekey_seconds", "gauge", "Time until an IKE tunnel's next rekey.");
-	json_array_foreach(states, i, state)
-		if (json_is_number(json_object_get(state, "rekey_in_s")))
-			sample(writer, LABELS("tunnel", name_of(state)),
-			       json_number_value(json_object_get(state, "rekey_in_s")));
-	json_decref(states);
+	sample_directions(writer, tunnel->config->name, gateway_tunnel_counts(tunnel).packets);
 }
 
-static void write_tunnels(struct writer *writer, const struct gateway *gateway)
+static void write_tunnel_bytes(struct writer *writer, const struct gateway_tunnel *tunnel)
 {
-	uint32_t count = gateway->config->tunnel_count, up = 0;
-	uint32_t listed = RTE_MIN(count, TUNNEL_SERIES_MAX);
-
-	for (uint32_t i = 0; i < count; i++)
-		up += gateway_tunnel_is_up(gateway->tunnels[i]);
-	begin(writer, "tunnels", "gauge", "Tunnels that can send, and those that cannot.");
-	sample(writer, LABELS("state", "up"), up);
-	sample(writer, LABELS("state", "down"), count - up);
-	begin(writer, "tunnel_up", "gauge", "1 while the tunnel has a live outbound SA.");
-	for (uint32_t i = 0; i < listed; i++)
-		sample(writer, LABELS("tunnel", gateway->tunnels[i]->config->name),
-		       gateway_tunnel_is_up(gateway->tunnels[i]));
-	write_tunnel_traffic(writer, gateway->tunnels, listed);
-	write_ike(writer, gateway, listed);
+	sample_directions(writer, tunnel->config->name, gateway_tunnel_counts(tunnel).bytes);
 }
 
-void metrics_write(struct evbuffer *page, const struct gateway *gateway)
+static void write_tunnel_drops(struct writer *writer, const struct gateway_tunnel *tunnel)
 {
-	struct writer writer = {page};
+	struct traffic_counts counts = gateway_tunnel_counts(tunnel);
+
+	for (unsigned reason = DROP_NONE + 1; reason < TUNNEL_DROP_REASONS; reason++)
+		if (counts.drops[reason])
+			sample(writer,
+			       LABELS("tunnel", tunnel->config->name, "reason",
+				      drop_descriptions[reason].name),
+			       counts.drops[reason]);
+}
+
+static json_t *ike_json(const struct writer *writer, const struct gateway_tunnel *tunnel)
+{
+	json_t *object = json_object();
+
+	if (tunnel->config->ike)
+		services_describe_tunnel(writer->gateway, tunnel, object);
+	return object;
+}
+
+static void write_ike_state(struct writer *writer, const struct gateway_tunnel *tunnel)
+{
+	json_t *ike = ike_json(writer, tunnel);
+	const char *state = json_string_value(json_object_get(ike, "state"));
+
+	if (state)
+		sample(writer, LABELS("tunnel", tunnel->config->name, "state", state), 1);
+	json_decref(ike);
+}
+
+static void write_rekey_time(struct writer *writer, const struct gateway_tunnel *tunnel)
+{
+	json_t *ike = ike_json(writer, tunnel), *seconds = json_object_get(ike, "rekey_in_s");
+
+	if (json_is_number(seconds))
+		write_real(writer, "", LABELS("tunnel", tunnel->config->name),
+			   json_number_value(seconds));
+	json_decref(ike);
+}
+
+static const struct tunnel_metric {
+	const char *name, *type, *help;
+	void (*write)(struct writer *writer, const struct gateway_tunnel *tunnel);
+} tunnel_metrics[] = {
+	{"tunnel_up", "gauge", "1 while the tunnel has a live outbound SA.", write_up},
+	{"tunnel_packets_total", "counter", "Packets carried.", write_tunnel_packets},
+	{"tunnel_bytes_total", "counter", "Clear IP bytes carried.", write_tunnel_bytes},
+	{"tunnel_drops_total", "counter", "A tunnel's drops, without zeros.", write_tunnel_drops},
+	{"tunnel_state", "gauge", "1 for the state that an IKE tunnel is in.", write_ike_state},
+	{"tunnel_rekey_seconds", "gauge", "Time until an IKE tunnel's next rekey.",
+	 write_rekey_time},
+};
+
+static void write_totals(struct writer writer)
+{
+	const struct gateway *gateway = writer.gateway;
 	struct dataplane_stats *stats = stats_read(gateway);
 	json_t *result = stats_json_from(gateway, stats);
 
@@ -286,8 +303,10 @@ void metrics_write(struct evbuffer *page, const struct gateway *gateway)
 	       LABELS("version", ESPLANE_VERSION, "crypto_engine",
 		      dataplane_crypto_engine(gateway->dataplane)),
 	       1);
-	single(&writer, "uptime_seconds", "gauge", "How long the dataplane has run.",
-	       (double)stats->duration / SECOND);
+	begin(&writer, "uptime_seconds", "gauge", "How long the dataplane has run.");
+	write_real(&writer, "", NULL, (double)stats->duration / SECOND);
+	single(&writer, "log_lines_lost_total", "counter", "Lines that a blocked log has lost.",
+	       log_lines_lost());
 	single(&writer, "buffers_in_use", "gauge", "Packet buffers that are taken.",
 	       buffers_in_use(&gateway->buffers));
 	single(&writer, "state_disk_failing", "gauge",
@@ -298,7 +317,79 @@ void metrics_write(struct evbuffer *page, const struct gateway *gateway)
 	write_classes(&writer, json_object_get(result, "classes"), stats->classes);
 	write_threads(&writer, gateway, result);
 	write_ports(&writer, gateway->ports, gateway->port_count);
-	write_tunnels(&writer, gateway);
 	json_decref(result);
 	free(stats);
+}
+
+/* It counts the tunnels that are up, writes the totals, and then each of tunnel_metrics. */
+struct cursor {
+	const struct gateway *gateway;
+	bool has_totals;
+	uint32_t counted, up, down;
+	uint32_t metric, listed;
+	uint32_t tunnel_count, tunnel_ids[]; /* as they were at the start */
+};
+
+void *metrics_begin(const struct gateway *gateway)
+{
+	uint32_t count = gateway->config->tunnel_count;
+	struct cursor *cursor = must(malloc(sizeof(*cursor) + count * sizeof(uint32_t)));
+
+	*cursor = (struct cursor){gateway, .tunnel_count = count};
+	for (uint32_t i = 0; i < count; i++)
+		cursor->tunnel_ids[i] = gateway->tunnels[i]->tunnel->id;
+	return cursor;
+}
+
+/* NULL if a reload has removed it. */
+static const struct gateway_tunnel *tunnel_at(const struct cursor *cursor, uint32_t index)
+{
+	return gateway_tunnel_by_id(cursor->gateway, cursor->tunnel_ids[index]);
+}
+
+static void count_tunnels(struct cursor *cursor)
+{
+	uint32_t end = RTE_MIN(cursor->tunnel_count, cursor->counted + 8 * TUNNELS_A_SLICE);
+
+	while (cursor->counted < end) {
+		const struct gateway_tunnel *tunnel = tunnel_at(cursor, cursor->counted++);
+
+		if (tunnel)
+			++*(gateway_tunnel_is_up(tunnel) ? &cursor->up : &cursor->down);
+	}
+}
+
+static void list_tunnels(struct writer *writer, struct cursor *cursor)
+{
+	const struct tunnel_metric *metric = &tunnel_metrics[cursor->metric];
+	uint32_t count = RTE_MIN(cursor->tunnel_count, TUNNEL_SERIES_MAX);
+	uint32_t end = RTE_MIN(count, cursor->listed + TUNNELS_A_SLICE);
+
+	writer->name = metric->name;
+	if (!cursor->listed)
+		begin(writer, metric->name, metric->type, metric->help);
+	for (uint32_t i = cursor->listed; i < end; i++)
+		if (tunnel_at(cursor, i))
+			metric->write(writer, tunnel_at(cursor, i));
+	cursor->listed = end < count ? end : 0;
+	cursor->metric += end == count;
+}
+
+bool metrics_write_slice(void *argument, struct evbuffer *page)
+{
+	struct cursor *cursor = argument;
+	struct writer writer = {page, cursor->gateway};
+
+	if (cursor->counted < cursor->tunnel_count) {
+		count_tunnels(cursor);
+	} else if (!cursor->has_totals) {
+		write_totals(writer);
+		begin(&writer, "tunnels", "gauge", "Tunnels that can send, and those that cannot.");
+		sample(&writer, LABELS("state", "up"), cursor->up);
+		sample(&writer, LABELS("state", "down"), cursor->down);
+		cursor->has_totals = true;
+	} else {
+		list_tunnels(&writer, cursor);
+	}
+	return cursor->metric < RTE_DIM(tunnel_metrics);
 }

@@ -3,6 +3,7 @@
 #include "ctrl/gateway/service.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/log.h"
+#include "ctrl/util/log_queue.h"
 #include "dataplane/core/clock.h"
 
 const char *const direction_names[DIRECTIONS] = {[OUTBOUND] = "outbound", [INBOUND] = "inbound"};
@@ -99,8 +100,8 @@ static json_t *delay_by_size_json(const struct size_delay bins[SIZE_BINS])
 				list, json_pack("{si si so sf sf}", "min_bytes", size_bin_floor(i),
 						"max_bytes", size_bin_floor(i + 1) - 1, "packets",
 						count_json(bins[i].packets), "mean_us",
-						microseconds((double)bins[i].sum / bins[i].packets),
-						"max_us", microseconds(bins[i].max)));
+						microseconds(size_delay_mean(&bins[i])), "max_us",
+						microseconds(bins[i].max)));
 	return list;
 }
 
@@ -241,7 +242,9 @@ json_t *stats_json_from(const struct gateway *gateway, const struct dataplane_st
 				   "crypto_engine", dataplane_crypto_engine(gateway->dataplane));
 
 	add_packets(object, stats);
-	if (!gateway->live)
+	if (gateway->live)
+		json_object_set_new(object, "log_lines_lost", count_json(log_lines_lost()));
+	else
 		json_object_set_new(object, "timeline", timeline_json(&stats->timeline));
 	add_threads(object, &gateway->placement, stats->workers);
 	json_object_set_new(object, "buffers_in_use",

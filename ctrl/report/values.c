@@ -1,13 +1,46 @@
 #include "ctrl/report/values.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "ctrl/util/log.h"
 
+/* The stand-in is a string of a NUL and the digits. No other string holds a NUL. */
+#define STAND_IN "\"\\u0000"
+
 json_t *count_json(uint64_t count)
 {
-	return count > INT64_MAX ? json_real(count) : json_integer(count);
+	char text[24] = "";
+
+	if (count <= INT64_MAX)
+		return json_integer(count);
+	return json_stringn(text, 1 + snprintf(text + 1, sizeof(text) - 1, "%" PRIu64, count));
+}
+
+uint64_t count_of(const json_t *count)
+{
+	return json_string_length(count) ? strtoull(json_string_value(count) + 1, NULL, 10)
+					 : (uint64_t)json_integer_value(count);
+}
+
+char *json_line(json_t *value)
+{
+	char *text =
+		must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12)));
+	char *line = must(malloc(strlen(text) + 2)), *end = line;
+	const char *rest = text;
+
+	for (const char *mark; (mark = strstr(rest, STAND_IN));) {
+		const char *digits = mark + strlen(STAND_IN), *quote = strchrnul(digits, '"');
+
+		end = mempcpy(mempcpy(end, rest, mark - rest), digits, quote - digits);
+		rest = quote + 1;
+	}
+	stpcpy(stpcpy(end, rest), "\n");
+	free(text);
+	json_decref(value);
+	return line;
 }
 
 json_t *text_json(const char *text)

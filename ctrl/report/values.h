@@ -5,10 +5,12 @@
 
 #include "ipsec/address.h"
 
-#define JSON_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(12))
+/* The value on one line, with its newline, for free(). It takes the reference. */
+char *json_line(json_t *value);
 
-/* A real past 2^63, where jansson's integers end. */
+/* Past 2^63, where jansson's integers end, it is a stand-in that json_line() writes exactly. */
 json_t *count_json(uint64_t count);
+uint64_t count_of(const json_t *count);
 /* Null for NULL. Text that is not UTF-8, such as a file's name, keeps only its ASCII. */
 json_t *text_json(const char *text);
 /* Null for version 0. */

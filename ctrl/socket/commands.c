@@ -9,29 +9,58 @@ static void answer_stats(void *gateway, __rte_unused const json_t *request,
 	control_answer(client, stats_json(gateway));
 }
 
-typedef json_t *describe_item(const struct gateway *gateway, uint32_t index);
+/* The part of a list that "offset" and "limit" ask for. */
+struct cursor {
+	const struct gateway *gateway;
+	uint32_t generation, next, end;
+	uint32_t tunnel_ids[]; /* which outlast a reload, as indexes do not */
+};
 
-/* Answers with the part of a list that "offset" and "limit" ask for. */
-static void answer_list(const struct gateway *gateway, const json_t *request,
-			struct control_client *client, const char *key, uint32_t total,
-			describe_item *describe)
+static bool read_range(const struct gateway *gateway, const json_t *request,
+		       struct control_client *client, uint32_t total, struct cursor *cursor)
 {
 	uint32_t offset = 0, limit = total;
 
 	if (!control_read_count(client, request, "offset", UINT32_MAX, &offset) ||
 	    !control_read_count(client, request, "limit", UINT32_MAX, &limit))
-		return;
-	json_t *list = json_array();
-
-	for (uint32_t i = offset; i < total && i - offset < limit; i++)
-		json_array_append_new(list, describe(gateway, i));
-	control_answer(client, json_pack("{si si so}", "version", RESULT_VERSION, "total", total,
-					 key, list));
+		return false;
+	offset = RTE_MIN(offset, total);
+	*cursor = (struct cursor){gateway, gateway->generation, offset,
+				  offset + RTE_MIN(limit, total - offset)};
+	return true;
 }
 
-static json_t *describe_tunnel_at(const struct gateway *gateway, uint32_t index)
+static json_t *head_json(uint32_t total)
 {
-	return describe_tunnel(gateway, gateway->tunnels[index]);
+	return json_pack("{si si}", "version", RESULT_VERSION, "total", total);
+}
+
+static json_t *next_tunnel(void *argument, __rte_unused const char **fault)
+{
+	struct cursor *cursor = argument;
+	const struct gateway_tunnel *tunnel = NULL;
+
+	while (!tunnel && cursor->next < cursor->end)
+		tunnel = gateway_tunnel_by_id(cursor->gateway, cursor->tunnel_ids[cursor->next++]);
+	return tunnel ? describe_tunnel(cursor->gateway, tunnel) : NULL;
+}
+
+static void list_tunnels(const struct gateway *gateway, const json_t *request,
+			 struct control_client *client)
+{
+	uint32_t total = gateway->config->tunnel_count;
+	struct cursor range;
+
+	if (!read_range(gateway, request, client, total, &range))
+		return;
+	size_t size = sizeof(range) + (range.end - range.next) * sizeof(*range.tunnel_ids);
+	struct cursor *cursor = must(malloc(size));
+
+	*cursor = (struct cursor){gateway};
+	for (uint32_t i = range.next; i < range.end; i++)
+		cursor->tunnel_ids[cursor->end++] = gateway->tunnels[i]->tunnel->id;
+	control_answer_list(client, head_json(total), "tunnels", next_tunnel, cursor, size);
+	free(cursor);
 }
 
 static void answer_tunnels(void *state, const json_t *request, struct control_client *client)
@@ -40,8 +69,7 @@ static void answer_tunnels(void *state, const json_t *request, struct control_cl
 	const json_t *name = json_object_get(request, "name");
 
 	if (!name) {
-		answer_list(gateway, request, client, "tunnels", gateway->config->tunnel_count,
-			    describe_tunnel_at);
+		list_tunnels(gateway, request, client);
 		return;
 	}
 	const char *text = json_is_string(name) ? json_string_value(name) : "";
@@ -54,19 +82,44 @@ static void answer_tunnels(void *state, const json_t *request, struct control_cl
 		control_refuse(client, true, "the gateway has no tunnel \"%.64s\"", text);
 }
 
+static json_t *next_rule(void *argument, const char **fault)
+{
+	struct cursor *cursor = argument;
+
+	if (cursor->next == cursor->end)
+		return NULL;
+	if (cursor->generation == cursor->gateway->generation)
+		return describe_rule(cursor->gateway, cursor->next++);
+	*fault = "a reload replaced the policy while it was being listed; ask again";
+	return NULL;
+}
+
 static void answer_policies(void *state, const json_t *request, struct control_client *client)
 {
 	const struct gateway *gateway = state;
+	uint32_t total = gateway->policy->count + 1;
+	struct cursor cursor;
 
-	answer_list(gateway, request, client, "policies", gateway->policy->count + 1,
-		    describe_rule);
+	if (read_range(gateway, request, client, total, &cursor))
+		control_answer_list(client, head_json(total), "policies", next_rule, &cursor,
+				    sizeof(cursor));
+}
+
+static json_t *next_port(void *argument, __rte_unused const char **fault)
+{
+	struct cursor *cursor = argument;
+
+	return cursor->next < cursor->end ? describe_port(cursor->gateway, cursor->next++) : NULL;
 }
 
 static void answer_ports(void *state, const json_t *request, struct control_client *client)
 {
 	const struct gateway *gateway = state;
+	struct cursor cursor;
 
-	answer_list(gateway, request, client, "ports", gateway->port_count, describe_port);
+	if (read_range(gateway, request, client, gateway->port_count, &cursor))
+		control_answer_list(client, head_json(gateway->port_count), "ports", next_port,
+				    &cursor, sizeof(cursor));
 }
 
 static const struct control_command table[] = {

@@ -1,64 +1,73 @@
-/*
- * No client can hold up the control thread: nothing here blocks, a client gets one request
- * served in a turn of the loop, and its next is not looked at until it has read the answer.
- */
 #include "ctrl/socket/control.h"
 
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/listener.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "ctrl/report/values.h"
-
-#define CLIENTS_MAX 64
-#define REQUEST_MAX 65536
-#define WRITE_TIMEOUT_S 30
-
-struct control_client {
-	struct control *control;
-	struct bufferevent *stream; /* NULL once it has gone, while a service owes it an answer */
-	bool awaits_answer, has_said_all;
-	TAILQ_ENTRY(control_client) link;
-};
+#include "ctrl/socket/server.h"
 
 struct control {
 	char *path;
 	int fd;
-	struct gateway *gateway;
-	struct evconnlistener *listener;
-	TAILQ_HEAD(, control_client) clients; /* the one that has been quiet longest is first */
-	unsigned client_count;
+	struct server *server;
 };
 
-static void drop_client(struct control_client *client)
+/* To the services a client is a control_client, which they can only answer in JSON. */
+static struct client *client_of(struct control_client *client)
 {
-	TAILQ_REMOVE(&client->control->clients, client, link);
-	client->control->client_count--;
-	bufferevent_free(client->stream);
-	client->stream = NULL;
-	if (!client->awaits_answer)
-		free(client);
-}
-
-static int append(const char *bytes, size_t length, void *output)
-{
-	return evbuffer_add(output, bytes, length);
+	return (struct client *)client;
 }
 
 void control_answer(struct control_client *client, json_t *answer)
 {
-	client->awaits_answer = false;
-	if (client->stream) {
-		struct evbuffer *output = bufferevent_get_output(client->stream);
+	char *text = json_line(answer);
 
-		json_dump_callback(answer, append, output, JSON_STYLE);
-		evbuffer_add(output, "\n", 1);
-	} else {
-		free(client);
+	client_answer(client_of(client), text, NULL, NULL);
+	free(text);
+}
+
+struct list {
+	list_reader *next;
+	bool has_items;
+	max_align_t cursor[];
+};
+
+static bool write_items(void *argument, struct evbuffer *output)
+{
+	struct list *list = argument;
+	const char *fault = NULL;
+
+	while (evbuffer_get_length(output) < SLICE_BYTES) {
+		json_t *item = list->next(list->cursor, &fault);
+
+		if (!item) {
+			evbuffer_add_printf(output, fault ? "],\"error\":\"%s\"}\n" : "]}\n",
+					    fault);
+			return false;
+		}
+		char *text = json_line(item);
+
+		evbuffer_add(output, ",", list->has_items);
+		evbuffer_add(output, text, strlen(text) - 1);
+		list->has_items = true;
+		free(text);
 	}
-	json_decref(answer);
+	return true;
+}
+
+void control_answer_list(struct control_client *client, json_t *head, const char *key,
+			 list_reader *next, const void *cursor, size_t cursor_size)
+{
+	struct list *list = must(malloc(sizeof(*list) + cursor_size));
+
+	*list = (struct list){next};
+	memcpy(list->cursor, cursor, cursor_size);
+	json_object_set_new(head, key, json_array());
+	char *text = json_line(head);
+
+	*strrchr(text, ']') = '\0';
+	client_answer(client_of(client), text, write_items, list);
+	free(text);
 }
 
 void control_refuse(struct control_client *client, bool bad_input, const char *format, ...)
@@ -90,69 +99,25 @@ bool control_read_count(struct control_client *client, const json_t *request, co
 	return true;
 }
 
-static void dispatch(struct control_client *client, const json_t *request)
+static void serve(void *gateway, struct client *asker, const char *line, size_t length)
 {
+	struct control_client *client = (struct control_client *)asker;
+	json_t *request = line ? json_loadb(line, length, 0, NULL) : NULL;
 	const char *name = json_string_value(json_object_get(request, "command"));
 
-	if (!name)
+	if (!line)
+		control_refuse(client, true, "a request is at most %u bytes", REQUEST_MAX);
+	else if (!name)
 		control_refuse(client, true,
 			       "a request is one line of JSON, such as {\"command\": \"stats\"}");
-	else if (!services_run_command(client->control->gateway, name, request, client))
+	else if (!services_run_command(gateway, name, request, client))
 		control_refuse(client, true, "there is no command \"%.64s\"", name);
-}
-
-static void serve_line(struct control_client *client, struct evbuffer *input, size_t length)
-{
-	struct control *control = client->control;
-	json_t *request = json_loadb((const char *)evbuffer_pullup(input, length), length, 0, NULL);
-
-	evbuffer_drain(input, length);
-	TAILQ_REMOVE(&control->clients, client, link);
-	TAILQ_INSERT_TAIL(&control->clients, client, link);
-	client->awaits_answer = true;
-	dispatch(client, request);
 	json_decref(request);
 }
 
-/* Runs when the client has written, and when it has taken the whole of an answer. */
-static void advance(struct bufferevent *stream, void *argument)
+static size_t line_length(struct evbuffer *input)
 {
-	struct control_client *client = argument;
-	struct evbuffer *input = bufferevent_get_input(stream);
-	size_t waiting = evbuffer_get_length(input);
-
-	if (client->awaits_answer || evbuffer_get_length(bufferevent_get_output(stream))) {
-		bufferevent_disable(stream, EV_READ);
-		return;
-	}
-	ssize_t end = evbuffer_search(input, "\n", 1, NULL).pos;
-
-	if (end >= 0) {
-		serve_line(client, input, end + 1);
-	} else if (waiting >= REQUEST_MAX) {
-		client->has_said_all = true;
-		bufferevent_disable(stream, EV_READ);
-		evbuffer_drain(input, waiting);
-		control_refuse(client, true, "a request is at most %u bytes", REQUEST_MAX);
-	} else if (!client->has_said_all) {
-		bufferevent_enable(stream, EV_READ);
-	} else if (waiting) {
-		serve_line(client, input, waiting);
-	} else {
-		drop_client(client);
-	}
-}
-
-static void stream_ended(struct bufferevent *stream, short what, void *argument)
-{
-	struct control_client *client = argument;
-
-	if (what != (BEV_EVENT_EOF | BEV_EVENT_READING)) {
-		drop_client(client);
-		return;
-	}
-	client->has_said_all = true; /* it may still be listening */
-	advance(stream, client);
+	return evbuffer_search(input, "\n", 1, NULL).pos + 1;
 }
 
 static bool is_owner(int fd)
@@ -162,31 +127,6 @@ static bool is_owner(int fd)
 
 	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) &&
 	       (peer.uid == geteuid() || peer.uid == 0);
-}
-
-static void admit(struct evconnlistener *listener, evutil_socket_t fd,
-		  __rte_unused struct sockaddr *address, __rte_unused int address_length,
-		  void *argument)
-{
-	struct control *control = argument;
-	const struct timeval write_timeout = {WRITE_TIMEOUT_S};
-
-	if (!is_owner(fd)) {
-		close(fd);
-		return;
-	}
-	if (control->client_count == CLIENTS_MAX)
-		drop_client(TAILQ_FIRST(&control->clients));
-	struct control_client *client = must(calloc(1, sizeof(*client)));
-
-	client->control = control;
-	client->stream = must(bufferevent_socket_new(evconnlistener_get_base(listener), fd,
-						     BEV_OPT_CLOSE_ON_FREE));
-	TAILQ_INSERT_TAIL(&control->clients, client, link);
-	control->client_count++;
-	bufferevent_setcb(client->stream, advance, advance, stream_ended, client);
-	bufferevent_set_timeouts(client->stream, NULL, &write_timeout);
-	bufferevent_enable(client->stream, EV_READ);
 }
 
 struct control *control_open(const char *path, char error[CONFIG_ERROR_MAX])
@@ -199,30 +139,20 @@ struct control *control_open(const char *path, char error[CONFIG_ERROR_MAX])
 
 	control->path = must(strdup(path));
 	control->fd = fd;
-	TAILQ_INIT(&control->clients);
 	return control;
 }
 
 void control_serve(struct control *control, struct gateway *gateway)
 {
-	control->gateway = gateway;
-	control->listener = must(evconnlistener_new(gateway->events, admit, control,
-						    LEV_OPT_CLOSE_ON_EXEC, 0, control->fd));
+	static const struct protocol protocol = {is_owner, line_length, serve};
+
+	control->server = server_create(gateway->events, control->fd, &protocol, gateway);
 }
 
 void control_close(struct control *control)
 {
-	struct control_client *client, *next;
-
-	for (client = TAILQ_FIRST(&control->clients); client; client = next) {
-		next = TAILQ_NEXT(client, link);
-		evbuffer_unfreeze(bufferevent_get_output(client->stream), true);
-		evbuffer_write(bufferevent_get_output(client->stream),
-			       bufferevent_getfd(client->stream));
-		drop_client(client);
-	}
-	if (control->listener)
-		evconnlistener_free(control->listener);
+	if (control->server)
+		server_destroy(control->server);
 	unlink(control->path);
 	close(control->fd);
 	free(control->path);

@@ -15,6 +15,14 @@ void control_close(struct control *control);
 
 /* Answers once, now or later. Takes the reference. It is harmless if the client has gone. */
 void control_answer(struct control_client *client, json_t *answer);
+/* The next item, or NULL at the end. An end before its time sets *fault, in plain words. */
+typedef json_t *list_reader(void *cursor, const char **fault);
+/*
+ * Answers with head and one more key, whose list is made a slice at a time as the client reads.
+ * Anything may change between two calls of next, which is given a copy of the cursor.
+ */
+void control_answer_list(struct control_client *client, json_t *head, const char *key,
+			 list_reader *next, const void *cursor, size_t cursor_size);
 /* Answers {"error": ...}, with "bad_input": true where the request was at fault. */
 PRINTF_LIKE(3)
 void control_refuse(struct control_client *client, bool bad_input, const char *format, ...);

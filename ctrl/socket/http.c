@@ -1,83 +1,98 @@
-/* Serves the metrics over HTTP. */
-#include <event2/http.h>
-#include <event2/listener.h>
-#include <fcntl.h>
+/*
+ * Serves the metrics over HTTP (RFC 9112), one request to a connection. libevent's server would
+ * bound neither its connections nor what each holds.
+ */
 #include <netinet/in.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "ctrl/gateway/service.h"
 #include "ctrl/report/metrics.h"
-#include "ctrl/util/timer.h"
+#include "ctrl/socket/server.h"
+#include "ctrl/util/log.h"
 
-#define TIMEOUT_S 10
-#define HEADERS_MAX 16384
-#define PAUSE (200 * MILLISECOND)
+#define REQUEST_LINE_MAX 2048
+#define HEAD(status, headers) "HTTP/1.1 " status "\r\nConnection: close\r\n" headers "\r\n"
+#define REFUSAL(status, headers) HEAD(status, headers "Content-Length: 0\r\n")
+#define PAGE_TYPE "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 
-struct server {
-	struct gateway *gateway;
-	struct evhttp *http;
-	struct evconnlistener *listener;
-	struct event *resume_timer;
+struct http {
+	int fd;
+	struct server *server;
 };
 
-static void serve_metrics(struct evhttp_request *request, void *argument)
+/* Chunks let a scraper tell a whole page from one that was cut off. */
+static bool write_chunk(void *page, struct evbuffer *output)
 {
-	const struct server *server = argument;
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+	struct evbuffer *chunk = must(evbuffer_new());
+	bool more = metrics_write_slice(page, chunk);
 
-	evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
-	metrics_write(evhttp_request_get_output_buffer(request), server->gateway);
-	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
-}
-
-/* Descriptors are handed out lowest first, so the next one tells how many are taken. */
-static bool descriptors_are_short(const struct server *server)
-{
-	int next = fcntl(evconnlistener_get_fd(server->listener), F_DUPFD_CLOEXEC, 0);
-	struct rlimit limit;
-
-	if (next < 0)
-		return true;
-	close(next);
-	return !getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)next > limit.rlim_cur / 4 * 3;
-}
-
-/* evhttp sets no limit on connections, and the control socket and the disk need descriptors. */
-static void pace_connections(TIMER_PARAMETERS, void *argument)
-{
-	struct server *server = argument;
-
-	if (descriptors_are_short(server)) {
-		evconnlistener_disable(server->listener);
-		timer_set(server->resume_timer, PAUSE);
-	} else {
-		evconnlistener_enable(server->listener);
+	if (evbuffer_get_length(chunk)) {
+		evbuffer_add_printf(output, "%zx\r\n", evbuffer_get_length(chunk));
+		evbuffer_add_buffer(output, chunk);
+		evbuffer_add(output, "\r\n", 2);
 	}
+	if (!more)
+		evbuffer_add(output, "0\r\n\r\n", 5);
+	evbuffer_free(chunk);
+	return more;
 }
 
-/* NULL has evhttp make its usual stream. */
-static struct bufferevent *note_connection(__rte_unused struct event_base *events, void *server)
+/* Without the query, or the scheme and host that a proxy may put first (RFC 9112 3.2.2). */
+static const char *path_of(char *target)
 {
-	pace_connections(-1, 0, server);
-	return NULL;
+	target[strcspn(target, "?")] = '\0';
+	return strncasecmp(target, "http://", 7) ? target : strchrnul(target + 7, '/');
 }
 
-static struct evconnlistener *listen_on(struct event_base *events, const struct ip_address *address,
-					uint16_t port)
+static void serve(void *gateway, struct client *client, const char *request, size_t length)
 {
-	const unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
+	char line[REQUEST_LINE_MAX], *rest = line;
+
+	snprintf(line, sizeof(line), "%.*s", (int)length, request ? request : "");
+	const char *method = strsep(&rest, " ");
+	char *target = strsep(&rest, " ");
+
+	if (!rest || strncmp(rest, "HTTP/1.", 7) != 0)
+		client_answer(client, REFUSAL("400 Bad Request", ""), NULL, NULL);
+	else if (strcmp(method, "GET") != 0)
+		client_answer(client, REFUSAL("405 Method Not Allowed", "Allow: GET\r\n"), NULL,
+			      NULL);
+	else if (strcmp(path_of(target), "/metrics") != 0)
+		client_answer(client, REFUSAL("404 Not Found", ""), NULL, NULL);
+	else if (rest[7] == '0')
+		client_answer(client, HEAD("200 OK", PAGE_TYPE), metrics_write_slice,
+			      metrics_begin(gateway));
+	else
+		client_answer(client, HEAD("200 OK", PAGE_TYPE "Transfer-Encoding: chunked\r\n"),
+			      write_chunk, metrics_begin(gateway));
+}
+
+/* Up to the first empty line. */
+static size_t request_length(struct evbuffer *input)
+{
+	ssize_t end = evbuffer_search(input, "\n\r\n", 3, NULL).pos;
+
+	if (end >= 0)
+		return end + 3;
+	end = evbuffer_search(input, "\n\n", 2, NULL).pos;
+	return end >= 0 ? end + 2 : 0;
+}
+
+static bool listen_on(int fd, const struct ip_address *address, uint16_t port)
+{
 	struct sockaddr_in v4 = {AF_INET, htons(port), {address->bits.v4}};
 	struct sockaddr_in6 v6 = {AF_INET6, htons(port)};
 
 	memcpy(&v6.sin6_addr, address->bits.bytes, sizeof(v6.sin6_addr));
-	return evconnlistener_new_bind(events, NULL, NULL, flags, -1,
-				       address->version == 4 ? (void *)&v4 : (void *)&v6,
-				       address->version == 4 ? sizeof(v4) : sizeof(v6));
+	return !evutil_make_listen_socket_reuseable(fd) &&
+	       !(address->version == 4 ? bind(fd, &v4, sizeof(v4)) : bind(fd, &v6, sizeof(v6))) &&
+	       !listen(fd, SOMAXCONN);
 }
 
 static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX])
 {
+	static const struct protocol protocol = {
+		.request_length = request_length, .serve = serve, .one_request = true};
 	const struct config *config = gateway->config;
 	char text[IP_ADDRESS_TEXT_MAX];
 
@@ -85,37 +100,32 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 	if (!config->metrics_port)
 		return true;
 	ip_address_format(&config->metrics_address, text);
-	struct evconnlistener *listener =
-		listen_on(gateway->events, &config->metrics_address, config->metrics_port);
+	int fd = socket(config->metrics_address.version == 4 ? AF_INET : AF_INET6,
+			SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (!listener)
-		return fail(error, "%s: cannot serve metrics on %s port %u: %m", config->path, text,
-			    config->metrics_port);
-	struct server *server = must(malloc(sizeof(*server)));
+	if (fd < 0 || !listen_on(fd, &config->metrics_address, config->metrics_port)) {
+		fail(error, "%s: cannot serve metrics on %s port %u: %m", config->path, text,
+		     config->metrics_port);
+		if (fd >= 0)
+			close(fd);
+		return false;
+	}
+	struct http *http = *state = must(malloc(sizeof(*http)));
 
-	*server = (struct server){gateway, must(evhttp_new(gateway->events)), listener,
-				  must(evtimer_new(gateway->events, pace_connections, server))};
-	must(evhttp_bind_listener(server->http, listener));
-	evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET);
-	evhttp_set_timeout(server->http, TIMEOUT_S);
-	evhttp_set_max_headers_size(server->http, HEADERS_MAX);
-	evhttp_set_max_body_size(server->http, 0);
-	evhttp_set_bevcb(server->http, note_connection, server);
-	evhttp_set_cb(server->http, "/metrics", serve_metrics, server);
+	*http = (struct http){fd, server_create(gateway->events, fd, &protocol, gateway)};
 	log_info("metrics: %s port %u, at /metrics", text, config->metrics_port);
-	*state = server;
 	return true;
 }
 
 static void stop(void *state)
 {
-	struct server *server = state;
+	struct http *http = state;
 
-	if (!server)
+	if (!http)
 		return;
-	event_free(server->resume_timer);
-	evhttp_free(server->http);
-	free(server);
+	server_destroy(http->server);
+	close(http->fd);
+	free(http);
 }
 
 const struct service metrics_service = {.live_only = true, .start = start, .stop = stop};

@@ -150,3 +150,10 @@ def test_dpdk_telemetry_has_the_counters(running, monkeypatch):
 
         wait_until(lambda: ask("/esplane/stats")["out"] == 5, "fresh counters")
         wait_until(lambda: ask("/esplane/drops")["bad_icv"] == 1, "fresh drops")
+
+
+def test_numbers_of_64_bits_are_exact(running):
+    number = 2**64 - 3
+    running.tunnels = [Tunnel(esp="aes128gcm16-esn", seen=number, name='"\\u0000')]
+    assert running.start().sa("inbound", running.tunnels[0].name)["sequence"] == number
+    assert f"{number:,}" in esplane("show", "tunnels", "-c", running.config).stdout
