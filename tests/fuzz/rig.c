@@ -156,6 +156,9 @@ static struct config *load_configuration(struct rig_plan plan)
 	if (!config)
 		check_failed(__FILE__, __LINE__, error);
 	free(path);
+	config->metrics_port = plan.metrics_port;
+	if (plan.metrics_port)
+		ip_address_parse("127.0.0.1", &config->metrics_address);
 	return config;
 }
 

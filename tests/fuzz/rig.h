@@ -18,6 +18,7 @@ struct rig_port {
 
 struct rig_plan {
 	bool live, addressed, qos;
+	uint16_t metrics_port;
 };
 
 struct rig {

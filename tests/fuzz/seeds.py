@@ -1,5 +1,6 @@
 """Each fuzz target's first inputs. The opening comment of a target's source gives their form."""
 
+import gzip
 import json
 import re
 import struct
@@ -171,7 +172,35 @@ def plugin():
         yield record(add_sa, change) + record(add_sa | inbound, change) + record(3, change)
 
 
-TARGETS = {make.__name__: make for make in (config, control, frames, plugin, reassembly, transform)}
+def capture():
+    def block(order, kind, body):
+        length = struct.pack(order + "I", 12 + len(body))
+        return struct.pack(order + "I", kind) + length + body + length
+
+    packet = ip.udp(LAN_HOST[4], "10.0.0.1", 40)
+    tagged = bytes(12) + b"\x81\0\0\7\x08\0" + packet + bytes(2)
+    frames = {0: bytes([2, 0, 0, 0]) + packet, 1: tagged, 101: packet, 113: tagged, 276: tagged}
+    for order, (link_type, frame) in product("<>", frames.items()):
+        lengths = struct.pack(order + "4I", 1, 2, len(frame), len(frame))
+        header = struct.pack(order + "IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link_type)
+        pcapng = (
+            block(order, 0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1))
+            + block(order, 1, struct.pack(order + "HHI", link_type, 0, 0))
+            + block(order, 6, bytes(4) + lengths + frame) * 2
+        )
+        yield from (header + (lengths + frame) * 2, pcapng, gzip.compress(pcapng, mtime=0))
+
+
+def metrics():
+    for target, version in product(("/metrics", "http://a/metrics?b", "/"), "01"):
+        yield f"GET {target} HTTP/1.{version}\r\nHost: a\r\n\r\n".encode()
+    yield b"POST /metrics HTTP/1.1\nContent-Length: 1\n\na"
+
+
+TARGETS = {
+    make.__name__: make
+    for make in (capture, metrics, config, control, frames, plugin, reassembly, transform)
+}
 
 
 def write_seeds(target, folder):
