@@ -14,7 +14,7 @@
 #include "ctrl/util/background.h"
 #include "ctrl/util/log.h"
 
-#define QUEUE_BYTES (256 << 10)
+#define LOG_QUEUE_BYTES (256 << 10)
 #define FLUSH_TIME_MAX_MS 1000
 
 enum {
@@ -109,7 +109,7 @@ void log_queue_start(void)
 	if (pipe2(queue, O_CLOEXEC) || pipe2(children, O_CLOEXEC))
 		must(NULL);
 	fcntl(queue[WRITE_END], F_SETFL, O_NONBLOCK);
-	fcntl(queue[WRITE_END], F_SETPIPE_SZ, QUEUE_BYTES);
+	fcntl(queue[WRITE_END], F_SETPIPE_SZ, LOG_QUEUE_BYTES);
 	stderr = must(fopencookie(NULL, "w", (cookie_io_functions_t){.write = enqueue}));
 	setlinebuf(stderr);
 	pthread_detach(thread_start("log", empty_queue, NULL));
