@@ -40,6 +40,11 @@ struct crypto_job {
 struct crypto_key *crypto_key_create(const struct crypto_suite *suite,
 				     enum crypto_direction direction, const uint8_t *cipher_key,
 				     const uint8_t *integrity_key);
+/*
+ * Before first use, sets the low half of the IV base. Keys that share it give unlike IVs to numbers
+ * that are less than 2^32 apart, whatever their random high halves.
+ */
+void crypto_key_set_iv_offset(struct crypto_key *key, uint32_t offset);
 /* Wipes and frees. Takes NULL. */
 void crypto_key_destroy(struct crypto_key *key);
 

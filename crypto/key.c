@@ -188,6 +188,11 @@ struct crypto_key *crypto_key_create(const struct crypto_suite *suite,
 	return key;
 }
 
+void crypto_key_set_iv_offset(struct crypto_key *key, uint32_t offset)
+{
+	key->iv_base = key->iv_base >> 32 << 32 | offset;
+}
+
 void crypto_key_destroy(struct crypto_key *key)
 {
 	size_t size;

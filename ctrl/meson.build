@@ -6,8 +6,8 @@ ctrl_sources = files(
   'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
   'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c',
   'socket/reload.c', 'socket/server.c', 'socket/trace.c',
-  'manual/install.c', 'manual/ledger.c', 'manual/ledger_file.c', 'manual/manual.c',
-  'manual/reserve.c', 'manual/spec.c',
+  'manual/install.c', 'manual/ledger.c', 'manual/ledger_read.c', 'manual/ledger_write.c',
+  'manual/manual.c', 'manual/reserve.c', 'manual/save.c', 'manual/spec.c', 'manual/tallies.c',
   'charon/charon.c', 'charon/spawn.c', 'charon/vici.c',
   'services/all.c', 'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c',
   'services/qos.c', 'services/watchdog.c')

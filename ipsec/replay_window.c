@@ -45,3 +45,24 @@ void replay_window_skip_to(struct replay_window *window, uint64_t sequence)
 		next += count;
 	}
 }
+
+void replay_window_exchange(struct replay_window *window, struct replay_window *fresh)
+{
+	const struct replay_window old = *window;
+	uint64_t left = old.size < fresh->size ? old.size : fresh->size;
+
+	/* Downwards, a word at a time. */
+	for (uint64_t top = old.highest; left;) {
+		uint64_t in_word = (top & 63) + 1, count = left < in_word ? left : in_word;
+		uint64_t bits = ~0ull >> (64 - count) << (in_word - count);
+
+		fresh->words[(top >> 6) & fresh->word_mask] &=
+			old.words[(top >> 6) & old.word_mask] | ~bits;
+		left = top < count ? 0 : left - count;
+		top -= count;
+	}
+	window->words = fresh->words;
+	window->word_mask = fresh->word_mask;
+	shared_store(window->size, fresh->size);
+	*fresh = old;
+}

@@ -14,6 +14,11 @@ struct replay_window {
 /* Every number up to last_seen counts as received. False if memory is short. */
 bool replay_window_init(struct replay_window *window, uint32_t size, uint64_t last_seen);
 void replay_window_free(struct replay_window *window);
+/*
+ * Gives the window the size and memory of a fresh one, which gets the old. A number that was seen,
+ * or that had fallen behind the window, stays refused.
+ */
+void replay_window_exchange(struct replay_window *window, struct replay_window *fresh);
 /* Marks the numbers between the highest and this one as missing. */
 void replay_window_skip_to(struct replay_window *window, uint64_t sequence);
 

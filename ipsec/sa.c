@@ -49,30 +49,26 @@ static void outbound_init(struct sa *sa, const struct sa_spec *spec)
 	const struct sa_protocol_spec *first = sa->esp.key ? &spec->esp : &spec->ah;
 	uint64_t left = numbers_left(first);
 
-	sa->sequence = first->sequence;
+	sa->sequence = sa->first_sequence = first->sequence;
 	if (sa->esp.key && sa->ah.key) {
 		sa->ah_sequence_offset = spec->ah.sequence - spec->esp.sequence;
 		left = least(left, numbers_left(&spec->ah));
 	}
 	sa->counter_end = sa->sequence + left;
-	sa->lifetime_end = spec->hard.packets && spec->hard.packets <= left
-				   ? sa->sequence + spec->hard.packets
-				   : UINT64_MAX;
-	sa->bytes_left = limit_or_none(spec->hard.bytes);
-	sa_reserve_sequence(sa, UINT64_MAX);
+	sa->reserved = UINT64_MAX;
+}
+
+/* RFC 4303 3.4.3: a number that no ICV covers must not move a window. */
+static uint32_t window_size(const struct sa *sa, uint32_t wanted)
+{
+	return !sa->esp.key || sa->esp.icv_length ? wanted : 0;
 }
 
 static bool inbound_init(struct sa *sa, const struct sa_spec *spec)
 {
-	sa->packet_limit = limit_or_none(spec->hard.packets);
-	sa->byte_limit = limit_or_none(spec->hard.bytes);
-	if (!sa->esp.key)
-		return replay_window_init(&sa->window, spec->replay_window, spec->ah.sequence);
-	/* RFC 4303 3.4.3: a number that no ICV covers must not move a window. */
-	uint32_t size = sa->esp.icv_length ? spec->replay_window : 0;
-
-	return replay_window_init(&sa->window, size, spec->esp.sequence) &&
-	       (!sa->ah.key ||
+	return replay_window_init(&sa->window, window_size(sa, spec->replay_window),
+				  sa->esp.key ? spec->esp.sequence : spec->ah.sequence) &&
+	       (!sa->esp.key || !sa->ah.key ||
 		replay_window_init(&sa->bundle_window, spec->replay_window, spec->ah.sequence));
 }
 
@@ -113,10 +109,10 @@ static bool sa_init(struct sa *sa, const struct sa_spec *spec)
 	    !protocol_init(&sa->ah, &spec->ah, spec->direction))
 		return false;
 	sa->plain_esp_tunnel = !sa->ah.key && !sa->cpi && sa->mode == MODE_TUNNEL;
-	if (spec->direction == INBOUND)
-		return inbound_init(sa, spec);
-	outbound_init(sa, spec);
-	return true;
+	if (spec->direction == OUTBOUND)
+		outbound_init(sa, spec);
+	sa_set_limits(sa, limit_or_none(spec->hard.packets), limit_or_none(spec->hard.bytes));
+	return spec->direction == OUTBOUND || inbound_init(sa, spec);
 }
 
 struct sa *sa_create(const struct sa_spec *spec, struct tunnel *tunnel)
@@ -150,6 +146,7 @@ void sa_destroy(struct sa *sa)
 	crypto_key_destroy(sa->ah.key);
 	replay_window_free(&sa->window);
 	replay_window_free(&sa->bundle_window);
+	sa_resize_destroy(sa->resize);
 	if (!sa_embeds(sa, sa->path))
 		free((void *)sa->path);
 	if (!sa_embeds(sa, sa->selectors))
@@ -175,8 +172,55 @@ struct sa_selectors *sa_selectors_create(const struct selector_list *list)
 
 void sa_reserve_sequence(struct sa *sa, uint64_t last)
 {
-
+	sa->reserved = last;
 	shared_store(sa->last_sequence, least(last, least(sa->counter_end, sa->lifetime_end)));
+}
+
+void sa_set_limits(struct sa *sa, uint64_t packets, uint64_t bytes)
+{
+	if (sa->direction == INBOUND) {
+		shared_store(sa->packet_limit, packets);
+		shared_store(sa->byte_limit, bytes);
+		if ((packets & bytes) != UINT64_MAX)
+			shared_publish(sa->has_extras, true);
+		return;
+	}
+	bool ends_first = packets <= sa->counter_end - sa->first_sequence;
+
+	shared_store(sa->byte_end, bytes);
+	shared_store(sa->lifetime_end, ends_first ? sa->first_sequence + packets : UINT64_MAX);
+	sa_reserve_sequence(sa, sa->reserved);
+}
+
+struct sa_resize *sa_resize_create(const struct sa *sa, uint32_t size)
+{
+	struct sa_resize *resize = calloc(1, sizeof(*resize));
+
+	if (!resize)
+		return NULL;
+	resize->size = window_size(sa, size);
+	if (replay_window_init(&resize->window, resize->size, 0) &&
+	    (!sa->esp.key || !sa->ah.key || replay_window_init(&resize->bundle_window, size, 0)))
+		return resize;
+	sa_resize_destroy(resize);
+	return NULL;
+}
+
+void sa_resize_destroy(struct sa_resize *resize)
+{
+	if (!resize)
+		return;
+	replay_window_free(&resize->window);
+	replay_window_free(&resize->bundle_window);
+	free(resize);
+}
+
+void sa_resize_apply(struct sa *sa, struct sa_resize *resize)
+{
+	replay_window_exchange(&sa->window, &resize->window);
+	if (resize->bundle_window.words)
+		replay_window_exchange(&sa->bundle_window, &resize->bundle_window);
+	resize->done = true;
 }
 
 /* Everything on the wire but the padded payload, and the part of the clear packet outside it. */

@@ -53,6 +53,18 @@ struct sa_protocol {
 	bool esn;
 };
 
+/* A copy of what TX counts, in memory that its owner may have outlive the process. */
+struct sa_tally {
+	uint64_t highest, packets, bytes;
+};
+
+/* An inbound SA's next windows. TX takes them at its next packet, and leaves the old ones here. */
+struct sa_resize {
+	struct replay_window window, bundle_window;
+	uint32_t size;
+	bool done;
+};
+
 struct tunnel;
 
 struct sa {
@@ -70,20 +82,25 @@ struct sa {
 
 	/* Written for each packet by RX, outbound. */
 	uint64_t sequence CACHE_ALIGNED; /* the last one taken: ESP's, or AH's if it is alone */
-	uint64_t bytes_left;
+	uint64_t bytes_taken;
+	uint64_t byte_end; /* set by the control thread; 0 once a packet has not fitted */
 	/* Constant, or written seldom, by the control thread. */
 	uint64_t last_sequence; /* the least of the two below and the reservation */
 	uint64_t counter_end, lifetime_end;
 	uint64_t ah_sequence_offset; /* AH's number less ESP's, in a bundle */
-	size_t size;
 
 	/* Written for each packet by TX. Bytes are those of the clear packet. */
 	uint64_t packets CACHE_ALIGNED;
 	uint64_t bytes;
 	uint64_t last_used;	     /* clock_now() */
 	struct replay_window window; /* ESP's, or AH's if it is alone */
-	uint64_t packet_limit, byte_limit;
+	struct sa_tally *tally;	     /* may be NULL */
+	bool has_extras;	     /* inbound: a limit or a resize, so TX reads the next three */
+	uint64_t packet_limit CACHE_ALIGNED;
+	uint64_t byte_limit;
+	struct sa_resize *resize;
 	struct replay_window bundle_window; /* AH's, in a bundle */
+	struct sa_tally *bundle_tally;	    /* only its highest */
 	uint64_t drops[TUNNEL_DROP_REASONS];
 
 	/* Written by any worker: a lost update only costs a wasted attempt to compress. */
@@ -91,6 +108,8 @@ struct sa {
 	uint64_t compress_resume;
 
 	struct crypto_suite esp_suite, ah_suite;
+	uint64_t first_sequence, reserved;
+	size_t size;
 
 	/* What path and selectors point to at first, where a stage can prefetch it with the SA. */
 	struct sa_path first_path;
@@ -108,6 +127,15 @@ struct sa_selectors *sa_selectors_create(const struct selector_list *list);
 
 /* Lets an outbound SA use numbers up to and including last. At first there is no such bound. */
 void sa_reserve_sequence(struct sa *sa, uint64_t last);
+/* How much it may carry, counted from its creation; UINT64_MAX for no limit. It may be live. */
+void sa_set_limits(struct sa *sa, uint64_t packets, uint64_t bytes);
+
+/* For sa->resize, with has_extras. NULL if memory is short. */
+struct sa_resize *sa_resize_create(const struct sa *sa, uint32_t size);
+/* Takes NULL. */
+void sa_resize_destroy(struct sa_resize *resize);
+/* Only TX calls this. */
+void sa_resize_apply(struct sa *sa, struct sa_resize *resize);
 
 /* IP bytes on the wire for a clear packet, uncompressed, and the inverse. */
 uint32_t sa_protected_length(const struct sa *sa, uint32_t clear_length);
@@ -145,15 +173,20 @@ static inline bool sa_selects(const struct sa *sa, const struct flow *flow)
 /* Only RX calls this, once nothing can reorder the packet. RFC 4303 3.3.3: it never wraps. */
 static inline enum drop_reason sa_take_sequence(struct sa *sa, uint32_t length, uint64_t *sequence)
 {
-	if (RARELY(sa->sequence >= shared_load(sa->last_sequence)))
-		return sa->sequence == sa->lifetime_end && sa->lifetime_end != UINT64_MAX
+	if (RARELY(sa->sequence >= shared_load(sa->last_sequence))) {
+		uint64_t lifetime_end = shared_load(sa->lifetime_end);
+
+		return sa->sequence >= lifetime_end && lifetime_end != UINT64_MAX
 			       ? DROP_SA_EXPIRED
 			       : DROP_SEQUENCE_EXHAUSTED;
-	if (RARELY(length > sa->bytes_left)) {
-		shared_store(sa->bytes_left, 0);
+	}
+	uint64_t byte_end = shared_load(sa->byte_end);
+
+	if (RARELY(sa->bytes_taken + length > byte_end)) {
+		__sync_bool_compare_and_swap(&sa->byte_end, byte_end, 0); /* unless just raised */
 		return DROP_SA_EXPIRED;
 	}
-	shared_store(sa->bytes_left, sa->bytes_left - length);
+	sa->bytes_taken += length;
 	*sequence = sa->sequence + 1;
 	shared_store(sa->sequence, *sequence);
 	return DROP_NONE;

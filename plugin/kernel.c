@@ -8,6 +8,9 @@
 #define CPI_FIRST 256 /* the negotiated range, RFC 3173 3.3 */
 #define CPI_COUNT (61440 - CPI_FIRST)
 
+/* KERNEL_SA_USE_TIME. From 5.9.10, charon asks when an SA was last used only if it is declared. */
+#define FEATURE_SA_USE_TIME (1 << 5)
+
 static int ike_sockets[SOCKETS_MAX], socket_count;
 
 static struct wire_call about_sa(enum wire_call_kind kind, kernel_ipsec_sa_id_t *id)
@@ -18,6 +21,11 @@ static struct wire_call about_sa(enum wire_call_kind kind, kernel_ipsec_sa_id_t 
 		.destination = host_to_wire(id->dst),
 		.spi = ntohl(id->spi),
 	};
+}
+
+static kernel_feature_t get_features(kernel_ipsec_t *this)
+{
+	return KERNEL_ESP_V3_TFC | FEATURE_SA_USE_TIME;
 }
 
 static status_t get_spi(kernel_ipsec_t *this, host_t *source, host_t *destination, uint8_t protocol,
@@ -46,14 +54,12 @@ static void copy_selectors(linked_list_t *list, struct wire_selectors *wire)
 
 	while (wire->count < WIRE_SELECTORS_MAX && each->enumerate(each, &selector)) {
 		struct wire_selector *item = &wire->items[wire->count++];
-		host_t *network;
 
-		selector->to_subnet(selector, &network, &item->length);
-		item->network = host_to_wire(network);
+		item->first = address_to_wire(selector->get_from_address(selector), 0);
+		item->last = address_to_wire(selector->get_to_address(selector), 0);
 		item->protocol = selector->get_protocol(selector);
 		item->first_port = selector->get_from_port(selector);
 		item->last_port = selector->get_to_port(selector);
-		network->destroy(network);
 	}
 	each->destroy(each);
 }
@@ -168,6 +174,7 @@ static void destroy(kernel_ipsec_t *this)
 kernel_ipsec_t *kernel_create(void)
 {
 	static kernel_ipsec_t kernel = {
+		.get_features = get_features,
 		.get_spi = get_spi,
 		.get_cpi = get_cpi,
 		.add_sa = add_sa,

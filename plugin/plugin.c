@@ -6,18 +6,24 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <threading/thread.h>
 #include <unistd.h>
 
 static pthread_mutex_t one_call = PTHREAD_MUTEX_INITIALIZER;
 
-struct wire_host host_to_wire(host_t *host)
+struct wire_host address_to_wire(chunk_t address, uint16_t port)
 {
-	chunk_t address = host->get_address(host);
-	struct wire_host wire = {.port = host->get_port(host), .version = address.len == 4 ? 4 : 6};
+	struct wire_host wire = {.port = port, .version = address.len == 4 ? 4 : 6};
 
 	memcpy(wire.address, address.ptr, address.len);
 	return wire;
+}
+
+struct wire_host host_to_wire(host_t *host)
+{
+	return address_to_wire(host->get_address(host), host->get_port(host));
 }
 
 static host_t *host_from_wire(struct wire_host *wire)
@@ -88,6 +94,22 @@ static bool attach(plugin_t *plugin, plugin_feature_t *feature, bool loading, vo
 	return TRUE;
 }
 
+/* For vici. charon's own kind of socket is open to the group, whatever the umask. */
+static stream_service_t *listen_privately(char *uri, int backlog)
+{
+	struct sockaddr_un address = {AF_UNIX};
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", uri + strlen(WIRE_VICI_SCHEME));
+	unlink(address.sun_path);
+	/* The file gets the mode that the socket has when it is bound. */
+	if (!fchmod(fd, S_IRUSR | S_IWUSR) &&
+	    !bind(fd, (struct sockaddr *)&address, sizeof(address)) && !listen(fd, backlog))
+		return stream_service_create_from_fd(fd);
+	close(fd);
+	return NULL;
+}
+
 static int get_features(plugin_t *plugin, plugin_feature_t *features[])
 {
 	static plugin_feature_t provided[] = {
@@ -124,5 +146,6 @@ __attribute__((visibility("default"))) plugin_t *esplane_plugin_create(void)
 	if (send(WIRE_CALL_FD, &hello, sizeof(hello), MSG_NOSIGNAL) < 0 ||
 	    recv(WIRE_CALL_FD, &reply, sizeof(reply), 0) != sizeof(reply) || !reply.done)
 		return NULL;
+	lib->streams->add_service(lib->streams, WIRE_VICI_SCHEME, listen_privately);
 	return &plugin;
 }

@@ -9,6 +9,7 @@
 /* Adds the current IKE SA's number, and waits. False if esplaned refused. */
 bool call_daemon(struct wire_call *call, struct wire_reply *reply);
 struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa);
+struct wire_host address_to_wire(chunk_t address, uint16_t port);
 struct wire_host host_to_wire(host_t *host);
 
 kernel_ipsec_t *kernel_create(void);

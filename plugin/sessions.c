@@ -142,11 +142,25 @@ static void read_response(ike_sa_t *sa, message_t *response)
 	each->destroy(each);
 }
 
+/* A reload may have replaced the settings, with the same peer and keys but another lifetime. */
+static void follow_settings(ike_sa_t *sa)
+{
+	peer_cfg_t *held = sa->get_peer_cfg(sa);
+	peer_cfg_t *latest =
+		charon->backends->get_peer_cfg_by_name(charon->backends, held->get_name(held));
+
+	if (latest && latest != held)
+		sa->set_peer_cfg(sa, latest);
+	DESTROY_IF(latest);
+}
+
 static bool on_message(listener_t *this, ike_sa_t *sa, message_t *message, bool incoming,
 		       bool plain)
 {
 	if (!sa || !plain)
 		return TRUE;
+	if (incoming && sa->get_state(sa) == IKE_ESTABLISHED)
+		follow_settings(sa);
 	if (incoming) {
 		initial_contact = message->get_notify(message, INITIAL_CONTACT);
 		in_response = !message->get_request(message);

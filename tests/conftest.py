@@ -11,6 +11,7 @@ from support.netns import lab  # noqa: F401
 from support.paths import SHARED
 from support.peer import Peer
 from support.running import Running, Wired
+from support.state import lose_memory
 
 
 def pytest_runtest_setup(item):
@@ -70,6 +71,7 @@ def running(tmp_path):
         with gateway.cleanups:
             yield gateway
             gateway.kill()
+    lose_memory(tmp_path)
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ static const char settings[] =
 	"ikesa_table_size = 1024\n"
 	"plugins {\n"
 	"kernel-netlink {\n roam_events = no\n process_route = no\n }\n"
-	"vici {\n socket = \"unix://";
+	"vici {\n socket = \"" WIRE_VICI_SCHEME;
 
 static bool write_settings(int fd, const char *vici_path)
 {

@@ -119,7 +119,8 @@ static void take_answers(struct bufferevent *stream, void *argument)
 
 		if (!packet)
 			return;
-		struct vici_answer answer = parse(packet + sizeof(prefix) + 1, packet + length);
+		struct vici_answer answer =
+			parse(packet + sizeof(prefix) + (prefix != 0), packet + length);
 
 		evbuffer_drain(input, length);
 		vici->answer_count++;

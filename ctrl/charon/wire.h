@@ -8,9 +8,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #define WIRE_CALL_FD 3
 #define WIRE_NOTICE_FD 4
+#define WIRE_VICI_SCHEME "private://" /* a Unix socket for its owner alone */
 #define WIRE_KEY_MAX 64
 #define WIRE_PSK_MAX 1024
 #define WIRE_TEXT_MAX 256
@@ -58,9 +59,9 @@ struct wire_host {
 };
 
 struct wire_selector {
-	struct wire_host network;
+	struct wire_host first, last; /* a range of addresses, which need not be a prefix */
 	uint16_t first_port, last_port;
-	uint8_t length, protocol;
+	uint8_t protocol;
 };
 
 struct wire_selectors {

@@ -255,10 +255,29 @@ void finish_ike(struct reader *reader, const struct node *node, struct config_tu
 			    "an interface gets no traffic while it is down; use start: always");
 }
 
+/* IKE narrows each network to this address, if there is one to go by. */
+static bool all_hold(const struct config_prefixes *networks, const struct ip_address *end)
+{
+	for (uint32_t i = 0; end->version && i < networks->count; i++) {
+		const struct ip_prefix *network = &networks->items[i];
+
+		if (network->address.version != end->version ||
+		    !ip_bits_equal(ip_bits_mask(end->bits, network->length), network->address.bits))
+			return false;
+	}
+	return true;
+}
+
 void check_ike_selectors(struct reader *reader, const struct config_tunnel *tunnel)
 {
 	uint32_t added = tunnel->selectors.count - tunnel->own_selector_count;
 
+	if (tunnel->mode == MODE_TRANSPORT && !(all_hold(&tunnel->local_ts, &tunnel->local) &&
+						all_hold(&tunnel->remote_ts, &tunnel->remote)))
+		reader_fail(
+			reader, tunnel->line,
+			"IKE's transport mode is only between local and remote themselves; remove "
+			"local_ts and remote_ts, or use mode: tunnel");
 	if (tunnel->ike->sa_per_pair && tunnel->selectors.count > CONFIG_IKE_PAIRS_MAX)
 		reader_fail(reader, tunnel->line, "sa_per_pair takes at most %d pairs of networks",
 			    CONFIG_IKE_PAIRS_MAX);

@@ -130,9 +130,14 @@ void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa)
 		gateway_tunnel_changed(gateway, tunnel);
 }
 
+uint64_t gateway_sa_age(const struct gateway_sa *sa)
+{
+	return sa->earlier_time + clock_now() - sa->installed;
+}
+
 bool gateway_sa_has_aged(const struct gateway_sa *sa, const struct lifetime *lifetime)
 {
-	return lifetime->seconds && (clock_now() - sa->installed) / SECOND >= lifetime->seconds;
+	return lifetime->seconds && gateway_sa_age(sa) / SECOND >= lifetime->seconds;
 }
 
 struct gateway_sa *gateway_outbound_sa(const struct gateway_tunnel *tunnel)

@@ -13,8 +13,8 @@ struct gateway_sa {
 	struct sa *sa;
 	struct gateway_tunnel *tunnel;
 	struct lifetime soft, hard;
-	uint64_t installed;			 /* clock_now() */
-	uint64_t earlier_packets, earlier_bytes; /* under the same keys, before a reload */
+	uint64_t installed;				       /* clock_now() */
+	uint64_t earlier_packets, earlier_bytes, earlier_time; /* of its keys, before this SA */
 	bool in_use, soft_reached, hard_reached, removed;
 	LIST_ENTRY(gateway_sa) link, spi_link;
 
@@ -34,6 +34,8 @@ void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa);
 void gateway_move_sa(struct gateway *gateway, struct gateway_sa *sa, const struct endpoints *ends);
 struct gateway_sa *gateway_find_outbound_sa(const struct gateway *gateway, uint32_t spi,
 					    const struct ip_address *peer);
+/* Nanoseconds since its keys were first installed. */
+uint64_t gateway_sa_age(const struct gateway_sa *sa);
 bool gateway_sa_has_aged(const struct gateway_sa *sa, const struct lifetime *lifetime);
 /* The last number sent or the highest seen: ESP's, or AH's if it is alone. */
 uint64_t sa_position(const struct sa *sa);

@@ -3,11 +3,11 @@
 #include <search.h>
 
 #include "ctrl/ike/initiate.h"
+#include "ctrl/ike/narrow.h"
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
 
-#define SPI_MIN 256 /* RFC 4303 2.1 */
-#define SELECTORS_MAX (WIRE_SELECTORS_MAX * WIRE_SELECTORS_MAX)
+#define SPI_MIN 256		/* RFC 4303 2.1 */
 #define EXPIRY_GRACE_SECONDS 60 /* charon may put off a rekey by 15 s, more than once */
 
 static int compare_keys(const void *one, const void *other)
@@ -67,83 +67,6 @@ static bool find_suite(const struct wire_keys *keys, struct crypto_suite *suite)
 			suite->integrity = row;
 	}
 	return suite->cipher && (suite->integrity || !(keys->integrity || keys->ah));
-}
-
-/* Narrows one side of a selector to what was negotiated. False if nothing is left. */
-static bool narrow(struct selector *selector, bool local, const struct wire_selector *agreed)
-{
-	union ip_bits *bits = local ? &selector->local : &selector->remote;
-	uint8_t *length = local ? &selector->local_length : &selector->remote_length;
-	struct ip_address network = address_from_wire(&agreed->network);
-	unsigned shorter = RTE_MIN(*length, agreed->length);
-
-	if (network.version != selector->version ||
-	    agreed->length > ip_address_bits(network.version) ||
-	    !ip_bits_equal(ip_bits_mask(*bits, shorter), ip_bits_mask(network.bits, shorter)) ||
-	    (selector->protocol && agreed->protocol && selector->protocol != agreed->protocol))
-		return false;
-	if (agreed->length > *length) {
-		*bits = ip_bits_mask(network.bits, agreed->length);
-		*length = agreed->length;
-	}
-	selector->protocol |= agreed->protocol;
-	return true;
-}
-
-static bool narrow_range(struct port_range *ports, const struct wire_selector *agreed)
-{
-	ports->first = RTE_MAX(ports->first, agreed->first_port);
-	ports->last = RTE_MIN(ports->last, agreed->last_port);
-	return ports->first <= ports->last;
-}
-
-/*
- * RFC 4301 4.4.1.3: each side's ICMP types are those that it may send. strongSwan also holds a side
- * that names none to the other's.
- */
-static bool narrow_ports(struct selector *selector, const struct selector *configured,
-			 const struct wire_selector *local, const struct wire_selector *remote,
-			 bool inbound)
-{
-	const struct wire_selector *sender = inbound ? remote : local;
-	const struct wire_selector *receiver = inbound ? local : remote;
-
-	if (!selector_is_icmp(selector))
-		return narrow_range(&selector->local_ports, local) &&
-		       narrow_range(&selector->remote_ports, remote);
-	if (!configured->protocol && selector_names_ports(configured))
-		return false;
-	bool sends_any = !sender->first_port && sender->last_port == UINT16_MAX;
-	bool opaque = receiver->first_port > receiver->last_port;
-
-	return narrow_range(&selector->local_ports, sends_any && !opaque ? receiver : sender);
-}
-
-/* IKE pairs every local network with every remote one, which may be more than the policy does. */
-static struct selector_list agreed_selectors(const struct selector_list *configured,
-					     const struct wire_keys *keys)
-{
-	const struct wire_selectors *locals = keys->inbound ? &keys->destination : &keys->source;
-	const struct wire_selectors *remotes = keys->inbound ? &keys->source : &keys->destination;
-	struct selector_list list = {};
-
-	for (uint32_t i = 0; i < configured->count; i++)
-		for (unsigned l = 0; l < locals->count; l++) {
-			struct selector half = configured->items[i];
-
-			if (!narrow(&half, true, &locals->items[l]))
-				continue;
-			for (unsigned r = 0; r < remotes->count; r++) {
-				struct selector whole = half;
-
-				if (narrow(&whole, false, &remotes->items[r]) &&
-				    narrow_ports(&whole, &configured->items[i], &locals->items[l],
-						 &remotes->items[r], keys->inbound) &&
-				    list.count < SELECTORS_MAX)
-					*list_add(&list) = whole;
-			}
-		}
-	return list;
 }
 
 static struct endpoints ends_of(const struct wire_host *source, const struct wire_host *destination,

@@ -4,6 +4,7 @@
 #include "ctrl/ike/connections.h"
 #include "ctrl/ike/initiate.h"
 #include "ctrl/ike/waiters.h"
+#include "ctrl/report/describe.h"
 
 /* NULL once the request has been refused. */
 static struct ike_tunnel *named_tunnel(const struct ike *ike, const json_t *request,
@@ -11,9 +12,12 @@ static struct ike_tunnel *named_tunnel(const struct ike *ike, const json_t *requ
 {
 	const char *name = json_string_value(json_object_get(request, "name")) ?: "";
 	const struct gateway_tunnel *base = gateway_find_tunnel(ike->gateway, name);
+	char fault[CONFIG_ERROR_MAX];
 
 	if (!base)
 		control_refuse(client, true, "the gateway has no tunnel \"%.64s\"", name);
+	else if (!base->ike && describe_path_fault(ike->gateway, base, fault))
+		control_refuse(client, true, "tunnel \"%s\" has manual keys, and %s", name, fault);
 	else if (!base->ike)
 		control_refuse(client, true, "tunnel \"%s\" has manual keys, and no ike: section",
 			       name);
@@ -35,6 +39,8 @@ static void bring_up(void *state, const json_t *request, struct control_client *
 	if (*ike->charon.fault || tunnel->connection->refused) {
 		answer_tunnel_fault(tunnel, client,
 				    tunnel_reason(tunnel) ?: "strongSwan refused the settings");
+	} else if (!can_initiate(tunnel->base->config) && tunnel_path_reason(tunnel)) {
+		answer_tunnel_fault(tunnel, client, tunnel_reason(tunnel));
 	} else if (!can_initiate(tunnel->base->config)) {
 		answer_tunnel_state(tunnel, client);
 	} else {

@@ -18,15 +18,14 @@ static int compare_bytes(const struct config_bytes *a, const struct config_bytes
 						   : ORDER(a->length, b->length);
 }
 
-/* Everything that goes into an IKE SA. */
+/* Everything that goes into an IKE SA, but for its lifetime. */
 static int compare_settings(const void *one, const void *other)
 {
 	const struct config_tunnel *a = connection_config(one);
 	const struct config_tunnel *b = connection_config(other);
 	const struct config_ike *x = a->ike, *y = b->ike;
 	const int orders[] = {
-		address_order(&a->remote, &b->remote),
-		address_order(&a->local, &b->local),
+		compare_ends(one, other),
 		compare_texts(a->remote_name, b->remote_name),
 		compare_texts(x->local_id, y->local_id),
 		compare_texts(x->remote_id, y->remote_id),
@@ -35,7 +34,6 @@ static int compare_settings(const void *one, const void *other)
 		compare_bytes(&x->certificate, &y->certificate),
 		compare_bytes(&x->private_key, &y->private_key),
 		compare_bytes(&x->ca, &y->ca),
-		ORDER(x->ike_rekey_seconds, y->ike_rekey_seconds),
 		ORDER(x->dpd_seconds, y->dpd_seconds),
 		ORDER(a->udp_encap, b->udp_encap),
 	};
@@ -230,6 +228,8 @@ void connections_apply(struct ike *ike)
 	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct ike_tunnel *tunnel = gateway->tunnels[i]->ike;
 
+		if (tunnel) /* what spares its SAs may still matter to the next ones */
+			tunnel->connection->stale = true;
 		if (!tunnel || is_unchanged(tunnel))
 			continue;
 		before[i].was_up = gateway_tunnel_is_up(tunnel->base);

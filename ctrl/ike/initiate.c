@@ -2,6 +2,7 @@
 
 #include "ctrl/ike/requests.h"
 #include "ctrl/ike/waiters.h"
+#include "ctrl/report/describe.h"
 
 /* A hub initiates to its spokes a few at a time, and a silent one soon gives up its place. */
 #define FRESH_ATTEMPTS_MAX 16
@@ -9,6 +10,8 @@
 #define ATTEMPT_TIME_MAX (40 * SECOND)	    /* in case charon reports no outcome */
 #define RETRY_DOUBLINGS_MAX 4		    /* from one second, between the starts of attempts */
 #define RECONNECT_DELAY (300 * MILLISECOND) /* a peer that deleted it may initiate */
+#define PATH_PERIOD (200 * MILLISECOND)	    /* between looks for a missing address or route */
+#define PATH_PERIOD_A_TUNNEL (50 * MICROSECOND)
 
 bool can_initiate(const struct config_tunnel *config)
 {
@@ -66,6 +69,13 @@ static void dispatch(TIMER_PARAMETERS, void *argument)
 			enter(child, ATTEMPT_NONE, 0);
 			continue;
 		}
+		/* charon would send from another address, or blame the peer. */
+		if (tunnel_path_fault(ike->gateway, child->tunnel->base) != PATH_OK) {
+			enter(child, ATTEMPT_DELAYED,
+			      PATH_PERIOD +
+				      ike->gateway->config->tunnel_count * PATH_PERIOD_A_TUNNEL);
+			continue;
+		}
 		child->wanted = false;
 		child->last_start = clock_now();
 		enter(child, ATTEMPT_FRESH, FRESH_TIME);
@@ -114,7 +124,7 @@ void child_attempt_failed(struct ike_child *child)
 		return;
 	if (!tunnel->reason)
 		tunnel_set_reason(tunnel, "the negotiation ended without an SA");
-	waiters_refuse(tunnel, tunnel->reason);
+	waiters_refuse(tunnel, tunnel_reason(tunnel));
 	child->failures += child->failures <= RETRY_DOUBLINGS_MAX;
 	enter(child, ATTEMPT_NONE, 0);
 	child_consider(child);

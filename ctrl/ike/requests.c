@@ -24,12 +24,12 @@ static const char *const default_esp[] = {COMBINED "-" GROUPS, SEPARATE "-" GROU
 					  SEPARATE, NULL};
 static const char *const default_ah[] = {HASHES "-" GROUPS, HASHES, NULL};
 
-static void add_proposals(struct evbuffer *message, const struct config_tunnel *config)
+static void add_proposals(struct evbuffer *message, const struct config_tunnel *config,
+			  bool offer_esn)
 {
 	const struct config_protocol *protocol = config->ah.present ? &config->ah : &config->esp;
 	const char *const *defaults = config->ah.present ? default_ah : default_esp;
-	/* RFC 4303 A2: a receiver needs its window to infer the high bits. */
-	const char *numbers = config->replay_window ? "-esn-noesn" : "";
+	const char *numbers = offer_esn ? "-esn-noesn" : "";
 
 	vici_begin_list(message, config->ah.present ? "ah_proposals" : "esp_proposals");
 	for (uint32_t i = 0; i < protocol->proposal_count; i++)
@@ -80,7 +80,7 @@ static void add_side(struct evbuffer *message, struct selector_list selectors, b
 }
 
 static void add_child_config(struct evbuffer *message, const struct gateway_tunnel *tunnel,
-			     uint32_t index)
+			     uint32_t index, bool offer_esn)
 {
 	const struct config_tunnel *config = tunnel->config;
 	struct selector_list selectors = config->selectors;
@@ -89,7 +89,7 @@ static void add_child_config(struct evbuffer *message, const struct gateway_tunn
 		selectors = (struct selector_list){&selectors.items[index], 1};
 	add_side(message, selectors, true);
 	add_side(message, selectors, false);
-	add_proposals(message, config);
+	add_proposals(message, config, offer_esn);
 	vici_add(message, "mode", config->mode == MODE_TUNNEL ? "tunnel" : "transport");
 	vici_add(message, "ipcomp", config->compress ? "yes" : "no");
 	vici_add(message, "rekey_time", "0"); /* lifetimes are ours */
@@ -101,7 +101,7 @@ struct evbuffer *tunnel_child_config(const struct gateway_tunnel *tunnel)
 	struct evbuffer *child_config = must(evbuffer_new());
 
 	for (uint32_t i = 0; i < count; i++)
-		add_child_config(child_config, tunnel, i);
+		add_child_config(child_config, tunnel, i, false); /* a new window ends no SA */
 	return child_config;
 }
 
@@ -127,7 +127,9 @@ static void add_children(struct evbuffer *message, const struct connection *conn
 		for (uint32_t i = 0; i < tunnel->child_count && !tunnel->admin_down; i++) {
 			vici_begin_section(message, child_name(&tunnel->children[i], name));
 			vici_add(message, "reqid", "%u", tunnel->children[i].reqid);
-			add_child_config(message, tunnel->base, i);
+			/* RFC 4303 A2: a receiver needs its window to infer the high bits. */
+			add_child_config(message, tunnel->base, i,
+					 tunnel->base->config->replay_window);
 			vici_end_section(message);
 		}
 	}
@@ -169,8 +171,21 @@ static void add_party(struct evbuffer *message, const struct config_ike *ike, bo
 	vici_end_section(message);
 }
 
-static void add_peer(struct evbuffer *message, const struct config_tunnel *config)
+/* The shortest that any of its tunnels asks for. */
+static uint32_t ike_rekey_seconds(const struct connection *connection)
 {
+	const struct ike_tunnel *tunnel;
+	uint32_t seconds = UINT32_MAX;
+
+	LIST_FOREACH(tunnel, &connection->tunnels, link)
+		seconds = RTE_MIN(seconds, tunnel->base->config->ike->ike_rekey_seconds);
+	return seconds;
+}
+
+static void add_peer(struct evbuffer *message, const struct connection *connection)
+{
+	const struct config_tunnel *config = connection_config(connection);
+	uint32_t rekey_seconds = ike_rekey_seconds(connection);
 	const struct config_ike *ike = config->ike;
 	char address[IP_ADDRESS_TEXT_MAX];
 
@@ -194,8 +209,8 @@ static void add_peer(struct evbuffer *message, const struct config_tunnel *confi
 	vici_add(message, "send_cert", "always");
 	vici_add(message, "encap", config->udp_encap ? "yes" : "no");
 	vici_add(message, "dpd_delay", "%u", ike->dpd_seconds);
-	vici_add(message, "rekey_time", "%u", ike->ike_rekey_seconds);
-	vici_add(message, "rand_time", "%u", ike->ike_rekey_seconds / 10);
+	vici_add(message, "rekey_time", "%u", rekey_seconds);
+	vici_add(message, "rand_time", "%u", rekey_seconds / 10);
 	vici_add(message, "over_time", "%u", IKE_REKEY_GRACE_SECONDS);
 	add_party(message, ike, true);
 	add_party(message, ike, false);
@@ -230,7 +245,7 @@ bool request_load(struct connection *connection, vici_callback *callback)
 	if (!config->ike->psk.data)
 		load_credentials(connection, callback);
 	vici_begin_section(message, connection->name);
-	add_peer(message, config);
+	add_peer(message, connection);
 	add_children(message, connection);
 	vici_end_section(message);
 	bool sent = vici_request(connection->ike->charon.vici, "load-conn", message, callback,

@@ -7,6 +7,7 @@
 #include "ctrl/ike/connections.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
+#include "ctrl/ike/recall.h"
 #include "ctrl/ike/rpc.h"
 #include "ctrl/ike/waiters.h"
 #include "ctrl/report/values.h"
@@ -94,6 +95,8 @@ static void report_move(struct ike_tunnel *tunnel, const struct dataplane_event 
 
 static void take_event(void *state, const struct dataplane_event *event)
 {
+	if (event->kind == EVENT_UNKNOWN_SPI)
+		recall_peer(state, &event->flow);
 	if (event->kind != EVENT_ACQUIRE && event->kind != EVENT_PEER_MOVED)
 		return;
 	struct gateway_tunnel *base =
@@ -107,6 +110,8 @@ static void take_event(void *state, const struct dataplane_event *event)
 
 static const char *state_of(struct ike_tunnel *tunnel)
 {
+	if (tunnel_path_reason(tunnel))
+		return "down";
 	if (gateway_tunnel_is_up(tunnel->base))
 		return "up";
 	FOR_EACH_CHILD(child, tunnel)

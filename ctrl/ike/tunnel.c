@@ -2,6 +2,7 @@
 
 #include <search.h>
 
+#include "ctrl/report/describe.h"
 #include "ctrl/util/prefixes.h"
 
 int compare_reqids(const void *a, const void *b)
@@ -12,6 +13,13 @@ int compare_reqids(const void *a, const void *b)
 int compare_texts(const void *a, const void *b)
 {
 	return strcmp(a ? a : "", b ? b : "");
+}
+
+int compare_ends(const void *one, const void *other)
+{
+	const struct config_tunnel *a = connection_config(one), *b = connection_config(other);
+
+	return address_order(&a->remote, &b->remote) ?: address_order(&a->local, &b->local);
 }
 
 struct connection *connection_find(const struct ike *ike, const char *name)
@@ -47,9 +55,16 @@ void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...)
 	log_warning("tunnel \"%s\": %s", tunnel->base->config->name, reason);
 }
 
+const char *tunnel_path_reason(const struct ike_tunnel *tunnel)
+{
+	return describe_path_fault(tunnel->ike->gateway, tunnel->base, tunnel->ike->path_reason);
+}
+
 const char *tunnel_reason(const struct ike_tunnel *tunnel)
 {
 	if (tunnel->admin_down)
 		return "`esplane down` keeps it down until `esplane up`";
-	return *tunnel->ike->charon.fault ? tunnel->ike->charon.fault : tunnel->reason;
+	if (*tunnel->ike->charon.fault)
+		return tunnel->ike->charon.fault;
+	return tunnel_path_reason(tunnel) ?: tunnel->reason;
 }

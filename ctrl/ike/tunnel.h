@@ -13,7 +13,7 @@
 
 enum attempt {
 	ATTEMPT_NONE,
-	ATTEMPT_DELAYED,
+	ATTEMPT_DELAYED, /* after a failure, or until this machine can send */
 	ATTEMPT_QUEUED,
 	ATTEMPT_FRESH, /* under way, and counted against the limit */
 	ATTEMPT_SLOW,  /* under way */
@@ -56,9 +56,10 @@ struct connection {
 	LIST_HEAD(, ike_sa) ike_sas;
 	char *last_remote_id;
 	struct event *duplicate_timer;
-	unsigned loading; /* requests that charon has yet to answer */
-	bool stale;	  /* charon has not been told of its present tunnels */
-	bool refused;	  /* by charon */
+	uint64_t next_recall; /* clock_now() */
+	unsigned loading;     /* requests that charon has yet to answer */
+	bool stale;	      /* charon has not been told of its present tunnels */
+	bool refused;	      /* by charon */
 };
 
 struct ike {
@@ -71,6 +72,7 @@ struct ike {
 	unsigned fresh_attempts;
 	uint32_t last_serial;
 	uint64_t last_stray_log;
+	char path_reason[CONFIG_ERROR_MAX];
 	unsigned unconfirmed;		/* reloads whose requests charon has yet to answer */
 	char refusal[CONFIG_ERROR_MAX]; /* charon's latest since the last reload, or "" */
 };
@@ -92,8 +94,12 @@ struct ike_child *child_find(const struct ike *ike, uint32_t reqid);
 /* The orders of ike.by_name and ike.children. NULL counts as "". */
 int compare_texts(const void *a, const void *b);
 int compare_reqids(const void *a, const void *b);
+/* Of connections, by their addresses. ike.by_settings is in this order first. */
+int compare_ends(const void *one, const void *other);
 
 /* Notes why the tunnel is down, and logs it if that is news. */
 PRINTF_LIKE(2) void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...);
+/* NULL unless this machine cannot send to the peer. Good until the next call. */
+const char *tunnel_path_reason(const struct ike_tunnel *tunnel);
 /* NULL if nothing is wrong. */
 const char *tunnel_reason(const struct ike_tunnel *tunnel);

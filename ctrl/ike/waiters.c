@@ -1,15 +1,18 @@
 #include "ctrl/ike/waiters.h"
 
+#include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/list.h"
 
 #define WAIT_SECONDS 45
+#define PATH_WAIT_SECONDS 3 /* for a link or an address that is just coming up */
 
 struct waiter {
 	struct ike_tunnel *tunnel;
 	struct control_client *client;
 	bool for_rekey;
+	unsigned seconds;
 	struct event *timer;
 	LIST_ENTRY(waiter) link;
 };
@@ -18,7 +21,7 @@ void answer_tunnel_state(const struct ike_tunnel *tunnel, struct control_client 
 {
 	control_answer(client, json_pack("{si so sb}", "version", RESULT_VERSION, "name",
 					 text_json(tunnel->base->config->name), "up",
-					 gateway_tunnel_is_up(tunnel->base)));
+					 tunnel_can_send(tunnel->ike->gateway, tunnel->base)));
 }
 
 void answer_tunnel_fault(const struct ike_tunnel *tunnel, struct control_client *client,
@@ -44,7 +47,7 @@ static bool is_satisfied(const struct waiter *waiter)
 	FOR_EACH_CHILD(child, waiter->tunnel)
 		if (waiter->for_rekey ? child->rekey_asked : !child->sending)
 			return false;
-	return true;
+	return !tunnel_path_reason(waiter->tunnel);
 }
 
 void waiters_review(struct ike_tunnel *tunnel)
@@ -60,11 +63,15 @@ void waiters_refuse(struct ike_tunnel *tunnel, const char *reason)
 		finish(each, reason);
 }
 
-static void give_up(TIMER_PARAMETERS, void *argument)
+static void look_again(TIMER_PARAMETERS, void *argument)
 {
 	struct waiter *waiter = argument;
+	const char *path_reason = tunnel_path_reason(waiter->tunnel);
 
-	finish(waiter, waiter->tunnel->reason ?: "the peer has not agreed in time");
+	if (is_satisfied(waiter))
+		finish(waiter, NULL);
+	else if (++waiter->seconds >= (path_reason ? PATH_WAIT_SECONDS : WAIT_SECONDS))
+		finish(waiter, path_reason ?: waiter->tunnel->reason ?: "the peer has not agreed in time");
 }
 
 void waiters_add(struct ike_tunnel *tunnel, struct control_client *client, bool for_rekey)
@@ -72,8 +79,7 @@ void waiters_add(struct ike_tunnel *tunnel, struct control_client *client, bool 
 	struct waiter *waiter = must(malloc(sizeof(*waiter)));
 
 	*waiter = (struct waiter){tunnel, client, for_rekey};
-	waiter->timer = must(evtimer_new(tunnel->ike->gateway->events, give_up, waiter));
-	timer_set(waiter->timer, WAIT_SECONDS * SECOND);
+	waiter->timer = timer_every(tunnel->ike->gateway->events, SECOND, look_again, waiter);
 	LIST_INSERT_HEAD(&tunnel->waiters, waiter, link);
 	waiters_review(tunnel);
 }

@@ -1,13 +1,11 @@
 #include "ctrl/manual/ledger.h"
 
 #include <endian.h>
+#include <rte_common.h>
 #include <search.h>
 #include <stdlib.h>
 
 #include "ctrl/util/log.h"
-
-/* Enough to remove every tunnel of the largest configuration and put it back. */
-#define IDLE_ENTRIES_MAX (4 * CONFIG_TUNNELS_MAX)
 
 /* What is hashed. The file depends on this layout. */
 struct identity {
@@ -26,6 +24,7 @@ bool ledger_init(struct ledger *ledger, char error[CONFIG_ERROR_MAX])
 
 	TAILQ_INIT(&ledger->held);
 	TAILQ_INIT(&ledger->idle);
+	TAILQ_INIT(&ledger->dirty);
 	ledger->engine = crypto_engine_create(CRYPTO_ENGINE_IPSEC_MB, &cause);
 	if (!ledger->engine)
 		return fail(error, "%s", cause);
@@ -47,14 +46,22 @@ static int compare_fingerprints(const void *a, const void *b)
 	return memcmp(a, b, FINGERPRINT_LENGTH);
 }
 
-struct ledger_entry *ledger_hold_fingerprint(struct ledger *ledger,
-					     const uint8_t fingerprint[FINGERPRINT_LENGTH])
+struct ledger_entry *ledger_find(const struct ledger *ledger,
+				 const uint8_t fingerprint[FINGERPRINT_LENGTH])
 {
 	struct ledger_entry **found = tfind(fingerprint, &ledger->tree, compare_fingerprints);
-	struct ledger_entry *entry = found ? *found : must(calloc(1, sizeof(*entry)));
 
-	if (!found) {
-		memcpy(entry->fingerprint, fingerprint, FINGERPRINT_LENGTH);
+	return found ? *found : NULL;
+}
+
+static struct ledger_entry *hold(struct ledger *ledger,
+				 const uint8_t fingerprint[FINGERPRINT_LENGTH])
+{
+	struct ledger_entry *entry = ledger_find(ledger, fingerprint);
+
+	if (!entry) {
+		entry = must(calloc(1, sizeof(*entry)));
+		memcpy(entry->record.fingerprint, fingerprint, FINGERPRINT_LENGTH);
 		must(tsearch(entry, &ledger->tree, compare_fingerprints));
 	} else if (!entry->holders) {
 		TAILQ_REMOVE(&ledger->idle, entry, link);
@@ -84,16 +91,27 @@ struct ledger_entry *ledger_hold(struct ledger *ledger, enum direction direction
 		memcpy(identity.integrity_key, protocol->integrity_key,
 		       suite->integrity->key_length);
 	crypto_seal(ledger->engine, &job, 1);
-	struct ledger_entry *entry = ledger_hold_fingerprint(ledger, identity.fingerprint);
+	struct ledger_entry *entry = hold(ledger, identity.fingerprint);
 
 	explicit_bzero(&identity, sizeof(identity));
 	return entry;
+}
+
+void ledger_touch(struct ledger *ledger, struct ledger_entry *entry)
+{
+	if (!entry->dirty)
+		TAILQ_INSERT_TAIL(&ledger->dirty, entry, dirty_link);
+	entry->dirty = entry->ours = true;
 }
 
 static void forget(struct ledger *ledger, struct ledger_entry *entry)
 {
 	TAILQ_REMOVE(&ledger->idle, entry, link);
 	ledger->idle_count--;
+	if (entry->dirty)
+		TAILQ_REMOVE(&ledger->dirty, entry, dirty_link);
+	if (entry->tally)
+		tally_give_back(&ledger->tallies, entry->tally);
 	tdelete(entry, &ledger->tree, compare_fingerprints);
 	free(entry);
 }
@@ -103,15 +121,29 @@ void ledger_release(struct ledger *ledger, struct ledger_entry *entry)
 	if (!entry || --entry->holders)
 		return;
 	/* No number is taken from now on, so the rest of the block goes back. */
-	if (entry->planned > entry->last)
-		entry->planned = entry->last;
-	if (entry->saved > entry->planned)
-		entry->saved = entry->planned;
+	if (entry->record.number != entry->last) {
+		entry->record.number = entry->last;
+		ledger_touch(ledger, entry);
+	}
+	entry->saved = RTE_MIN(entry->saved, entry->last);
 	TAILQ_REMOVE(&ledger->held, entry, link);
 	TAILQ_INSERT_TAIL(&ledger->idle, entry, link);
-	ledger->idle_count++;
-	if (!entry->last)
-		forget(ledger, entry);
-	else if (ledger->idle_count > IDLE_ENTRIES_MAX)
+	if (++ledger->idle_count > IDLE_ENTRIES_MAX)
 		forget(ledger, TAILQ_FIRST(&ledger->idle));
+}
+
+struct ledger_entry *ledger_merge(struct ledger *ledger, const struct ledger_record *record)
+{
+	struct ledger_entry *entry = hold(ledger, record->fingerprint);
+	struct ledger_record *known = &entry->record;
+
+	if (record->iv_offset && (!known->iv_offset || record->number > known->number))
+		known->iv_offset = record->iv_offset;
+	if (record->born && (!known->born || record->born < known->born))
+		known->born = record->born;
+	known->packets = RTE_MAX(known->packets, record->packets);
+	known->bytes = RTE_MAX(known->bytes, record->bytes);
+	entry->last = known->number = RTE_MAX(known->number, record->number);
+	ledger_release(ledger, entry);
+	return entry;
 }

@@ -1,11 +1,15 @@
 /*
- * Keeps each tunnel's manual SAs as the configuration says. Endpoints, selectors, soft
- * lifetimes and seconds change in place. Any other change makes a new SA. If that has the old one's
- * keys, it waits until no packet holds the old one, and goes on from its last number.
+ * Keeps each tunnel's manual SAs as the configuration says. Endpoints, selectors, lifetimes and
+ * the window change in place. Any other change makes a new SA. If that has the old one's keys, it
+ * waits until no packet holds the old one, and goes on from its last number.
  */
 #include "ctrl/gateway/service.h"
 #include "ctrl/manual/private.h"
+#include "ctrl/report/describe.h"
+#include "ctrl/report/values.h"
 #include "ctrl/util/timer.h"
+
+#define START_WAIT_SECONDS 3 /* past which the gateway starts, and its manual tunnels follow */
 
 static void release_keys(struct manual *manual, const struct manual_keys *keys)
 {
@@ -14,44 +18,73 @@ static void release_keys(struct manual *manual, const struct manual_keys *keys)
 			ledger_release(&manual->ledger, keys->entries[direction][protocol]);
 }
 
-static void hold_keys(struct manual *manual, struct sa_spec *spec, struct manual_keys *keys)
+/* What the keys of the next configuration ask of the ledger. */
+struct needs {
+	bool numbers; /* that are not on the disk yet */
+	bool lost_record;
+};
+
+static void hold_keys(struct manual *manual, struct sa_spec *spec, struct manual_keys *keys,
+		      struct needs *needs)
 {
 	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
 		const struct sa_protocol_spec *wanted = spec_protocol(spec, protocol);
-		struct ledger_entry **entry = &keys->entries[spec->direction][protocol];
 
 		if (!wanted->spi)
 			continue;
-		*entry = ledger_hold(&manual->ledger, spec->direction, wanted);
-		if (spec->direction == OUTBOUND)
-			reserve_plan(manual, *entry, wanted->sequence);
+		struct ledger_entry *entry = ledger_hold(&manual->ledger, spec->direction, wanted);
+		bool is_new = entry->holders == 1;
+
+		keys->entries[spec->direction][protocol] = entry;
+		if (ledger_has_lost(&manual->ledger, entry)) {
+			needs->lost_record |= is_new;
+		} else if (manual->gateway->live && spec->direction == OUTBOUND) {
+			reserve_plan(manual, entry, wanted->sequence);
+			needs->numbers |=
+				is_new || wanted->sequence > RTE_MAX(entry->last, entry->saved);
+		} else if (!entry->ours) {
+			ledger_touch(&manual->ledger, entry);
+		}
 	}
 }
 
-static void drop_prepared(void *state)
+static struct needs hold_changed(struct manual *manual, const struct config *next)
+{
+	struct needs needs = {};
+	struct sa_spec spec;
+
+	FOR_EACH_CHANGED_TUNNEL(manual->gateway, i) {
+		struct manual_keys *keys = list_add(&manual->prepared);
+
+		for (unsigned direction = 0; direction < DIRECTIONS; direction++)
+			if (manual_spec(manual->gateway, next, i, direction, &spec))
+				hold_keys(manual, &spec, keys, &needs);
+	}
+	return needs;
+}
+
+static void abandon(void *state)
 {
 	struct manual *manual = state;
 
-	FOR_EACH_CHANGED_TUNNEL(manual->gateway, i)
-		release_keys(manual, &manual->prepared[i]);
-	free(manual->prepared);
+	while (manual->prepared.count)
+		release_keys(manual, &manual->prepared.items[--manual->prepared.count]);
+	manual->saver.reload_waits = 0;
 }
 
-/* Reserves numbers for next's SAs. False if the disk fails. */
+/* The old SAs go on until the new ones' numbers are on the disk. */
 static bool prepare(void *state, const struct config *next, char error[CONFIG_ERROR_MAX])
 {
 	struct manual *manual = state;
-	struct sa_spec spec;
+	struct needs needs = hold_changed(manual, next);
 
-	manual->prepared = must(calloc(next->tunnel_count + 1, sizeof(*manual->prepared)));
-	FOR_EACH_CHANGED_TUNNEL(manual->gateway, i)
-		for (unsigned direction = 0; direction < DIRECTIONS; direction++)
-			if (manual_spec(manual->gateway, next, i, direction, &spec))
-				hold_keys(manual, &spec, &manual->prepared[i]);
-	if (reserve_save(manual, error))
-		return true;
-	drop_prepared(manual);
-	return false;
+	if (needs.lost_record) {
+		abandon(manual);
+		return fail(error, "%s", manual->ledger.damage);
+	}
+	if (needs.numbers)
+		save_before_reload(manual);
+	return true;
 }
 
 /* Takes the SA from its tunnel's keeping. The caller removes it. */
@@ -59,9 +92,14 @@ static struct gateway_sa *disown(struct manual_tunnel *state, enum direction dir
 {
 	struct gateway_sa *sa = state->sas[direction];
 
-	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++)
-		if (sa->manual->entries[protocol])
-			sa->manual->entries[protocol]->draining++;
+	for (unsigned protocol = 0; protocol < PROTOCOLS; protocol++) {
+		struct ledger_entry *entry = sa->manual->entries[protocol];
+
+		if (entry) {
+			entry->draining++;
+			entry->sender = NULL;
+		}
+	}
 	state->sas[direction] = NULL;
 	return sa;
 }
@@ -117,18 +155,19 @@ static bool can_stay(const struct gateway_sa *sa, struct sa_spec *spec,
 	if (core->path->ends.local.version != spec->ends.local.version ||
 	    !core->path->ends.local_port != !spec->ends.local_port)
 		return false;
-	/* The stages count bytes and packets, and an SA that has expired stays so. */
-	if (sa->hard.bytes != spec->hard.bytes || sa->hard.packets != spec->hard.packets ||
-	    (sa->hard.seconds != spec->hard.seconds && gateway_sa_has_aged(sa, &sa->hard)))
+	/* An SA that has expired stays so. */
+	if (memcmp(&sa->hard, &spec->hard, sizeof(sa->hard)) != 0 &&
+	    (sa->hard_reached || core->expired || shared_load(core->drops[DROP_SA_EXPIRED])))
 		return false;
-	return core->mode == spec->mode && core->cpi == spec->cpi &&
-	       (spec->direction == OUTBOUND || core->window.size == spec->replay_window);
+	return core->mode == spec->mode && core->cpi == spec->cpi;
 }
 
 static void update_in_place(struct gateway *gateway, struct gateway_sa *sa,
-			    const struct endpoints *ends)
+			    const struct sa_spec *spec)
 {
 	struct gateway_tunnel *tunnel = sa->tunnel;
+	const struct endpoints *ends =
+		tunnel->manual->move ? &tunnel->manual->move->to : &spec->ends;
 
 	if (!same_ends(&sa->sa->path->ends, ends))
 		gateway_move_sa(gateway, sa, ends);
@@ -141,8 +180,13 @@ static void update_in_place(struct gateway *gateway, struct gateway_sa *sa,
 		sa->soft_reached = false;
 		gateway_tunnel_changed(gateway, tunnel);
 	}
-	if (sa->hard.seconds != tunnel->config->hard.seconds) {
-		sa->hard.seconds = tunnel->config->hard.seconds;
+	if (memcmp(&sa->hard, &spec->hard, sizeof(sa->hard)) != 0) {
+		manual_limit(sa, &spec->hard);
+		gateway_tunnel_changed(gateway, tunnel);
+	}
+	if (sa->manual->replay_window != spec->replay_window) {
+		sa->manual->replay_window = spec->replay_window;
+		dataplane_resize_window(gateway->dataplane, sa->sa, spec->replay_window);
 		gateway_tunnel_changed(gateway, tunnel);
 	}
 }
@@ -163,7 +207,7 @@ static struct gateway_sa *review(struct gateway *gateway, uint32_t index, enum d
 	if (!sa)
 		return NULL;
 	if (can_stay(sa, &spec, state->keys.entries[direction])) {
-		update_in_place(gateway, sa, state->move ? &state->move->to : &spec.ends);
+		update_in_place(gateway, sa, &spec);
 		return NULL;
 	}
 	disown(state, direction);
@@ -178,8 +222,8 @@ static void commit(void *state)
 {
 	struct manual *manual = state;
 	struct gateway *gateway = manual->gateway;
-	uint32_t count = gateway->config->tunnel_count;
-	struct gateway_sa **stale = must(calloc(count + 1, sizeof(*stale)));
+	const struct manual_keys *prepared = manual->prepared.items;
+	LIST_OF(struct gateway_sa *) stale = {};
 
 	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct gateway_tunnel *tunnel = gateway->tunnels[i];
@@ -187,17 +231,17 @@ static void commit(void *state)
 		if (!tunnel->manual)
 			tunnel->manual = must(calloc(1, sizeof(*tunnel->manual)));
 		release_keys(manual, &tunnel->manual->keys);
-		tunnel->manual->keys = manual->prepared[i];
+		tunnel->manual->keys = *prepared++;
 		review(gateway, i, INBOUND);
-		stale[i] = review(gateway, i, OUTBOUND);
+		*list_add(&stale) = review(gateway, i, OUTBOUND);
 	}
 	FOR_EACH_CHANGED_TUNNEL(gateway, i)
-		manual_install_tunnel(manual, i);
-	FOR_EACH_CHANGED_TUNNEL(gateway, i)
-		if (stale[i])
-			gateway_remove_sa(gateway, stale[i]);
-	free(stale);
-	free(manual->prepared); /* the tunnels hold the keys now */
+		manual_install(manual, gateway->tunnels[i]);
+	for (uint32_t i = 0; i < stale.count; i++)
+		if (stale.items[i])
+			gateway_remove_sa(gateway, stale.items[i]);
+	free(stale.items);
+	manual->prepared.count = 0; /* the tunnels hold the keys now */
 }
 
 /* A peer behind a NAT may change its address and port. */
@@ -231,24 +275,75 @@ static void follow_peer(void *manual, const struct dataplane_event *event)
 			gateway_move_sa(gateway, state->sas[direction], &ends);
 }
 
-static void resume(TIMER_PARAMETERS, void *manual)
+static void resume(TIMER_PARAMETERS, void *argument)
 {
-	manual_install_missing(manual);
+	struct manual *manual = argument;
+	const typeof(manual->waiting) waiting = manual->waiting;
+
+	manual->waiting = (typeof(manual->waiting)){};
+	for (uint32_t i = 0; i < waiting.count; i++) {
+		struct gateway_tunnel *tunnel =
+			gateway_tunnel_by_id(manual->gateway, waiting.items[i]);
+
+		if (tunnel)
+			manual_install(manual, tunnel);
+	}
+	free(waiting.items);
 }
 
 static bool is_settled(void *state, char fault[CONFIG_ERROR_MAX])
 {
-	return !((struct manual *)state)->waiting ||
-	       fail(fault, "a new SA waits for the packets of the one that it replaces");
+	const struct manual *manual = state;
+
+	return !manual->waiting.count || *manual->gateway->disk_fault ||
+	       fail(fault, "a new SA waits for the disk, or for the packets of the one before it");
+}
+
+/* NULL if nothing about its keys keeps it from sending. */
+static const char *reason_of(const struct manual *manual, const struct gateway_tunnel *tunnel)
+{
+	const struct manual_tunnel *state = tunnel->manual;
+	const struct gateway_sa *sa = state->sas[OUTBOUND];
+
+	if (manual_is_lost(manual, &state->keys))
+		return manual->ledger.damage;
+	if (!state->keys.entries[OUTBOUND][ESP] && !state->keys.entries[OUTBOUND][AH])
+		return "it has no outbound keys; add out: or ike:";
+	if (sa && sa->hard_reached)
+		return "its outbound SA has expired; give it new keys";
+	if (sa && !sa_lacks_numbers(manual->gateway, sa))
+		return NULL;
+	return *manual->gateway->disk_fault ? manual->gateway->disk_fault
+					    : "it waits for its sequence numbers to be saved";
+}
+
+static void describe(void *manual, const struct gateway_tunnel *tunnel, json_t *object)
+{
+	const char *reason = tunnel->config->ike ? NULL : reason_of(manual, tunnel);
+
+	if (reason)
+		json_object_set_new(object, "reason", text_json(reason));
+}
+
+static void describe_damage(void *state, __rte_unused const struct dataplane_stats *stats,
+			    json_t *object)
+{
+	const char *damage = ((struct manual *)state)->ledger.damage;
+
+	if (*damage)
+		json_array_append_new(json_object_get(object, "warnings"), text_json(damage));
 }
 
 static void destroy(void *state)
 {
 	struct manual *manual = state;
 
-	reserve_stop(manual);
+	if (manual->timer)
+		reserve_stop(manual);
 	ledger_free(&manual->ledger);
 	event_free(manual->resume);
+	free(manual->prepared.items);
+	free(manual->waiting.items);
 	free(manual);
 }
 
@@ -258,10 +353,16 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 
 	manual->gateway = gateway;
 	manual->resume = must(evtimer_new(gateway->events, resume, manual));
-	if (!ledger_init(&manual->ledger, error) || !reserve_start(manual, error) ||
-	    !prepare(manual, gateway->config, error)) {
+	if (!ledger_init(&manual->ledger, error)) {
 		destroy(manual);
 		return false;
+	}
+	if (gateway->live)
+		reserve_start(manual);
+	hold_changed(manual, gateway->config);
+	if (gateway->live && !TAILQ_EMPTY(&manual->ledger.dirty)) {
+		save_soon(manual);
+		save_await(manual, START_WAIT_SECONDS);
 	}
 	commit(manual);
 	return true;
@@ -280,10 +381,12 @@ static void stop(void *state)
 const struct service manual_service = {
 	.start = start,
 	.prepare = prepare,
-	.abandon = drop_prepared,
+	.abandon = abandon,
 	.tunnel_removed = tunnel_removed,
 	.commit = commit,
 	.is_settled = is_settled,
 	.event = follow_peer,
+	.describe_tunnel = describe,
+	.describe_stats = describe_damage,
 	.stop = stop,
 };

@@ -1,8 +1,10 @@
 /* For the files of ctrl/manual/ only. */
 #pragma once
 
+#include <semaphore.h>
+
 #include "ctrl/gateway/sas.h"
-#include "ctrl/manual/ledger.h"
+#include "ctrl/manual/ledger_file.h"
 #include "ctrl/util/log.h"
 
 enum {
@@ -20,6 +22,7 @@ struct manual_keys {
 struct manual_sa {
 	struct manual *manual;
 	struct ledger_entry *entries[PROTOCOLS];
+	uint32_t replay_window; /* as configured */
 };
 
 struct move {
@@ -33,20 +36,34 @@ struct manual_tunnel {
 	uint64_t position; /* outbound, at the last look */
 };
 
+struct saver {
+	struct background *task; /* the save under way, which has the next three to itself */
+	struct ledger_file file;
+	struct ledger_save save;
+	sem_t written;
+	bool due;		  /* another follows it */
+	uint64_t count;		  /* of saves begun */
+	uint64_t reload_waits;	  /* for the save of this number, or 0 */
+	uint64_t began, duration; /* of the last */
+	uint32_t lines, room; /* for records in the file; no room while it is to be written anew */
+};
+
 struct manual {
 	struct gateway *gateway;
 	struct ledger ledger;
-	struct manual_keys *prepared; /* for each tunnel of the configuration that is to come */
-	bool waiting;		      /* an SA waits for its predecessor to be released */
-	struct event *resume;	      /* installs it */
+	LIST_OF(struct manual_keys)
+	prepared; /* for each tunnel that the next configuration changes */
+	LIST_OF(uint32_t)
+	waiting;	      /* tunnels whose SA waits for its predecessor's end, or the disk */
+	struct event *resume; /* installs those */
 
-	/* Reservations, on a live gateway. */
-	char *path, *directory;
+	/* On a live gateway. */
+	struct saver saver;
 	struct event *timer;
 	uint64_t block;
-	uint64_t started, looked; /* clock_now() */
-	uint64_t frames;	  /* through the ports, at the last look */
-	bool due, written;
+	uint64_t started, looked, noted; /* clock_now() */
+	uint64_t frames;		 /* through the ports, at the last look */
+	bool lacks_tallies;
 };
 
 /* spec.c */
@@ -64,19 +81,31 @@ static inline struct sa_protocol_spec *spec_protocol(struct sa_spec *spec, unsig
 
 /* install.c */
 
-/* Installs each SA that is wanted and absent, unless it has to wait. */
-void manual_install_missing(struct manual *manual);
-void manual_install_tunnel(struct manual *manual, uint32_t index);
+/* Installs each SA that the tunnel wants and lacks, or has it wait. */
+void manual_install(struct manual *manual, struct gateway_tunnel *tunnel);
+/* Gives an SA these hard limits, less what its keys had used before it. */
+void manual_limit(struct gateway_sa *sa, const struct lifetime *hard);
+/* Whether damage to the ledger has stopped the tunnel. */
+bool manual_is_lost(const struct manual *manual, const struct manual_keys *keys);
 
-/* reserve.c. These do nothing in a replay. */
+/* reserve.c */
 
-bool reserve_start(struct manual *manual, char error[CONFIG_ERROR_MAX]);
+void reserve_start(struct manual *manual);
 void reserve_stop(struct manual *manual);
 /* Plans a block for an outbound SA that is to start after this number. */
 void reserve_plan(struct manual *manual, struct ledger_entry *entry, uint64_t sequence);
-/* Plans to record an inbound SA's highest number, if its high bits would be lost without. */
-void reserve_note_inbound(struct manual *manual, const struct gateway_sa *sa);
-/* Saves the plans, if any is due. */
-bool reserve_save(struct manual *manual, char error[CONFIG_ERROR_MAX]);
-/* Lets an outbound SA use what has been saved. */
-void reserve_grant(const struct manual *manual, struct gateway_sa *sa);
+/* Brings the SA's records up to date. */
+void reserve_note_use(struct manual *manual, const struct gateway_sa *sa);
+/* Nanoseconds since 1970. */
+uint64_t wall_clock(void);
+
+/* save.c */
+
+/* Begins a save: now, or after the one under way. */
+void save_soon(struct manual *manual);
+/* The same, from a prepare. The reload waits for it, and fails with it. */
+void save_before_reload(struct manual *manual);
+/* Holds up this thread until nothing is being saved, but no longer than this. */
+void save_await(struct manual *manual, time_t seconds);
+/* Lets an outbound SA use the numbers that have been saved. */
+void save_grant(struct gateway_sa *sa);

@@ -80,11 +80,12 @@ static json_t *describe_sa(const struct gateway_sa *held)
 			  "packets", count_json(held->earlier_packets + shared_load(sa->packets)),
 			  "bytes", count_json(held->earlier_bytes + shared_load(sa->bytes)),
 			  "drops", drops_json(sa->drops, TUNNEL_DROP_REASONS), "age_s",
-			  seconds_since(held->installed), "idle_s",
+			  json_real((double)gateway_sa_age(held) / SECOND), "idle_s",
 			  seconds_since(shared_load(sa->last_used)), "soft_lifetime",
 			  lifetime_json(&held->soft), "hard_lifetime", lifetime_json(&held->hard)));
 	if (sa->direction == INBOUND)
-		json_object_set_new(object, "replay_window", json_integer(sa->window.size));
+		json_object_set_new(object, "replay_window",
+				    json_integer(sa->resize ? sa->resize->size : sa->window.size));
 	return object;
 }
 
@@ -107,24 +108,88 @@ static void add_traffic(json_t *object, const struct gateway_tunnel *tunnel)
 	json_object_set_new(object, "sas", sas);
 }
 
+bool sa_lacks_numbers(const struct gateway *gateway, const struct gateway_sa *sa)
+{
+	return *gateway->disk_fault && sa_position(sa->sa) >= sa->sa->reserved;
+}
+
+/* An SA knows where a peer is that the configuration gives no address, or that has moved. */
+static const struct ip_address *peer_of(const struct gateway_tunnel *tunnel)
+{
+	const struct gateway_sa *sa = gateway_outbound_sa(tunnel);
+
+	return sa ? &sa->sa->path->ends.remote : &tunnel->config->remote;
+}
+
+enum sa_path_fault tunnel_path_fault(const struct gateway *gateway,
+				     const struct gateway_tunnel *tunnel)
+{
+	if (!gateway->live)
+		return PATH_OK;
+	return dataplane_path_fault(gateway->dataplane, &tunnel->config->local, peer_of(tunnel));
+}
+
+const char *describe_path_fault(const struct gateway *gateway, const struct gateway_tunnel *tunnel,
+				char text[CONFIG_ERROR_MAX])
+{
+	enum sa_path_fault fault = tunnel_path_fault(gateway, tunnel);
+	char local[IP_ADDRESS_TEXT_MAX], peer[IP_ADDRESS_TEXT_MAX];
+
+	if (fault == PATH_OK)
+		return NULL;
+	ip_address_format(&tunnel->config->local, local);
+	if (fault == PATH_NO_LOCAL_ADDRESS)
+		fail(text,
+		     "its local address %s is not one of this machine's; unless this is a standby, "
+		     "set local to the WAN port's address, even behind a NAT",
+		     local);
+	else if (fault == PATH_NO_ROUTE)
+		fail(text,
+		     "this machine has no route from %s to %s; check the WAN port's link and "
+		     "gateway",
+		     local, ip_address_format(peer_of(tunnel), peer));
+	else
+		fail(text, "the link of the port that leads to %s is down; check its cable",
+		     ip_address_format(peer_of(tunnel), peer));
+	return text;
+}
+
+bool tunnel_can_send(const struct gateway *gateway, const struct gateway_tunnel *tunnel)
+{
+	const struct gateway_sa *sa = gateway_outbound_sa(tunnel);
+
+	return sa && !sa_lacks_numbers(gateway, sa) &&
+	       tunnel_path_fault(gateway, tunnel) == PATH_OK;
+}
+
+/* The one that the peer agreed to, which need not be the one that was asked for. */
+static const char *mode_of(const struct gateway_tunnel *tunnel)
+{
+	const struct gateway_sa *sa = gateway_outbound_sa(tunnel);
+
+	return (sa ? sa->sa->mode : tunnel->config->mode) == MODE_TUNNEL ? "tunnel" : "transport";
+}
+
 json_t *describe_tunnel(const struct gateway *gateway, const struct gateway_tunnel *tunnel)
 {
 	const struct config_tunnel *config = tunnel->config;
 	const struct gateway_sa *sending = gateway_outbound_sa(tunnel);
+	bool up = tunnel_can_send(gateway, tunnel);
+	char reason[CONFIG_ERROR_MAX];
 	json_t *remote = config->remote_name ? text_json(config->remote_name)
 					     : address_json(&config->remote);
 	json_t *object = json_pack(
-		"{so sb ss ss ss so so so so so}", "name", text_json(config->name), "up",
-		sending != NULL, "state", sending ? "up" : "down", "keying",
-		config->ike ? "ike" : "manual", "mode",
-		config->mode == MODE_TUNNEL ? "tunnel" : "transport", "local",
-		address_json(&config->local), "remote", remote, "interface",
-		text_json(config->interface), "mtu",
+		"{so sb ss ss ss so so so so so}", "name", text_json(config->name), "up", up,
+		"state", up ? "up" : "down", "keying", config->ike ? "ike" : "manual", "mode",
+		mode_of(tunnel), "local", address_json(&config->local), "remote", remote,
+		"interface", text_json(config->interface), "mtu",
 		number_or_null(sending ? dataplane_inner_mtu(gateway->dataplane, sending->sa) : 0),
 		"path_mtu", number_or_null(tunnel->tunnel->settings.path_mtu));
 
 	json_object_set_new(object, "selectors",
 			    selectors_json(config->selectors.items, config->selectors.count));
+	json_object_set_new(object, "reason",
+			    text_json(describe_path_fault(gateway, tunnel, reason)));
 	add_traffic(object, tunnel);
 	services_describe_tunnel(gateway, tunnel, object);
 	return object;

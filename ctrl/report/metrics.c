@@ -4,6 +4,7 @@
 
 #include "ctrl/gateway/sas.h"
 #include "ctrl/gateway/service.h"
+#include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/log.h"
@@ -225,7 +226,8 @@ static void sample_directions(struct writer *writer, const char *tunnel, const u
 
 static void write_up(struct writer *writer, const struct gateway_tunnel *tunnel)
 {
-	sample(writer, LABELS("tunnel", tunnel->config->name), gateway_tunnel_is_up(tunnel));
+	sample(writer, LABELS("tunnel", tunnel->config->name),
+	       tunnel_can_send(writer->gateway, tunnel));
 }
 
 static void write_tunnel_packets(struct writer *writer, const struct gateway_tunnel *tunnel)
@@ -283,7 +285,7 @@ static const struct tunnel_metric {
 	const char *name, *type, *help;
 	void (*write)(struct writer *writer, const struct gateway_tunnel *tunnel);
 } tunnel_metrics[] = {
-	{"tunnel_up", "gauge", "1 while the tunnel has a live outbound SA.", write_up},
+	{"tunnel_up", "gauge", "1 while the tunnel has a live outbound SA and a path.", write_up},
 	{"tunnel_packets_total", "counter", "Packets carried.", write_tunnel_packets},
 	{"tunnel_bytes_total", "counter", "Clear IP bytes carried.", write_tunnel_bytes},
 	{"tunnel_drops_total", "counter", "A tunnel's drops, without zeros.", write_tunnel_drops},
@@ -355,7 +357,7 @@ static void count_tunnels(struct cursor *cursor)
 		const struct gateway_tunnel *tunnel = tunnel_at(cursor, cursor->counted++);
 
 		if (tunnel)
-			++*(gateway_tunnel_is_up(tunnel) ? &cursor->up : &cursor->down);
+			++*(tunnel_can_send(cursor->gateway, tunnel) ? &cursor->up : &cursor->down);
 	}
 }
 

@@ -7,7 +7,7 @@ extern const struct service manual_service, commands_service, reload_service, tr
 	host_service, ike_service, metrics_service;
 
 /*
- * Manual keys come first, so that a damaged ledger stops the start before Linux is touched. The
+ * Manual keys come first, so that a reload waits for the disk before Linux is touched. The
  * metrics come after the host, since they may listen on a port's address.
  */
 const struct service *const all_services[] = {

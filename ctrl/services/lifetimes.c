@@ -51,7 +51,7 @@ static const char *hard_cause(const struct gateway_sa *held)
 	/* A packet that would cross the limit is refused, so the count can stay short of it. */
 	if (sa->direction == INBOUND)
 		return held->hard.bytes && shared_load(sa->drops[DROP_SA_EXPIRED]) ? "bytes" : NULL;
-	if (held->hard.bytes && !shared_load(sa->bytes_left))
+	if (held->hard.bytes && !shared_load(sa->byte_end))
 		return "bytes";
 	if (!numbers_left(sa))
 		return "sequence numbers";

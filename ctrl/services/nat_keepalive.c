@@ -1,6 +1,7 @@
 /* Keepalives, which hold a NAT's mapping open while a tunnel is idle (RFC 3948 4). */
 #include "ctrl/gateway/sas.h"
 #include "ctrl/gateway/service.h"
+#include "ctrl/report/describe.h"
 #include "dataplane/core/clock.h"
 #include "ipsec/ip.h"
 
@@ -36,7 +37,8 @@ static void keep_alive(void *gateway, struct gateway_tunnel *tunnel, uint64_t no
 	if (now < RTE_MAX(last_sent, tunnel->last_keepalive) + interval)
 		return;
 	tunnel->last_keepalive = now;
-	send_keepalive(gateway, &sa->sa->path->ends);
+	if (tunnel_path_fault(gateway, tunnel) == PATH_OK)
+		send_keepalive(gateway, &sa->sa->path->ends);
 }
 
 const struct service nat_keepalive_service = {

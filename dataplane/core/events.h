@@ -4,10 +4,11 @@
 #include "ipsec/sa.h"
 
 enum event_kind {
-	EVENT_ACQUIRE,	  /* tunnel, flow: no SA takes this flow */
-	EVENT_RESOLVE,	  /* port, address: a packet waits for this neighbour */
-	EVENT_PEER_MOVED, /* tunnel, spi (inbound), address, udp_port: RFC 7296 2.23 */
-	EVENT_PATH_MTU,	  /* spi (outbound), address (the peer's), mtu: from unproven ICMP */
+	EVENT_ACQUIRE,	   /* tunnel, flow: no SA takes this flow */
+	EVENT_RESOLVE,	   /* port, address: a packet waits for this neighbour */
+	EVENT_PEER_MOVED,  /* tunnel, spi (inbound), address, udp_port: RFC 7296 2.23 */
+	EVENT_PATH_MTU,	   /* spi (outbound), address (the peer's), mtu: from unproven ICMP */
+	EVENT_UNKNOWN_SPI, /* flow: its addresses, which nothing has proven */
 	EVENT_KINDS,
 };
 

@@ -8,6 +8,7 @@
 #define ICMP_BURST 256
 #define EVENTS_PER_SECOND 5000
 #define EVENT_BURST 1024
+#define HINTS_SHARE 16 /* an unknown SPI, which anyone can send, gets so much less */
 #define HOST_BULK_PER_SECOND 250000
 #define HOST_IKE_PER_SECOND 20000
 #define HOST_NEIGHBOURS_PER_SECOND 5000
@@ -147,8 +148,10 @@ void slow_path_reject(struct slow_path *slow, const struct arrival *arrival,
 
 void slow_path_raise(struct slow_path *slow, const struct dataplane_event *event)
 {
-	if (rate_limit_allows(&slow->event_limits[event->kind], EVENTS_PER_SECOND, EVENT_BURST,
-			      slow->now))
+	unsigned share = event->kind == EVENT_UNKNOWN_SPI ? HINTS_SHARE : 1;
+
+	if (rate_limit_allows(&slow->event_limits[event->kind], EVENTS_PER_SECOND / share,
+			      EVENT_BURST / share, slow->now))
 		mailbox_post(&slow->mailboxes->events, event, sizeof(*event));
 }
 

@@ -212,6 +212,17 @@ void dataplane_set_sa_selectors(struct dataplane *dataplane, struct sa *sa,
 		sa_embeds(sa, old) ? release_nothing : free);
 }
 
+static void release_resize(void *resize)
+{
+	sa_resize_destroy(resize);
+}
+
+void dataplane_resize_window(struct dataplane *dataplane, struct sa *sa, uint32_t size)
+{
+	REPLACE(dataplane, sa->resize, or_abort(sa_resize_create(sa, size)), release_resize);
+	shared_publish(sa->has_extras, true);
+}
+
 void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa)
 {
 	shared_store(sa->expired, true);

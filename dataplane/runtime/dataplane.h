@@ -71,6 +71,8 @@ void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa);
 void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends);
 void dataplane_set_sa_selectors(struct dataplane *dataplane, struct sa *sa,
 				const struct selector_list *selectors);
+/* Gives an inbound SA a window of this size, which forgets nothing that was seen. */
+void dataplane_resize_window(struct dataplane *dataplane, struct sa *sa, uint32_t size);
 /* From now on it drops everything, as sa_expired. */
 void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa);
 

@@ -143,6 +143,9 @@ bool rx_take_ipsec(struct rx *rx, struct arrival *arrival, const struct parsed *
 		report_path_mtu(rx, parsed, icmp);
 	if (!reason || may_be_for_a_lan_host(rx, flow))
 		return false;
+	if (reason == DROP_UNKNOWN_SPI && listening)
+		slow_path_raise(&rx->slow,
+				&(struct dataplane_event){EVENT_UNKNOWN_SPI, .flow = *flow});
 	rx_drop(rx, arrival, reason);
 	return true;
 }

@@ -41,6 +41,12 @@ ALWAYS_INLINE void count_use(struct sa *sa, uint32_t clear_length, uint64_t now)
 	shared_add(sa->packets, 1);
 	shared_add(sa->bytes, clear_length);
 	shared_store(sa->last_used, now);
+	struct sa_tally *tally = shared_acquire(sa->tally);
+
+	if (tally) {
+		shared_add(tally->packets, 1);
+		shared_add(tally->bytes, clear_length);
+	}
 }
 
 /* An outbound SA has no use for a window, so its highest number is the last one sent. */
@@ -73,6 +79,28 @@ COLD static void report_source(struct tx *tx, const struct ipsec_packet *packet,
 					   });
 }
 
+/* Takes up a new window size. True if the packet would pass a hard limit. */
+static bool meets_limit(struct sa *sa, const struct ipsec_packet *packet)
+{
+	struct sa_resize *resize = shared_acquire(sa->resize);
+
+	if (RARELY(resize && !resize->done))
+		sa_resize_apply(sa, resize);
+	return sa->packets >= shared_load(sa->packet_limit) ||
+	       sa->bytes + (packet->verdict ? 0 : packet->length) > shared_load(sa->byte_limit);
+}
+
+/* The tally has the number before the packet leaves, so no crash lets it through twice. */
+ALWAYS_INLINE enum drop_reason accept_number(struct replay_window *window, struct sa_tally *tally,
+					     uint64_t sequence)
+{
+	enum drop_reason reason = replay_window_accept(window, sequence);
+
+	if (tally)
+		shared_store(tally->highest, window->highest);
+	return reason;
+}
+
 /* RFC 4303 3.4.3. A replay is named so whatever else is wrong with it. */
 ALWAYS_INLINE void commit_inbound(struct tx *tx, struct ipsec_packet *packet,
 				  const struct metadata *meta, uint64_t now)
@@ -80,13 +108,14 @@ ALWAYS_INLINE void commit_inbound(struct tx *tx, struct ipsec_packet *packet,
 	struct sa *sa = packet->sa;
 	enum drop_reason reason = DROP_NONE;
 
-	if (RARELY(shared_load(sa->expired) || sa->packets >= sa->packet_limit ||
-		   sa->bytes + (packet->verdict ? 0 : packet->length) > sa->byte_limit))
+	if (RARELY(shared_load(sa->expired)) ||
+	    (RARELY(shared_acquire(sa->has_extras)) && meets_limit(sa, packet)))
 		reason = DROP_SA_EXPIRED;
 	else if (RARELY(packet->flags & PACKET_BUNDLE_AUTHENTIC))
-		reason = replay_window_accept(&sa->bundle_window, packet->bundle_sequence);
+		reason = accept_number(&sa->bundle_window, sa->bundle_tally,
+				       packet->bundle_sequence);
 	if (!reason && packet->flags & PACKET_AUTHENTIC)
-		reason = replay_window_accept(&sa->window, packet->sequence);
+		reason = accept_number(&sa->window, sa->tally, packet->sequence);
 	if (RARELY(meta->checks_ports) && !reason)
 		reason = tx_check_fragment(tx, packet);
 	if (RARELY(reason))

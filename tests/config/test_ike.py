@@ -36,6 +36,13 @@ def test_refusal(settings, words):
     assert words in refusal(TUNNEL % settings)
 
 
+def test_transport_mode_is_only_between_the_two_ends():
+    tunnel = "{name: t, local: 203.0.113.1, remote: 203.0.113.2, mode: transport, ike: {psk: a}"
+    assert parse(f"tunnels: [{tunnel}, remote_ts: 203.0.113.0/24}}]")
+    for key in "local_ts", "remote_ts":
+        assert "only between local and remote" in refusal(f"tunnels: [{tunnel}, {key}: 10.0.0.1}}]")
+
+
 def test_the_section_survives_a_trip_through_json():
     settings = "ike: {psk: 0x00FF, proposal: 'AES128-SHA1-MODP2048, aes256gcm16-prfsha384-x25519'}"
     config = parse(TUNNEL % settings)

@@ -1,26 +1,17 @@
-"""With manual keys, numbers go on from above the last one sent, however the gateway ended."""
+"""Manual keys go on from what they have sent, seen and used, however the gateway ended."""
 
-import contextlib
-import subprocess
+import time
 
 import pytest
 
-from esplane.toolkit.errors import Failure
 from support import pcap
 from support.config import Tunnel
 from support.netns import wait_until
 from support.peer import Peer
+from support.state import lose_memory
 
 BLOCK = 2**22
-
-
-def numbers_of_a_run(running, end, count=3):
-    tunnel, sent = running.tunnels[0], running.folder / "wan-out.pcap"
-    running.feed("lan", [tunnel.outbound()] * count).feed("wan", output=sent).start()
-    running.wait_for_packets(count)
-    end()
-    peer = Peer(tunnel)
-    return [peer.open(packet).sequence for packet in pcap.read_packets(sent)[0]]
+either_end = pytest.mark.parametrize("end", ["stop", "kill"])
 
 
 def state_file(running):
@@ -30,12 +21,12 @@ def state_file(running):
 
 def test_a_clean_restart_leaves_no_gap(running):
     running.tunnels = [Tunnel(sent=41)]
-    assert numbers_of_a_run(running, running.stop) == [42, 43, 44]
-    assert numbers_of_a_run(running, running.stop) == [45, 46, 47]
+    assert running.numbers_of_a_run(running.stop) == [42, 43, 44]
+    assert running.numbers_of_a_run(running.stop) == [45, 46, 47]
 
 
 def test_a_crash_loop_never_repeats_a_number_and_wastes_less_each_time(running):
-    runs = [numbers_of_a_run(running, running.kill) for _ in range(8)]
+    runs = [running.numbers_of_a_run(running.kill) for _ in range(8)]
     numbers = [number for run in runs for number in run]
     assert numbers == sorted(set(numbers))
     assert runs[0] == [1, 2, 3]
@@ -43,8 +34,74 @@ def test_a_crash_loop_never_repeats_a_number_and_wastes_less_each_time(running):
     assert numbers[-1] < 2 * BLOCK
 
 
+def test_an_iv_differs_from_its_number_by_the_same_low_half_in_every_run(running):
+    """So unlike numbers have unlike IVs. The high half guards against an old copy of the file."""
+    running.tunnels = [tunnel := Tunnel(esp="aes128gcm16")]
+    bases = set()
+    for end in running.stop, running.kill, running.stop:
+        running.numbers_of_a_run(end)
+        opened = map(Peer(tunnel).open, pcap.read_packets(running.folder / "wan-out.pcap")[0])
+        bases |= {(int.from_bytes(each.iv) - each.sequence) % 2**64 for each in opened}
+    assert len(bases) == 3
+    assert len({base % 2**32 for base in bases}) == 1
+
+
+@either_end
+@pytest.mark.parametrize("ah", [None, "sha256"])
+def test_a_packet_is_taken_once_through_a_restart_under_other_names(running, end, ah):
+    running.tunnels = [tunnel := Tunnel(ah=ah)]
+    old, new = (Peer(tunnel).protect(tunnel.inbound(), number) for number in (7, 8))
+    running.feed("wan", [old]).start().wait_for_packets(1)
+    getattr(running, end)()
+
+    running.tunnels = [Tunnel(ah=ah, name="renamed")]
+    running.rename_socket().feed("wan", [old, new]).start().wait_for_packets(1)
+    running.wait_for_drops(replayed=1)
+    assert running.sa("inbound", "renamed")["packets"] == 2
+
+
+def test_a_recorded_packet_does_not_move_the_peer_after_a_crash(running):
+    running.tunnels = [tunnel := Tunnel(udp_encap=True)]
+    peer = Peer(tunnel)
+    running.feed("wan", [peer.protect(tunnel.inbound(), 1)]).start().wait_for_packets(1)
+    running.kill()
+    peer.port = 6000
+    running.feed("wan", [peer.protect(tunnel.inbound(), 1)]).start().wait_for_drops(replayed=1)
+    assert running.sa("outbound")["remote_port"] == 4500
+
+
+def test_after_a_power_cut_the_file_alone_refuses_what_it_had_saved(running):
+    tunnel = running.tunnels[0]
+    running.feed("wan", [Peer(tunnel).protect(tunnel.inbound(), 0xABC)]).start()
+    wait_until(lambda: f" {0xABC:016x} " in state_file(running).read_text(), "a save")
+    running.kill()
+    lose_memory(running.folder)
+    running.start().wait_for_drops(replayed=1)
+
+
+@either_end
+@pytest.mark.parametrize("limit", [{"packets": 3}, {"bytes": 300}], ids=str)
+def test_a_restart_renews_no_limit_of_traffic(running, end, limit):
+    running.tunnels = [tunnel := Tunnel(lifetime={"hard": limit})]
+    peer = Peer(tunnel)
+    for passed in 4, 2:
+        running.feed("lan", [tunnel.outbound(100)] * 2)
+        running.feed("wan", [peer.protect(tunnel.inbound(100)) for _ in range(2)])
+        running.start().wait_for_packets(passed)
+        running.wait_for_drops(**{"sa_expired": 2} if passed == 2 else {})
+        getattr(running, end)()
+
+
+def test_seconds_count_on_while_the_gateway_is_stopped(running):
+    running.tunnels = [tunnel := Tunnel(lifetime={"hard": {"seconds": 1}})]
+    running.start().stop()
+    time.sleep(1)
+    running.feed("lan", [tunnel.outbound()]).start().wait_for_drops(sa_expired=1)
+    wait_until(lambda: "has expired; give it" in (running.tunnel()["reason"] or ""), "a reason")
+
+
 def test_the_file_is_private_and_holds_no_key(running):
-    numbers_of_a_run(running, running.stop)
+    running.numbers_of_a_run(running.stop)
     path = state_file(running)
     assert path.stat().st_mode & 0o777 == 0o600
     for sa in running.tunnels[0].sas.values():
@@ -52,29 +109,11 @@ def test_the_file_is_private_and_holds_no_key(running):
             assert key[:4].hex() not in path.read_text()
 
 
-def test_a_damaged_file_stops_the_start_and_is_kept(running):
-    numbers_of_a_run(running, running.stop)
-    path = state_file(running)
-    path.write_text(cut := path.read_text().removesuffix("end\n"))
-    status, message = running.refusal()
-    assert (status, path.read_text()) == (1, cut)
-    assert message.startswith(f"{path}:4: the record of sequence numbers is damaged")
-
-
-def start_busy_with_small_blocks(running):
-    """As after a crash loop, so that a refill is soon due."""
-    running.start().stop()
-    path = state_file(running)
-    path.write_text(path.read_text().replace("unclean-stops 0", "unclean-stops 6"))
-    running.feed("lan", [running.tunnels[0].outbound()] * 32, forever=True)
-    return running.start()
-
-
 def test_a_busy_tunnel_gets_more_numbers_and_stays_behind_the_disk(running):
-    start_busy_with_small_blocks(running).wait_for_packets(4 * 2**16)
+    running.start_busy_with_small_blocks().wait_for_packets(4 * 2**16)
     sent = running.sa("outbound")["sequence"]
     running.kill()
-    assert numbers_of_a_run(running, running.stop)[0] > sent
+    assert running.numbers_of_a_run(running.stop)[0] > sent
 
 
 def test_the_high_bits_of_an_inbound_esn_survive_a_restart(running):
@@ -83,54 +122,3 @@ def test_the_high_bits_of_an_inbound_esn_survive_a_restart(running):
         running.feed("wan", [Peer(tunnel).protect(tunnel.inbound(), sequence)]).start()
         running.wait_for_packets(1)
         running.stop()
-
-
-@pytest.fixture
-def fill_disk(running):
-    """Puts the state on a small disk of its own. Calling it fills that disk."""
-    running.state = (disk := running.folder / "disk") / "state"
-    running.settings["state_directory"] = str(running.state)
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", disk], check=True)
-
-    def fill():
-        with (disk / "filler").open("ab", buffering=0) as filler, contextlib.suppress(OSError):
-            filler.write(bytes(65536))
-        return disk / "filler"
-
-    yield fill
-    running.kill()
-    subprocess.run(["umount", disk], check=True)
-
-
-@pytest.mark.root
-def test_a_full_disk_refuses_a_start_and_a_reload_that_needs_numbers(running, fill_disk):
-    filler = fill_disk()
-    status, message = running.refusal()
-    assert status == 1
-    assert message.endswith("cannot reserve sequence numbers: No space left on device")
-
-    filler.unlink()
-    running.start()
-    fill_disk()
-    running.tunnels.append(Tunnel(1))
-    with pytest.raises(Failure, match="No space left on device; the running configuration stays"):
-        running.reload()
-    assert running.ask("tunnels")["total"] == 1
-
-
-@pytest.mark.root
-def test_on_a_full_disk_a_tunnel_stops_at_its_last_saved_number(running, fill_disk):
-    running.tunnels = [Tunnel(esp="aes128gcm16")]
-    start_busy_with_small_blocks(running)
-    while not any("No space" in text for text in running.ask("stats")["warnings"]):
-        filler = fill_disk()  # again, since a save that was under way frees the old file
-    saved = int(state_file(running).read_text().splitlines()[2].split()[1], 16)
-    wait_until(lambda: running.sa("outbound")["sequence"] >= saved, "the last number", 120)
-    exhausted = running.tunnel()["drops"].get("sequence_exhausted", 0)
-    wait_until(lambda: running.tunnel()["drops"].get("sequence_exhausted", 0) > exhausted, "drops")
-    assert running.sa("outbound")["sequence"] == saved
-
-    filler.unlink()
-    wait_until(lambda: running.sa("outbound")["sequence"] > saved, "traffic to resume")
-    assert running.ask("stats")["warnings"] == []

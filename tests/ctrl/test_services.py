@@ -58,13 +58,14 @@ def test_after_its_seconds_an_sa_passes_nothing_either_way(wired):
     assert wired.waiting("lan") == wired.waiting("wan") == []
 
 
-def test_a_new_limit_of_seconds_loses_no_packet_and_is_kept(running):
+def test_a_new_limit_loses_no_packet_and_is_kept(running):
     running.tunnels = [tunnel := Tunnel(replay_window=0)]
     running.feed("lan", [tunnel.outbound()], forever=True)
     running.feed("wan", [Peer(tunnel).protect(tunnel.inbound())], forever=True).start()
 
     def limit_to(seconds):
-        running.tunnels = [Tunnel(replay_window=0, lifetime={"hard": {"seconds": seconds}})]
+        hard = {"seconds": seconds, "bytes": seconds % 2 * 10**15, "packets": seconds % 3 * 10**12}
+        running.tunnels = [Tunnel(replay_window=0, lifetime={"hard": hard})]
         assert running.reload() == {"changed": 1}
 
     for seconds in range(1000, 1010):
@@ -74,6 +75,35 @@ def test_a_new_limit_of_seconds_loses_no_packet_and_is_kept(running):
     wait_until(lambda: running.log.count("its hard limit of seconds") == 2, lambda: running.log)
     limit_to(1000)
     assert [sa["state"] for sa in running.tunnel()["sas"]] == ["live", "live"]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("limit", [{"packets": 2}, {"bytes": 200}], ids=str)
+def test_a_new_limit_counts_what_went_before_it(wired, limit):
+    tunnel = wired.start().tunnels[0]
+    peer = Peer(tunnel)
+    for wired.tunnels in [tunnel], [Tunnel(lifetime={"hard": limit})]:
+        wired.reload()
+        wired.protect(tunnel.outbound(100))
+        wired.unprotect(peer.protect(tunnel.inbound(100)))
+    wired.send("lan", tunnel.outbound(100))
+    wired.send("wan", peer.protect(tunnel.inbound(100)))
+    wired.wait_for_drops(sa_expired=2)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("ah", [None, "sha256"])
+def test_a_new_window_still_takes_a_late_packet_and_refuses_a_copy(wired, ah):
+    wired.tunnels = [tunnel := Tunnel(ah=ah)]
+    packets = {n: Peer(tunnel).protect(tunnel.inbound(), n) for n in (100, 98, 99, 30)}
+    wired.start().unprotect(packets[100])
+    for size, late in (5000, 98), (64, 99):
+        wired.tunnels = [Tunnel(ah=ah, replay_window=size)]
+        assert wired.reload() == {"changed": 1}
+        assert wired.sa("inbound")["replay_window"] == size
+        assert wired.unprotect(packets[late])
+    wired.send("wan", *packets.values())
+    wired.wait_for_drops(replayed=3, too_late=1)
 
 
 @pytest.mark.root

@@ -1,6 +1,6 @@
 # Builds the fuzz targets into build-fuzz/. Run from the top folder, after the ordinary build.
 OUT := build-fuzz
-TARGETS := capture config control frames metrics plugin reassembly transform
+TARGETS := capture config control frames metrics plugin reassembly transform vici
 SUPPORT := fuzz pool rig stand_ins
 PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib libpcap
 

@@ -29,7 +29,9 @@ int LLVMFuzzerInitialize(int *count __rte_unused, char ***arguments __rte_unused
 static void make_sound_call(struct wire_call *call, uint8_t choice)
 {
 	const struct config_tunnel *config = tunnel->base->config;
-	const struct wire_selectors all = {1, {{.network.version = 4, .last_port = UINT16_MAX}}};
+	const struct wire_selectors all = {
+		1,
+		{{{.version = 4}, {{255, 255, 255, 255}, .version = 4}, .last_port = UINT16_MAX}}};
 	bool inbound = choice & FOR_INBOUND;
 
 	*call = (struct wire_call){

@@ -197,9 +197,25 @@ def metrics():
     yield b"POST /metrics HTTP/1.1\nContent-Length: 1\n\na"
 
 
+def vici():
+    def answer(tail=b"", **values):
+        body = b"\1" + b"".join(
+            struct.pack(f"!BB{len(name)}sH", 3, len(name), name.encode(), len(value)) + value
+            for name, value in values.items()
+        )
+        return struct.pack("!I", len(body + tail)) + body + tail
+
+    answers = [
+        answer(daemon=b"charon-systemd", version=b"5.9.8"),
+        answer(success=b"no", errmsg=b"parsing request failed" * 20),
+        answer(b"\1\1a\4\1b\5\0\1c\6\2", success=b"yes"),
+    ]
+    yield from (bytes([piece]) + b"".join(answers) for piece in (0, 6, 255))
+
+
 TARGETS = {
     make.__name__: make
-    for make in (capture, metrics, config, control, frames, plugin, reassembly, transform)
+    for make in (capture, metrics, config, control, frames, plugin, reassembly, transform, vici)
 }
 
 

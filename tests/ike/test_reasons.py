@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from esplane.toolkit.errors import Failure
+from esplane.toolkit.errors import Failure, InputError
 from support import ike
 from support.ike import ike_tunnel, status, wait_for_reason
 from support.netns import wait_until
 from support.paths import ESPLANED
-from support.sites import EAST_HOST, EAST_WAN, TwoSites, manual_tunnel, mirrored
+from support.sites import EAST_HOST, EAST_WAN, WEST_ROUTER, TwoSites, manual_tunnel, mirrored
 
 pytestmark = pytest.mark.root
 
@@ -35,7 +35,7 @@ def test_each_mistake_has_its_reason(lab):
     with sites.internet.capture("west") as frames:
         for change, callers, answerers in MISTAKES:
             east.config["tunnels"] = [mirrored(ike_tunnel()) | change]
-            ike.reload(east)
+            east.reload()
             with pytest.raises(Failure, match=callers):
                 west.ask("up", name="branch")
             assert callers in status(west)["reason"]
@@ -44,7 +44,7 @@ def test_each_mistake_has_its_reason(lab):
     assert not ike.leaked(frames)
 
     east.config["tunnels"] = [mirrored(ike_tunnel())]
-    ike.reload(east)
+    east.reload()
     wait_until(lambda: sites.west_host.ping(EAST_HOST[4], count=1, wait=1), "an answer", 40)
     assert status(west)["reason"] is None
 
@@ -113,3 +113,33 @@ def test_a_plugin_for_another_strongswan_is_refused(lab, tmp_path):
     west = launch_copy(TwoSites(lab).join(ike_tunnel()).west, tmp_path)
     wait_for_reason(west, f"built for strongSwan 4{version[1:].decode()}, and this is")
     assert not ike.charon_pids(west)
+
+
+@pytest.mark.parametrize("make_tunnel", [ike_tunnel, manual_tunnel])
+def test_a_tunnel_is_down_and_silent_until_its_local_address_comes(lab, make_tunnel):
+    floating = "203.0.113.9"
+    sites = TwoSites(lab, router=True).join(make_tunnel(name="branch", local=floating)).start()
+    with sites.internet.capture("west", f"ip and dst {EAST_WAN[4]}") as frames:
+        assert sites.west_host.ping(EAST_HOST[4], count=1, wait=0.3) == 0
+        with pytest.raises((Failure, InputError), match=f"local address {floating} is not"):
+            sites.west.ask("up", name="branch")
+    assert not frames
+    assert (status(sites.west)["up"], status(sites.west)["state"]) == (False, "down")
+    assert floating in status(sites.west)["reason"]
+
+    sites.west.run(f"ip address add {floating}/32 dev esp-wan")
+    ike.wait_for_state(sites.west)
+    assert status(sites.west)["reason"] is None
+    assert sites.west_host.ping(EAST_HOST[4]) == 3
+
+
+def test_a_missing_route_or_link_is_not_laid_on_the_peer(lab):
+    sites = TwoSites(lab, router=True).join(ike_tunnel())
+    del sites.west.config["ports"]["wan"]["gateway"]
+    west = sites.west.launch()
+    with pytest.raises(Failure, match="this machine has no route"):
+        west.ask("up", name="branch")
+    west.run(f"ip route add default via {WEST_ROUTER[4]}")
+    wait_for_reason(west, "does not answer")
+    sites.internet.run("ip link set dev west down")
+    wait_for_reason(west, "link")

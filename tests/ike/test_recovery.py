@@ -1,6 +1,7 @@
 """Restarts, deaths, reloads and NATs."""
 
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -96,6 +97,38 @@ def test_a_restarted_peer_that_calls_replaces_the_old_sas(lab):
     wait_until_in_step(sites, old)
 
 
+def test_a_restarted_gateway_calls_a_peer_that_sends_into_its_old_sas(lab):
+    sites = connected(lab, ike_tunnel({"dpd_seconds": 0}))
+    old = spis(sites.west)
+    sites.east.kill()
+    sites.east.launch()
+    wait_until(lambda: sites.west_host.ping(EAST_HOST[4], count=1, wait=0.5), "an answer")
+    wait_until_in_step(sites, old)
+
+
+def test_new_lifetimes_and_windows_end_no_sa_and_hold_for_the_next(lab):
+    sites = connected(lab)
+    old = spis(sites.west)
+    changed = {"replay_window": 0, "lifetime": {"hard": {"bytes": 10**12}}}
+    with lossless_stream(sites.west_host, sites.east_host):
+        sites.west.config["tunnels"] = [
+            ike_tunnel({"rekey_seconds": 900, "ike_rekey_seconds": 9000}, **changed)
+        ]
+        sites.west.reload()
+    assert spis(sites.west) == old
+    sites.west.ask("rekey", name="branch")
+    assert status(sites.west)["rekey_in_s"] <= 900
+    assert ike.sas(sites.west, "inbound")[0]["replay_window"] == 0
+
+    def ike_rekey_in():
+        listing = ike.swanctl(sites.west, "--list-sas")
+        return min(map(int, re.findall(r"established .* rekeying in (\d+)s", listing)))
+
+    assert ike_rekey_in() > 9000
+    ike.swanctl(sites.west, "--rekey --ike branch")
+    wait_until(lambda: ike_rekey_in() <= 9000, "the next IKE SA")
+
+
 @pytest.mark.slow
 def test_a_dead_peer_is_noticed_and_called_again(lab):
     sites = connected(lab, ike_tunnel({"dpd_seconds": 1}))
@@ -131,7 +164,7 @@ def test_a_reload_disturbs_only_the_tunnel_that_changed(lab):
     def set_second(*tunnels):
         east.config["tunnels"][1:] = map(mirrored, tunnels)
         west.config["tunnels"][1:] = tunnels
-        ike.reload(east)
+        east.reload()
         west.reload()
 
     with lossless_stream(sites.west_host, sites.east_host):

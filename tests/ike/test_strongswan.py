@@ -64,7 +64,7 @@ class Peer:
         (self.linux.folder / "swanctl.conf").write_text(text)
         self.linux.run("swanctl --load-all --file $PWD/swanctl.conf")
         self.west.config["tunnels"] = [tunnel]
-        ike.reload(self.west)
+        self.west.reload()
 
     def call(self, caller):
         if caller == "esplane":

@@ -133,11 +133,42 @@ static void test_high_bits_are_inferred(void **state)
 	}
 }
 
+/* Every third number has come. Of the rest, just those inside both windows may still come. */
+static void check_exchange(uint32_t before, uint32_t after, uint64_t highest)
+{
+	struct replay_window window, fresh;
+
+	assert_true(replay_window_init(&window, before, 0) && replay_window_init(&fresh, after, 0));
+	for (uint64_t n = 3; n <= highest; n += 3)
+		assert_int_equal(replay_window_accept(&window, n), DROP_NONE);
+	replay_window_exchange(&window, &fresh);
+	for (uint64_t n = 0; n <= highest + 200; n++) {
+		bool may_come =
+			n > highest || (n % 3 && highest - n < before && highest - n < after);
+
+		assert_int_equal(replay_window_accept(&window, n) == DROP_NONE, may_come);
+	}
+	replay_window_free(&window);
+	replay_window_free(&fresh);
+}
+
+static void test_a_new_size_forgets_nothing(void **state)
+{
+	(void)state;
+	static const uint32_t sizes[] = {0, 1, 63, 64, 65, 128, 1000, 1024};
+
+	for (size_t i = 0; i < COUNT_OF(sizes); i++)
+		for (size_t j = 1; j < COUNT_OF(sizes); j++)
+			for (uint64_t highest = 0; highest < 1500; highest += 21)
+				check_exchange(sizes[i], sizes[j], highest);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_table),
 		cmocka_unit_test(test_against_model),
+		cmocka_unit_test(test_a_new_size_forgets_nothing),
 		cmocka_unit_test(test_high_bits_are_inferred),
 	};
 

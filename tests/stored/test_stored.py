@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 from esplane.toolkit import daemon
-from support import pcap
-from support.peer import Peer
 from support.user import esplane
 
 RELEASES = [path.parent for path in sorted(Path(__file__).parent.glob("*/site.yaml"))]
@@ -38,14 +36,13 @@ def test_a_benchmarks_result_still_feeds_the_simulator(release):
     assert row["measured_mpps"] == pytest.approx(bench["throughput"][0]["mpps"])
 
 
-def test_sequence_numbers_go_on_from_the_ledger(release, running):
+@pytest.mark.parametrize("name", [None, "sequences-run-another.sock"])
+def test_sequence_numbers_go_on_from_the_ledger(release, running, name):
     """That release had sent five packets through the fixture's tunnel."""
     running.start().stop()
     (ledger,) = running.state.iterdir()
-    ledger.write_bytes((release / "sequences").read_bytes())
-
-    tunnel, sent = running.tunnels[0], running.folder / "wan-out.pcap"
-    running.feed("lan", [tunnel.outbound()]).feed("wan", output=sent).start()
-    running.wait_for_packets(1)
-    running.stop()
-    assert [Peer(tunnel).open(packet).sequence for packet in pcap.read_packets(sent)[0]] == [6]
+    ledger.rename(ledger.with_name(name or ledger.name)).write_bytes(
+        (release / "sequences").read_bytes()
+    )
+    assert running.numbers_of_a_run(running.stop, 1) == [6]
+    assert running.numbers_of_a_run(running.stop, 1) == [7]

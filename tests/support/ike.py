@@ -105,12 +105,6 @@ def swanctl(gateway, words):
     return gateway.run(f"swanctl {words} --uri unix://{gateway.config['control_socket']}.vici")
 
 
-def reload(gateway):
-    """Gives charon time to hear of the changes."""
-    gateway.reload()
-    swanctl(gateway, "--list-conns")
-
-
 def masquerade(router, interface, ports="1024-65535"):
     """Makes it a NAT towards the interface, which forgets any mappings that it had."""
     router.run(f"""

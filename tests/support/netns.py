@@ -29,6 +29,7 @@ from scapy.all import rdpcap
 from esplane.toolkit import control
 from esplane.toolkit.errors import Failure
 from support.paths import ESPLANED
+from support.state import lose_memory
 
 CLONE_NEWNET = 0x40000000
 SO_RCVBUFFORCE = 33
@@ -325,6 +326,7 @@ class Lab:
                         os.kill(int(pid), signal.SIGKILL)
             subprocess.run(["ip", "netns", "delete", namespace.name], check=True)
         shutil.rmtree(self.sockets)
+        lose_memory(self.folder)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from support.config import Tunnel, write_config
 from support.gateway import check_conservation
 from support.netns import PATIENCE, Process, wait_until
 from support.paths import ESPLANED
+from support.peer import Peer
 
 PEER_MAC = "02:00:00:00:00:99"
 ALL_PROTOCOLS = 3
@@ -106,6 +107,27 @@ class Running:
             return min(stats["packets"]["out"], metered) >= count
 
         wait_until(sent_and_metered, f"{count} packets")
+
+    def numbers_of_a_run(self, end, count=3):
+        """Starts, sends through the first tunnel, and calls end."""
+        tunnel, sent = self.tunnels[0], self.folder / "wan-out.pcap"
+        self.feed("lan", [tunnel.outbound()] * count).feed("wan", output=sent).start()
+        self.wait_for_packets(count)
+        end()
+        peer = Peer(tunnel)
+        return [peer.open(packet).sequence for packet in pcap.read_packets(sent)[0]]
+
+    def start_busy_with_small_blocks(self):
+        """As after a crash loop, so that more sequence numbers are soon due."""
+        self.start().stop()
+        (path,) = self.state.iterdir()
+        path.write_text(path.read_text().replace("unclean-stops 0", "unclean-stops 6"))
+        return self.feed("lan", [self.tunnels[0].outbound()] * 32, forever=True).start()
+
+    def rename_socket(self):
+        self.socket = self.socket.with_name(f"{self.socket.name}2")
+        self.settings["control_socket"] = str(self.socket)
+        return self
 
     def stop(self):
         assert self.process.stop() == 0, self.log

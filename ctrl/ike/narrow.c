@@ -1,0 +1,122 @@
+#include "ctrl/ike/narrow.h"
+
+#include <rte_common.h>
+
+#include "ctrl/util/list.h"
+
+#define SELECTORS_MAX (WIRE_SELECTORS_MAX * WIRE_SELECTORS_MAX)
+
+static int bits_order(union ip_bits a, union ip_bits b)
+{
+	return memcmp(a.bytes, b.bytes, sizeof(a.bytes));
+}
+
+static union ip_bits last_address(union ip_bits prefix, unsigned length, unsigned version)
+{
+	for (unsigned i = 0; i < RTE_DIM(prefix.words); i++)
+		prefix.words[i] |= ~ip_prefix_masks[length].words[i];
+	return ip_bits_mask(prefix, ip_address_bits(version));
+}
+
+/* Adds the prefixes that make up exactly the part of one side that lies in the range. */
+static void add_within(struct selector_list *list, struct selector selector, bool local,
+		       union ip_bits first, union ip_bits last)
+{
+	union ip_bits *start = local ? &selector.local : &selector.remote;
+	uint8_t *length = local ? &selector.local_length : &selector.remote_length;
+	union ip_bits end = last_address(*start, *length, selector.version);
+
+	if (bits_order(end, first) < 0 || bits_order(*start, last) > 0 ||
+	    list->count == SELECTORS_MAX)
+		return;
+	if (bits_order(*start, first) >= 0 && bits_order(end, last) <= 0) {
+		*list_add(list) = selector;
+		return;
+	}
+	unsigned bit = (*length)++;
+
+	add_within(list, selector, local, first, last);
+	start->bytes[bit / 8] |= 0x80 >> bit % 8;
+	add_within(list, selector, local, first, last);
+}
+
+static void add_side(struct selector_list *list, const struct selector *selector, bool local,
+		     const struct wire_selector *agreed)
+{
+	add_within(list, *selector, local, ip_bits_load(agreed->first.address, selector->version),
+		   ip_bits_load(agreed->last.address, selector->version));
+}
+
+static bool narrow_protocol(struct selector *selector, const struct wire_selector *agreed)
+{
+	if (agreed->first.version != selector->version ||
+	    (selector->protocol && agreed->protocol && selector->protocol != agreed->protocol))
+		return false;
+	selector->protocol |= agreed->protocol;
+	return true;
+}
+
+static bool narrow_range(struct port_range *ports, const struct wire_selector *agreed)
+{
+	ports->first = RTE_MAX(ports->first, agreed->first_port);
+	ports->last = RTE_MIN(ports->last, agreed->last_port);
+	return ports->first <= ports->last;
+}
+
+/*
+ * RFC 4301 4.4.1.3: each side's ICMP types are those that it may send. strongSwan also holds a side
+ * that names none to the other's.
+ */
+static bool narrow_ports(struct selector *selector, const struct selector *configured,
+			 const struct wire_selector *local, const struct wire_selector *remote,
+			 bool inbound)
+{
+	const struct wire_selector *sender = inbound ? remote : local;
+	const struct wire_selector *receiver = inbound ? local : remote;
+
+	if (!selector_is_icmp(selector))
+		return narrow_range(&selector->local_ports, local) &&
+		       narrow_range(&selector->remote_ports, remote);
+	if (!configured->protocol && selector_names_ports(configured))
+		return false;
+	bool sends_any = !sender->first_port && sender->last_port == UINT16_MAX;
+	bool opaque = receiver->first_port > receiver->last_port;
+
+	return narrow_range(&selector->local_ports, sends_any && !opaque ? receiver : sender);
+}
+
+static void add_agreed(struct selector_list *list, const struct selector *configured,
+		       const struct wire_selector *local, const struct wire_selectors *remotes,
+		       bool inbound)
+{
+	struct selector_list halves = {};
+	struct selector wide = *configured;
+
+	if (narrow_protocol(&wide, local))
+		add_side(&halves, &wide, true, local);
+	for (uint32_t i = 0; i < halves.count && list->count < SELECTORS_MAX; i++)
+		for (unsigned r = 0; r < remotes->count; r++) {
+			const struct wire_selector *remote = &remotes->items[r];
+			struct selector half = halves.items[i];
+
+			if (narrow_protocol(&half, remote) &&
+			    narrow_ports(&half, configured, local, remote, inbound))
+				add_side(list, &half, false, remote);
+		}
+	free(halves.items);
+}
+
+/* IKE pairs every local network with every remote one, which may be more than the policy does. */
+struct selector_list agreed_selectors(const struct selector_list *configured,
+				      const struct wire_keys *keys)
+{
+	const struct wire_selectors *locals = keys->inbound ? &keys->destination : &keys->source;
+	const struct wire_selectors *remotes = keys->inbound ? &keys->source : &keys->destination;
+	struct selector_list list = {};
+
+	for (uint32_t i = 0; i < configured->count; i++)
+		for (unsigned l = 0; l < locals->count; l++)
+			add_agreed(&list, &configured->items[i], &locals->items[l], remotes,
+				   keys->inbound);
+	return list;
+}
