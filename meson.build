@@ -37,6 +37,7 @@ yaml = dependency('yaml-0.1', not_found_message: advice.format('libyaml-dev'))
 jansson = dependency('jansson', not_found_message: advice.format('libjansson-dev'))
 libevent = dependency('libevent', not_found_message: advice.format('libevent-dev'))
 mnl = dependency('libmnl', not_found_message: advice.format('libmnl-dev'))
+nftables = dependency('libnftables', not_found_message: advice.format('libnftables-dev'))
 systemd = dependency('libsystemd', not_found_message: advice.format('libsystemd-dev'))
 cmocka = dependency('cmocka', required: false)
 

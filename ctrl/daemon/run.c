@@ -3,6 +3,7 @@
 
 #include "ctrl/daemon/job.h"
 #include "ctrl/daemon/telemetry.h"
+#include "ctrl/host/isolate.h"
 #include "ctrl/socket/control.h"
 #include "ctrl/util/log.h"
 #include "dataplane/ports/ethdev.h"
@@ -29,6 +30,14 @@ static struct port port_settings(const struct config_port *config)
 			settings.addresses[address->version == 6] = *address;
 	}
 	return settings;
+}
+
+/* Before a port brings its interface up, so that a start that fails leaves none open to Linux. */
+static bool take_interfaces(struct job *job)
+{
+	return (isolate_claim(job->plan.config, job->error) &&
+		isolate_ports(job->plan.config, job->error)) ||
+	       job_fail(job, EXIT_FAILURE);
 }
 
 static bool open_ports(struct job *job)
@@ -80,7 +89,8 @@ int run_gateway(const struct options *options)
 		job_fail(&job, EXIT_FAILURE);
 		return job_end(&job);
 	}
-	if (job_start_dpdk(&job) && open_ports(&job) && job_start_gateway(&job))
+	if (take_interfaces(&job) && job_start_dpdk(&job) && open_ports(&job) &&
+	    job_start_gateway(&job))
 		serve(&job, control);
 	job_stop_gateway(&job);
 	for (unsigned i = 0; i < job.plan.port_count; i++)

@@ -7,6 +7,7 @@
 #include <net/if.h>
 
 #include "ctrl/gateway/tunnels.h"
+#include "ctrl/host/firewall.h"
 #include "ctrl/host/netlink.h"
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
@@ -31,48 +32,49 @@ struct link {
 	char name[IFNAMSIZ];
 	uint32_t index;
 	int fd;
-	struct event *readable;
 	uint32_t mtu;
-	bool carrier;
+	bool carrier, was_down;
 	LIST_OF(struct ip_prefix) addresses;
 };
-
-/* A route that the configuration asks of Linux. */
-struct own_route {
-	struct ip_prefix prefix;
-	uint32_t metric, interface;
-	struct ip_address gateway, source;
-};
-
-typedef LIST_OF(struct own_route) own_route_list;
 
 struct host {
 	struct gateway *gateway;
 	struct link *twins[PORTS_MAX]; /* NULL for a port with no address */
 	struct link *policy_link;
 	void *links; /* a search tree, by index */
-	LIST_OF(struct link *) retired;
-	struct event *packets_waiting, *link_timer;
+	LIST_OF(struct link *) retired, prepared;
+	char fault[CONFIG_ERROR_MAX]; /* what Linux refused of the last reload, too late to undo it
+				       */
+	unsigned instance;	      /* among the gateways of its network namespace */
+	struct event *link_timer;
+	struct packets *packets;
 	struct mirror *mirror;
-	own_route_list own_routes;
-	bool steered[2]; /* IPv4, IPv6: see own_routes_steer() */
-	bool forwards, turned_on_ipv6_forwarding;
+	struct sync *sync;
+	struct mender *mender;
 	struct netlink netlink;
 };
 
-/* service.c */
-
-/* Linux may have lost some of what the gateway set up in it. */
-void host_linux_changed(struct host *host);
+static inline bool ports_have_version(const struct config *config, unsigned version)
+{
+	for (unsigned i = 0; i < config->port_count; i++)
+		for (uint32_t j = 0; j < config->ports[i].addresses.count; j++)
+			if (config->ports[i].addresses.items[j].address.version == version)
+				return true;
+	return false;
+}
 
 /* link.c. An interface lasts as long as its descriptor, so none outlives the daemon. */
 
-/* It is up, and has no carrier. mac is only for a twin. */
+/* It is up, and has no carrier. */
 struct link *link_create(struct host *host, enum link_kind kind, uint32_t target, const char *name,
-			 const uint8_t *mac, uint32_t mtu, char error[CONFIG_ERROR_MAX]);
+			 uint32_t mtu, char error[CONFIG_ERROR_MAX]);
 /* The interface and its routes stay until links_delete_retired(). Takes NULL. */
 void link_retire(struct link *link);
 void links_delete_retired(struct host *host);
+/* Makes it again if it is gone, and gives it back its settings and addresses. */
+void link_mend(struct link *link);
+/* Whether Linux's description of it has what the gateway set. */
+bool link_is_as_set(const struct link *link, const struct nlmsghdr *message);
 /* NULL if the interface is not the gateway's. */
 struct link *link_find(const struct host *host, uint32_t index);
 bool link_set_addresses(struct link *link, const struct config_prefixes *addresses,
@@ -87,35 +89,34 @@ int link_change_address(struct netlink *netlink, uint16_t type, uint32_t index,
 /* settings.c: what is under /proc/sys. */
 
 void settings_prepare_link(const struct link *link);
-/* Linux forwards with default: host, and not otherwise. */
-void settings_set_forwarding(struct host *host, bool forwards);
+/* Those without which it carries nothing. */
+void settings_mend_link(const char *name, enum link_kind kind);
+bool settings_forwards_ipv6(void);
+void settings_forward_ipv6(bool on);
 
-/* packets.c */
+/* packets.c: a thread that carries packets between Linux and the dataplane. */
 
-/* Event callbacks, given the link and the host. */
-void packets_from_linux(evutil_socket_t fd, short what, void *link);
-void packets_to_linux(evutil_socket_t fd, short what, void *host);
+struct packets *packets_start(struct dataplane *dataplane);
+void packets_stop(struct packets *packets);
+/* The thread uses the link from the one to the other. A port or a tunnel has one at a time. */
+void packets_attach(struct link *link);
+void packets_detach(struct link *link);
 
-/* isolate.c */
+/* mend.c: notices when Linux loses what the gateway has set up. */
 
-/* Cuts Linux off from the interface under an AF_PACKET or AF_XDP port, for good. */
-bool isolate_port(struct host *host, const struct config_port *port, char error[CONFIG_ERROR_MAX]);
-
-/* own_routes.c */
-
-/* Brings Linux's routes in line with the configuration. again: even those that it should have. */
-bool own_routes_apply(struct host *host, bool again, char error[CONFIG_ERROR_MAX]);
-/*
- * Where another interface has the machine's default route, what Linux sends from a WAN address,
- * such as IKE, would leave there. This sends it to the port's gateway.
- */
-void own_routes_steer(struct host *host, unsigned version, bool on);
+struct mender *mender_create(struct host *host);
+/* Takes NULL. */
+void mender_destroy(struct mender *mender);
 
 /* tunnel_links.c */
 
 bool tunnel_links_accept(const struct host *host, const struct config *next,
 			 char error[CONFIG_ERROR_MAX]);
-/* Makes, renames and removes interfaces as the configuration says. Does all it can. */
+/* For the tunnels that change: makes the interfaces whose names are free, or none. */
+bool tunnel_links_prepare(struct host *host, char error[CONFIG_ERROR_MAX]);
+void tunnel_links_abandon(struct host *host);
+/* Hands those to their tunnels, and renames, readdresses and removes the others. Does all it can.
+ */
 bool tunnel_links_apply(struct host *host, char error[CONFIG_ERROR_MAX]);
 void tunnel_link_retire(struct gateway_tunnel *tunnel);
 /* Brings its carrier and MTU up to date. */

@@ -4,7 +4,7 @@
  * filters stop that. Packet sockets see a frame before the first does, and the second lets the
  * port's own frames out. Both stay when the daemon ends, however it ends.
  */
-#include "ctrl/host/host.h"
+#include "ctrl/host/isolate.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -12,6 +12,7 @@
 #include <linux/pkt_cls.h>
 #include <linux/pkt_sched.h>
 
+#include "ctrl/host/host.h"
 #include "dataplane/ports/ethdev_packet.h"
 
 #define FILTER_PRIORITY 1
@@ -89,53 +90,113 @@ static bool is_a_ports(const struct config *config, const struct ip_address *add
 	return false;
 }
 
-/* A port's own addresses move to its twin. Any other may be how the operator is logged in. */
-static bool take_addresses(struct host *host, uint32_t index, const char *name,
-			   char error[CONFIG_ERROR_MAX])
+/* 0 if Linux has no interface under the port. If it should have, opening the port will say so. */
+static uint32_t interface_of(const struct config_port *port, struct device *device)
+{
+	*device = device_parse(port->device);
+	return device_is_shared_with_linux(device) ? if_nametoindex(device->interface) : 0;
+}
+
+static struct found_addresses find_addresses(struct netlink *netlink, uint32_t index)
 {
 	struct found_addresses found = {.index = index};
-	char text[IP_ADDRESS_TEXT_MAX];
-	bool is_free = true;
 
-	netlink_begin(&host->netlink, RTM_GETADDR, NLM_F_DUMP, &(struct ifaddrmsg){},
+	netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, &(struct ifaddrmsg){},
 		      sizeof(struct ifaddrmsg));
-	netlink_ask(&host->netlink, read_address, &found);
-	for (uint32_t i = 0; is_free && i < found.list.count; i++)
-		if (!is_a_ports(host->gateway->config, &found.list.items[i].address))
-			is_free = fail(
+	netlink_ask(netlink, read_address, &found);
+	return found;
+}
+
+/* A port's own addresses move to its twin. Any other may be how the operator is logged in. */
+static bool is_free(struct netlink *netlink, const struct config *config, uint32_t index,
+		    const char *name, char error[CONFIG_ERROR_MAX])
+{
+	struct found_addresses found = find_addresses(netlink, index);
+	char text[IP_ADDRESS_TEXT_MAX];
+	bool all_ours = true;
+
+	for (uint32_t i = 0; all_ours && i < found.list.count; i++)
+		if (!is_a_ports(config, &found.list.items[i].address))
+			all_ours = fail(
 				error,
 				"%s has the address %s, which a port would cut off: put it in "
 				"the port's address, or run `ip address flush dev %s`",
 				name, ip_address_format(&found.list.items[i].address, text), name);
-	for (uint32_t i = 0; is_free && i < found.list.count; i++) {
-		link_change_address(&host->netlink, RTM_DELADDR, index, &found.list.items[i]);
-		log_info("the address %s moves from %s to its port's twin",
-			 ip_address_format(&found.list.items[i].address, text), name);
-	}
 	free(found.list.items);
-	return is_free;
+	return all_ours;
 }
 
-bool isolate_port(struct host *host, const struct config_port *port, char error[CONFIG_ERROR_MAX])
+static bool cut_off(struct netlink *netlink, uint32_t index, const char *name,
+		    char error[CONFIG_ERROR_MAX])
 {
-	struct device device = device_parse(port->device);
-	struct netlink *netlink = &host->netlink;
-
-	if (!device_is_shared_with_linux(&device))
-		return true;
-
-	uint32_t index = if_nametoindex(device.interface);
-
-	if (!take_addresses(host, index, device.interface, error))
-		return false;
-
 	int fault = add_hooks(netlink, index)
 		?: add_filter(netlink, index, TC_H_MIN_INGRESS, drop_all, RTE_DIM(drop_all))
 		?: add_filter(netlink, index, TC_H_MIN_EGRESS, drop_unmarked, RTE_DIM(drop_unmarked));
 
-	return !fault || fail(error,
-			      "cannot keep Linux off %s (%s): it needs CAP_NET_ADMIN, the kernel's "
-			      "sch_ingress and cls_bpf, and no filter of its own at priority 1 "
-			      "(`tc qdisc del dev %s ingress`)",
-			      device.interface, strerror(fault), device.interface);
+	if (fault)
+		return fail(error,
+			    "cannot keep Linux off %s (%s): it needs CAP_NET_ADMIN, the kernel's "
+			    "sch_ingress and cls_bpf, and no filter of its own at priority 1 "
+			    "(`tc qdisc del dev %s ingress`)",
+			    name, strerror(fault), name);
+	struct found_addresses found = find_addresses(netlink, index);
+	char text[IP_ADDRESS_TEXT_MAX];
+
+	for (uint32_t i = 0; i < found.list.count; i++) {
+		link_change_address(netlink, RTM_DELADDR, index, &found.list.items[i]);
+		log_info("the address %s moves from %s to its port's twin",
+			 ip_address_format(&found.list.items[i].address, text), name);
+	}
+	free(found.list.items);
+	return true;
+}
+
+bool isolate_ports(const struct config *config, char error[CONFIG_ERROR_MAX])
+{
+	struct netlink netlink = {must(netlink_socket(0))};
+	struct device device;
+	bool done = true;
+
+	for (unsigned cuts = 0; cuts < 2; cuts++)
+		for (unsigned i = 0; done && i < config->port_count; i++) {
+			uint32_t index = interface_of(&config->ports[i], &device);
+
+			if (index)
+				done = cuts ? cut_off(&netlink, index, device.interface, error)
+					    : is_free(&netlink, config, index, device.interface,
+						      error);
+		}
+	mnl_socket_close(netlink.socket);
+	return done;
+}
+
+/* The lock is an empty nftables table: only root can make one, and it goes with its owner's socket.
+ */
+bool isolate_claim(const struct config *config, char error[CONFIG_ERROR_MAX])
+{
+	static struct nft_ctx *owner;
+	struct device device;
+	char command[128];
+
+	for (unsigned i = 0; i < config->port_count; i++) {
+		uint32_t index = interface_of(&config->ports[i], &device);
+
+		if (!index)
+			continue;
+		owner = owner ?: nft_open();
+		snprintf(command, sizeof(command), "add table inet esplane-link%u { flags owner; }",
+			 index);
+		if (nft_apply(owner, command, error))
+			continue;
+		char ignored[CONFIG_ERROR_MAX];
+
+		snprintf(command, sizeof(command), "list table inet esplane-link%u", index);
+		return nft_apply(owner, command, ignored) &&
+		       fail(error,
+			    "%s:%u: port \"%s\": another gateway has the interface %s; stop it "
+			    "first",
+			    config->path, config->ports[i].line, config->ports[i].name,
+			    device.interface);
+	}
+	return true;
 }

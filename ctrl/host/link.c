@@ -48,39 +48,73 @@ static const char *cure_for(int fault)
 	}
 }
 
-/* 0 or an errno. */
-static int open_device(struct link *link, const uint8_t *mac)
+static const uint8_t *mac_of(const struct link *link)
 {
-	struct ifreq request = {
-		.ifr_flags = (short)((mac ? IFF_TAP : IFF_TUN) | IFF_NO_PI | IFF_TUN_EXCL)};
-	int no_carrier = 0;
+	return link->kind == LINK_TWIN ? link->host->gateway->ports[link->target]->mac : NULL;
+}
+
+static uint32_t group_of(const struct link *link)
+{
+	bool faces_wan = link->kind == LINK_TWIN &&
+			 link->host->gateway->ports[link->target]->role == PORT_WAN;
+
+	return firewall_group(link->host->instance, link->kind != LINK_TWIN ? SIDE_TUNNEL
+						    : faces_wan		    ? SIDE_WAN
+									    : SIDE_LAN);
+}
+
+static int set_attributes(const struct link *link, unsigned flags)
+{
+	struct nlmsghdr *message = begin_change(link, flags);
+
+	mnl_attr_put_u32(message, IFLA_MTU, link->mtu);
+	mnl_attr_put_u32(message, IFLA_GROUP, group_of(link));
+	if (mac_of(link))
+		mnl_attr_put(message, IFLA_ADDRESS, ETH_ALEN, mac_of(link));
+	return netlink_ask(&link->host->netlink, NULL, NULL);
+}
+
+bool link_is_as_set(const struct link *link, const struct nlmsghdr *message)
+{
+	const struct nlattr *table[IFLA_MAX + 1] = {};
+
+	netlink_index_message(message, sizeof(struct ifinfomsg), table, IFLA_MAX);
+	return netlink_number(table[IFLA_MTU]) == link->mtu &&
+	       netlink_number(table[IFLA_GROUP]) == group_of(link) &&
+	       (!mac_of(link) ||
+		(table[IFLA_ADDRESS] &&
+		 !memcmp(mnl_attr_get_payload(table[IFLA_ADDRESS]), mac_of(link), ETH_ALEN)));
+}
+
+/* 0 or an errno. */
+static int open_device(struct link *link)
+{
+	struct ifreq request = {.ifr_flags = (short)((link->kind == LINK_TWIN ? IFF_TAP : IFF_TUN) |
+						     IFF_NO_PI | IFF_TUN_EXCL)};
+	int carrier = link->carrier;
 
 	memcpy(request.ifr_name, link->name, IFNAMSIZ);
 	link->fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	if (link->fd < 0 || ioctl(link->fd, TUNSETIFF, &request) < 0 ||
-	    ioctl(link->fd, TUNSETCARRIER, &no_carrier) < 0)
+	    ioctl(link->fd, TUNSETCARRIER, &carrier) < 0)
 		return errno;
 	memcpy(link->name, request.ifr_name, IFNAMSIZ); /* with any %d filled in */
 	link->index = if_nametoindex(link->name);
+	if (link->kind == LINK_POLICY && strcmp(link->name, POLICY_LINK_NAME) != 0)
+		link->host->instance = 1 + strtoul(link->name + strlen(POLICY_LINK_NAME), NULL, 10);
 	settings_prepare_link(link);
-
-	struct nlmsghdr *message = begin_change(link, IFF_UP);
-
-	mnl_attr_put_u32(message, IFLA_MTU, link->mtu);
-	if (mac)
-		mnl_attr_put(message, IFLA_ADDRESS, ETH_ALEN, mac);
-	return netlink_ask(&link->host->netlink, NULL, NULL);
+	return set_attributes(link, IFF_UP);
 }
 
 struct link *link_create(struct host *host, enum link_kind kind, uint32_t target, const char *name,
-			 const uint8_t *mac, uint32_t mtu, char error[CONFIG_ERROR_MAX])
+			 uint32_t mtu, char error[CONFIG_ERROR_MAX])
 {
 	struct link *link = must(malloc(sizeof(*link)));
 
 	*link = (struct link){.host = host, .kind = kind, .target = target, .mtu = mtu};
 	snprintf(link->name, sizeof(link->name), "%s", name);
 
-	int fault = open_device(link, mac);
+	int fault = open_device(link);
 
 	if (fault) {
 		fail(error, "cannot make the interface %s: %s", name, cure_for(fault));
@@ -89,9 +123,6 @@ struct link *link_create(struct host *host, enum link_kind kind, uint32_t target
 		return NULL;
 	}
 	must(tsearch(link, &host->links, compare_indexes));
-	link->readable = must(event_new(host->gateway->events, link->fd, EV_READ | EV_PERSIST,
-					packets_from_linux, link));
-	event_add(link->readable, NULL);
 	return link;
 }
 
@@ -104,7 +135,7 @@ void link_retire(struct link *link)
 static void destroy(struct link *link)
 {
 	tdelete(link, &link->host->links, compare_indexes);
-	event_free(link->readable);
+	packets_detach(link);
 	close(link->fd);
 	free(link->addresses.items);
 	free(link);
@@ -221,4 +252,31 @@ bool link_set_addresses(struct link *link, const struct config_prefixes *address
 	free(link->addresses.items);
 	link->addresses = now;
 	return done;
+}
+
+static int make_again(struct link *link)
+{
+	tdelete(link, &link->host->links, compare_indexes);
+	packets_detach(link);
+	close(link->fd);
+	int fault = open_device(link);
+
+	must(tsearch(link, &link->host->links, compare_indexes));
+	if (!fault)
+		packets_attach(link);
+	return fault;
+}
+
+void link_mend(struct link *link)
+{
+	int fault = set_attributes(link, 0);
+
+	if (fault == ENODEV)
+		fault = make_again(link);
+	settings_mend_link(link->name, link->kind);
+	for (uint32_t i = 0; !fault && i < link->addresses.count; i++)
+		fault = link_change_address(&link->host->netlink, RTM_NEWADDR, link->index,
+					    &link->addresses.items[i]);
+	if (fault)
+		log_warning("cannot mend the interface %s: %s", link->name, cure_for(fault));
 }

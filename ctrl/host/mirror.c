@@ -84,9 +84,7 @@ static void update(struct mirror *mirror)
 	uint64_t start = clock_now();
 
 	evtimer_del(mirror->timer);
-	if (mirror->host_outdated)
-		host_linux_changed(host);
-	mirror->host_outdated = false;
+
 	if (mirror->neighbours_unknown)
 		mirror->neighbours_unknown = neighbours_read(&mirror->neighbours, host) != 0;
 	if (mirror->routes_unknown)

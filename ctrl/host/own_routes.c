@@ -1,44 +1,61 @@
 /*
  * The routes that the configuration implies. Their metrics are high, so that the operator's and a
- * routing daemon's routes win, and they go with their interfaces when the daemon ends.
+ * routing daemon's routes win, and they go with their interfaces when the daemon ends. The guards
+ * behind those to the far networks stay, so that Linux's own traffic never falls to a default
+ * route.
  */
-#include "ctrl/host/host.h"
+#include "ctrl/host/own_routes.h"
 
 #include <errno.h>
 #include <linux/fib_rules.h>
 
+#include "ctrl/host/host.h"
+
 #define METRIC_WAN 2000
 #define METRIC_LAN 3000
 #define METRIC_POLICY 4000
+#define REROUTE_PRIORITY 50
 #define STEERING_PRIORITY 32000
 #define STEERING_TABLE 5000
 
-static int change_route(struct host *host, uint16_t type, uint32_t table,
-			const struct own_route *route)
+static uint32_t guard_metric(const struct own_routes *own)
+{
+	return METRIC_GUARD - 1 - own->instance;
+}
+
+/* Each port has one, and after those comes the one for what the firewall sends to the dataplane. */
+static uint32_t steering_table(const struct own_routes *own, unsigned port)
+{
+	return STEERING_TABLE + 16 * own->instance + port;
+}
+
+static int change_route(struct own_routes *own, uint16_t type, const struct own_route *route)
 {
 	bool adds = type == RTM_NEWROUTE;
 	struct rtmsg header = {
 		.rtm_family = netlink_family(&route->prefix.address),
 		.rtm_dst_len = route->prefix.length,
 		.rtm_protocol = ROUTE_PROTOCOL,
-		.rtm_scope = route->gateway.version ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK,
-		.rtm_type = RTN_UNICAST,
+		.rtm_scope = route->gateway.version || !route->interface ? RT_SCOPE_UNIVERSE
+									 : RT_SCOPE_LINK,
+		.rtm_type = route->interface ? RTN_UNICAST : RTN_UNREACHABLE,
 		/* Clouds give a /32 address, and a gateway outside it. */
 		.rtm_flags = adds && route->gateway.version ? RTNH_F_ONLINK : 0,
 	};
 	struct nlmsghdr *message =
-		netlink_begin(&host->netlink, type, adds ? NLM_F_CREATE | NLM_F_REPLACE : 0,
-			      &header, sizeof(header));
+		netlink_begin(&own->netlink, type, adds ? NLM_F_CREATE | NLM_F_REPLACE : 0, &header,
+			      sizeof(header));
 
 	netlink_put_address(message, RTA_DST, &route->prefix.address);
-	mnl_attr_put_u32(message, RTA_TABLE, table);
-	mnl_attr_put_u32(message, RTA_OIF, route->interface);
+	mnl_attr_put_u32(message, RTA_TABLE, route->table);
+	if (route->interface)
+		mnl_attr_put_u32(message, RTA_OIF, route->interface);
 	mnl_attr_put_u32(message, RTA_PRIORITY, route->metric);
 	if (route->gateway.version)
 		netlink_put_address(message, RTA_GATEWAY, &route->gateway);
 	if (route->source.version)
 		netlink_put_address(message, RTA_PREFSRC, &route->source);
-	return netlink_ask(&host->netlink, NULL, NULL);
+	return netlink_ask(&own->netlink, NULL, NULL);
 }
 
 /* By what Linux tells routes apart by. */
@@ -46,18 +63,7 @@ static int compare_keys(const void *left, const void *right)
 {
 	const struct own_route *a = left, *b = right;
 
-	return prefix_order(&a->prefix, &b->prefix) ?: ORDER(a->metric, b->metric);
-}
-
-static struct own_route default_route(const struct host *host, unsigned port, unsigned version)
-{
-	const struct config_port *config = &host->gateway->config->ports[port];
-
-	return (struct own_route){
-		.prefix.address.version = version,
-		.metric = (config->role == CONFIG_ROLE_WAN ? METRIC_WAN : METRIC_LAN) + port,
-		.interface = host->twins[port]->index,
-		.gateway = config->gateways[version == 6]};
+	return prefix_order(&a->prefix, &b->prefix) ?: ORDER(a->metric, b->metric) ?: ORDER(a->table, b->table);
 }
 
 static bool is_on_a_link(const struct config *config, const struct ip_prefix *prefix)
@@ -87,19 +93,6 @@ static void add_lan_routes(own_route_list *routes, const struct config *config,
 	}
 }
 
-static void add_gateway_routes(own_route_list *routes, const struct host *host, unsigned port)
-{
-	for (unsigned version = 4; version <= 6; version += 2) {
-		struct own_route route = default_route(host, port, version);
-
-		if (!route.gateway.version)
-			continue;
-		*list_add(routes) = route;
-		if (host->gateway->config->ports[port].role == CONFIG_ROLE_LAN)
-			add_lan_routes(routes, host->gateway->config, route);
-	}
-}
-
 /* One of the gateway's addresses that the tunnel carries, or NULL. */
 static const struct ip_address *source_for(const struct config *config,
 					   const struct config_tunnel *tunnel, unsigned version)
@@ -120,38 +113,94 @@ static const struct ip_address *source_for(const struct config *config,
 	return found;
 }
 
-static void add_policy_routes(own_route_list *routes, const struct host *host,
-			      const struct config_tunnel *tunnel)
+static bool has_own_routes(const struct config_tunnel *tunnel)
+{
+	return !tunnel->interface && tunnel->mode == MODE_TUNNEL;
+}
+
+/*
+ * Where a tunnel is for everything, Linux's own packets start from the address that it carries. But
+ * the name of its peer has to be resolved outside it.
+ */
+static struct ip_address default_source(const struct config *config, unsigned version)
+{
+	for (const struct config_tunnel *tunnel = config->tunnels;
+	     tunnel < config->tunnels + config->tunnel_count; tunnel++)
+		for (uint32_t i = 0;
+		     has_own_routes(tunnel) && !tunnel->remote_name && i < tunnel->remote_ts.count;
+		     i++) {
+			const struct ip_prefix *prefix = &tunnel->remote_ts.items[i];
+			const struct ip_address *source =
+				!prefix->length && prefix->address.version == version
+					? source_for(config, tunnel, version)
+					: NULL;
+
+			if (source)
+				return *source;
+		}
+	return (struct ip_address){};
+}
+
+static void add_gateway_routes(own_route_list *routes, const struct own_routes *own,
+			       const struct config *config, unsigned port, unsigned version)
+{
+	bool is_wan = config->ports[port].role == CONFIG_ROLE_WAN;
+	struct own_route route = {.prefix.address.version = version,
+				  .table = steering_table(own, port),
+				  .metric = (is_wan ? METRIC_WAN : METRIC_LAN) + port,
+				  .interface = own->twins[port],
+				  .gateway = config->ports[port].gateways[version == 6]};
+
+	if (!route.interface || !route.gateway.version)
+		return;
+	if (is_wan) {
+		*list_add(routes) = route;
+		route.source = default_source(config, version);
+	}
+	route.table = RT_TABLE_MAIN;
+	*list_add(routes) = route;
+	if (!is_wan)
+		add_lan_routes(routes, config, route);
+}
+
+static void add_policy_routes(own_route_list *routes, const struct own_routes *own,
+			      const struct config *config, const struct config_tunnel *tunnel)
 {
 	struct ip_prefix peer = prefix_of_host(&tunnel->remote);
 
 	for (uint32_t i = 0; i < tunnel->remote_ts.count; i++) {
 		const struct ip_prefix *prefix = &tunnel->remote_ts.items[i];
 		const struct ip_address *source =
-			source_for(host->gateway->config, tunnel, prefix->address.version);
+			source_for(config, tunnel, prefix->address.version);
 
 		/* Linux has a way to the peer itself, on which the policy applies just the same. */
-		if (source && prefix_order(prefix, &peer))
+		if (!source || !prefix_order(prefix, &peer))
+			continue;
+		*list_add(routes) = (struct own_route){*prefix, RT_TABLE_MAIN, METRIC_POLICY,
+						       own->policy_link, .source = *source};
+		if (prefix->length)
 			*list_add(routes) =
-				(struct own_route){.prefix = *prefix,
-						   .metric = METRIC_POLICY,
-						   .interface = host->policy_link->index,
-						   .source = *source};
+				(struct own_route){*prefix, RT_TABLE_MAIN, guard_metric(own)};
 	}
 }
 
-static own_route_list wanted_routes(const struct host *host)
+static own_route_list wanted_routes(const struct own_routes *own, const struct config *config)
 {
-	const struct config *config = host->gateway->config;
 	own_route_list routes = {};
 	uint32_t kept = 0;
 
-	for (unsigned i = 0; i < config->port_count; i++)
-		if (host->twins[i])
-			add_gateway_routes(&routes, host, i);
-	for (uint32_t i = 0; host->policy_link && i < config->tunnel_count; i++)
-		if (!config->tunnels[i].interface && config->tunnels[i].mode == MODE_TUNNEL)
-			add_policy_routes(&routes, host, &config->tunnels[i]);
+	for (unsigned version = 4; version <= 6; version += 2) {
+		for (unsigned i = 0; i < config->port_count; i++)
+			add_gateway_routes(&routes, own, config, i, version);
+		if (ports_have_version(config, version))
+			*list_add(&routes) = (struct own_route){{.address.version = version},
+								steering_table(own, PORTS_MAX),
+								METRIC_POLICY,
+								own->policy_link};
+	}
+	for (uint32_t i = 0; i < config->tunnel_count; i++)
+		if (has_own_routes(&config->tunnels[i]))
+			add_policy_routes(&routes, own, config, &config->tunnels[i]);
 	list_sort(&routes, compare_keys);
 	for (uint32_t i = 0; i < routes.count; i++)
 		if (!kept || compare_keys(&routes.items[kept - 1], &routes.items[i]))
@@ -167,84 +216,107 @@ static const struct own_route *find(const own_route_list *routes, const struct o
 		       : NULL;
 }
 
-bool own_routes_apply(struct host *host, bool again, char error[CONFIG_ERROR_MAX])
+static void read_guard(const struct nlmsghdr *message, void *context)
 {
-	own_route_list old = host->own_routes;
+	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *table[RTA_MAX + 1] = {};
+	struct own_routes *own = context;
+
+	netlink_index_message(message, sizeof(*header), table, RTA_MAX);
+	if (header->rtm_protocol == ROUTE_PROTOCOL &&
+	    netlink_number(table[RTA_PRIORITY]) == guard_metric(own))
+		*list_add(&own->list) =
+			(struct own_route){{netlink_address(table[RTA_DST]), header->rtm_dst_len},
+					   RT_TABLE_MAIN,
+					   guard_metric(own)};
+}
+
+void own_routes_adopt(struct own_routes *own)
+{
+	netlink_begin(&own->netlink, RTM_GETROUTE, NLM_F_DUMP, &(struct rtmsg){},
+		      sizeof(struct rtmsg));
+	netlink_ask(&own->netlink, read_guard, own);
+	list_sort(&own->list, compare_keys);
+}
+
+/* One that Linux refuses is listed all the same, so that the next call removes it or fails again.
+ */
+bool own_routes_apply(struct own_routes *own, const struct config *config, bool again,
+		      char error[CONFIG_ERROR_MAX])
+{
+	own_route_list old = own->list;
 	char text[IP_ADDRESS_TEXT_MAX];
 	bool done = true;
 
-	host->own_routes = wanted_routes(host);
-	for (uint32_t i = 0; i < host->own_routes.count; i++) {
-		const struct own_route *route = &host->own_routes.items[i],
-				       *had = find(&old, route);
+	own->list = wanted_routes(own, config);
+	for (struct own_route *route = own->list.items; route < own->list.items + own->list.count;
+	     route++) {
+		const struct own_route *had = find(&old, route);
 
-		if (!again && had && ip_address_equal(&had->source, &route->source))
+		if (!again && had && !had->refused &&
+		    ip_address_equal(&had->source, &route->source))
 			continue;
+		int fault = change_route(own, RTM_NEWROUTE, route);
 
-		int fault = change_route(host, RTM_NEWROUTE, RT_TABLE_MAIN, route);
-
+		route->refused = fault;
 		if (fault && fault != ENETDOWN)
-			done = fail(error, "Linux refuses the route to %s/%u through %s: %s",
+			done = fail(error, "Linux refuses the route to %s/%u: %s",
 				    ip_address_format(&route->prefix.address, text),
-				    route->prefix.length, link_find(host, route->interface)->name,
-				    strerror(fault));
+				    route->prefix.length, strerror(fault));
 	}
 	for (uint32_t i = 0; i < old.count; i++)
-		if (!find(&host->own_routes, &old.items[i]))
-			change_route(host, RTM_DELROUTE, RT_TABLE_MAIN, &old.items[i]);
+		if (!find(&own->list, &old.items[i]))
+			change_route(own, RTM_DELROUTE, &old.items[i]);
 	free(old.items);
 	return done;
 }
 
-/* The first rule takes any route of the main table but a default one; the second, the gateway. */
-static void change_rules(struct host *host, bool adds, const struct ip_address *source,
-			 uint32_t table)
+/* With no source, it is for what the firewall has marked. The main table's default does not count.
+ */
+static void change_rule(struct own_routes *own, bool adds, unsigned version,
+			const struct ip_address *source, uint32_t table)
 {
-	struct fib_rule_hdr header = {.family = netlink_family(source),
-				      .src_len = ip_address_bits(source->version),
+	struct fib_rule_hdr header = {.family = version == 4 ? AF_INET : AF_INET6,
+				      .src_len = source ? ip_address_bits(version) : 0,
 				      .action = FR_ACT_TO_TBL};
+	struct nlmsghdr *message =
+		netlink_begin(&own->netlink, adds ? RTM_NEWRULE : RTM_DELRULE,
+			      adds ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
 
-	for (unsigned second = 0; second < 2; second++) {
-		struct nlmsghdr *message = netlink_begin(
-			&host->netlink, adds ? RTM_NEWRULE : RTM_DELRULE,
-			adds ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
-
+	if (source)
 		netlink_put_address(message, FRA_SRC, source);
-		mnl_attr_put_u32(message, FRA_PRIORITY, STEERING_PRIORITY + second);
-		mnl_attr_put_u32(message, FRA_TABLE, second ? table : RT_TABLE_MAIN);
-		if (!second)
-			mnl_attr_put_u32(message, FRA_SUPPRESS_PREFIXLEN, 0);
+	else
+		mnl_attr_put_u32(message, FRA_FWMARK, REROUTE_MARK + own->instance);
+	mnl_attr_put_u32(message, FRA_PRIORITY,
+			 source ? STEERING_PRIORITY + (table != RT_TABLE_MAIN) : REROUTE_PRIORITY);
+	mnl_attr_put_u32(message, FRA_TABLE, table);
+	if (table == RT_TABLE_MAIN)
+		mnl_attr_put_u32(message, FRA_SUPPRESS_PREFIXLEN, 0);
+	int fault = netlink_ask(&own->netlink, NULL, NULL);
 
-		int fault = netlink_ask(&host->netlink, NULL, NULL);
-
-		if (adds && fault && fault != EEXIST)
-			log_warning(
-				"Linux refuses a routing rule (%s), so IKE may leave by another "
-				"interface's default route",
-				strerror(fault));
-	}
+	if (adds && fault && fault != EEXIST)
+		log_warning("Linux refuses a routing rule (%s), so its own packets may be dropped",
+			    strerror(fault));
 }
 
-void own_routes_steer(struct host *host, unsigned version, bool on)
+/* What Linux sends from a WAN address, such as IKE, takes that port's gateway and no other default.
+ */
+void own_routes_change_rules(struct own_routes *own, const struct config *config, bool adds)
 {
-	const struct config *config = host->gateway->config;
-
-	if (host->steered[version == 6] == on)
-		return;
-	host->steered[version == 6] = on;
+	for (unsigned version = 4; version <= 6; version += 2)
+		if (ports_have_version(config, version))
+			change_rule(own, adds, version, NULL, steering_table(own, PORTS_MAX));
 	for (unsigned i = 0; i < config->port_count; i++) {
 		const struct config_port *port = &config->ports[i];
 
-		if (!host->twins[i] || port->role != CONFIG_ROLE_WAN ||
-		    !port->gateways[version == 6].version)
-			continue;
+		for (uint32_t j = 0; port->role == CONFIG_ROLE_WAN && j < port->addresses.count;
+		     j++) {
+			const struct ip_address *address = &port->addresses.items[j].address;
 
-		struct own_route route = default_route(host, i, version);
-
-		change_route(host, on ? RTM_NEWROUTE : RTM_DELROUTE, STEERING_TABLE + i, &route);
-		for (uint32_t j = 0; j < port->addresses.count; j++)
-			if (port->addresses.items[j].address.version == version)
-				change_rules(host, on, &port->addresses.items[j].address,
-					     STEERING_TABLE + i);
+			if (!port->gateways[address->version == 6].version)
+				continue;
+			change_rule(own, adds, address->version, address, RT_TABLE_MAIN);
+			change_rule(own, adds, address->version, address, steering_table(own, i));
+		}
 	}
 }

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <sys/resource.h>
 
+#include "ctrl/host/isolate.h"
 #include "ctrl/host/mirror.h"
+#include "ctrl/host/sync.h"
 #include "ctrl/socket/control.h"
 #include "ctrl/util/timer.h"
 
@@ -25,58 +27,44 @@ static void follow_links(TIMER_PARAMETERS, void *argument)
 	}
 }
 
-static bool make_twins(struct host *host, char error[CONFIG_ERROR_MAX])
+/* The policy link comes first, since its name numbers the gateways that share a machine. */
+static bool make_policy_link(struct host *host, char error[CONFIG_ERROR_MAX])
 {
-	const struct config *config = host->gateway->config;
+	const char *name =
+		if_nametoindex(POLICY_LINK_NAME) ? POLICY_LINK_NAME "%d" : POLICY_LINK_NAME;
 	uint32_t wan_mtu = 0;
 	bool any = false;
 
-	for (unsigned i = 0; i < config->port_count; i++) {
+	for (unsigned i = 0; i < host->gateway->port_count; i++) {
 		const struct port *port = host->gateway->ports[i];
 
-		if (!isolate_port(host, &config->ports[i], error))
-			return false;
-		if (port->role == PORT_WAN)
-			wan_mtu = RTE_MAX(wan_mtu, port->mtu);
-		if (!port->addressed)
-			continue;
-		host->twins[i] = link_create(host, LINK_TWIN, i, config->ports[i].twin, port->mac,
-					     port->mtu, error);
-		if (!host->twins[i] ||
-		    !link_set_addresses(host->twins[i], &config->ports[i].addresses, error))
-			return false;
-		any = true;
+		wan_mtu = RTE_MAX(wan_mtu, port->role == PORT_WAN ? port->mtu : 0);
+		any |= port->addressed;
 	}
 	if (!any)
 		return true;
-	/* Gateways that share a machine can rename their twins, but not this. */
-	const char *name =
-		if_nametoindex(POLICY_LINK_NAME) ? POLICY_LINK_NAME "%d" : POLICY_LINK_NAME;
-
-	host->policy_link = link_create(host, LINK_POLICY, NO_TUNNEL, name, NULL, wan_mtu, error);
-	return host->policy_link && link_set_carrier(host->policy_link, true);
+	host->policy_link = link_create(host, LINK_POLICY, NO_TUNNEL, name, wan_mtu, error);
+	if (!host->policy_link)
+		return false;
+	packets_attach(host->policy_link);
+	return link_set_carrier(host->policy_link, true);
 }
 
-static bool apply(struct host *host, char error[CONFIG_ERROR_MAX])
+static bool make_twins(struct host *host, char error[CONFIG_ERROR_MAX])
 {
-	settings_set_forwarding(host, host->gateway->config->default_action == POLICY_HOST);
+	for (unsigned i = 0; i < host->gateway->port_count; i++) {
+		const struct config_port *config = &host->gateway->config->ports[i];
+		const struct port *port = host->gateway->ports[i];
 
-	/* First, or Linux's own packets could fall from an interface that goes to a route in clear.
-	 */
-	bool routes_done = own_routes_apply(host, false, error);
-
-	return tunnel_links_apply(host, error) && routes_done;
-}
-
-void host_linux_changed(struct host *host)
-{
-	char error[CONFIG_ERROR_MAX];
-
-	if (!own_routes_apply(host, true, error))
-		log_warning("%s", error);
-	host->steered[0] = host->steered[1] = false;
-	own_routes_steer(host, 4, true);
-	own_routes_steer(host, 6, true);
+		if (!port->addressed)
+			continue;
+		host->twins[i] = link_create(host, LINK_TWIN, i, config->twin, port->mtu, error);
+		if (!host->twins[i] ||
+		    !link_set_addresses(host->twins[i], &config->addresses, error))
+			return false;
+		packets_attach(host->twins[i]);
+	}
+	return true;
 }
 
 /* The gateway ends for a new interface, which Linux must not forward from meanwhile. */
@@ -85,31 +73,29 @@ static void isolate_new_interfaces(void *state)
 	const struct gateway *gateway = ((struct host *)state)->gateway;
 	char error[CONFIG_ERROR_MAX];
 
-	for (unsigned i = 0; i < gateway->port_count; i++)
-		if (gateway->ports[i]->replaced &&
-		    !isolate_port(state, &gateway->config->ports[i], error))
-			log_warning("%s", error);
+	if (*gateway->failure && !isolate_ports(gateway->config, error))
+		log_warning("%s", error);
 }
 
 static void stop(void *state)
 {
 	struct host *host = state;
 
+	mender_destroy(host->mender);
+	sync_destroy(host->sync);
 	mirror_destroy(host->mirror);
 	host->mirror = NULL;
-	own_routes_steer(host, 4, false);
-	own_routes_steer(host, 6, false);
-	settings_set_forwarding(host, false);
+
 	for (uint32_t i = 0; i < host->gateway->config->tunnel_count; i++)
 		tunnel_link_retire(host->gateway->tunnels[i]);
 	link_retire(host->policy_link);
 	for (unsigned i = 0; i < PORTS_MAX; i++)
 		link_retire(host->twins[i]);
 	links_delete_retired(host);
-	event_free(host->packets_waiting);
+	packets_stop(host->packets);
 	event_free(host->link_timer);
 	mnl_socket_close(host->netlink.socket);
-	free(host->own_routes.items);
+	free(host->prepared.items);
 	free(host);
 }
 
@@ -127,15 +113,18 @@ static void allow_many_files(void)
 static bool set_up(struct host *host, char error[CONFIG_ERROR_MAX])
 {
 	allow_many_files();
-	if (!make_twins(host, error) || !tunnel_links_accept(host, host->gateway->config, error) ||
-	    !apply(host, error))
+	if (!make_policy_link(host, error) || !make_twins(host, error) ||
+	    !tunnel_links_accept(host, host->gateway->config, error) ||
+	    !tunnel_links_apply(host, error))
 		return false;
 	follow_links(-1, 0, host);
 	/* With no addressed port, nothing is routed. */
 	if (!host->policy_link)
 		return true;
-	own_routes_steer(host, 4, true);
-	own_routes_steer(host, 6, true);
+	host->sync = sync_create(host, error);
+	if (!host->sync)
+		return false;
+	host->mender = mender_create(host);
 	host->mirror = mirror_create(host, error);
 	mirror_catch_up(host->mirror);
 	return host->mirror;
@@ -153,10 +142,7 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 	host->gateway = gateway;
 	host->netlink.socket = socket;
 	host->link_timer = timer_every(gateway->events, LINK_POLL_PERIOD, follow_links, host);
-	host->packets_waiting =
-		must(event_new(gateway->events, dataplane_host_fd(gateway->dataplane),
-			       EV_READ | EV_PERSIST, packets_to_linux, host));
-	event_add(host->packets_waiting, NULL);
+	host->packets = packets_start(gateway->dataplane);
 	if (!set_up(host, error)) {
 		stop(host);
 		return false;
@@ -175,13 +161,43 @@ static bool accepts(void *state, const struct config *config, char error[CONFIG_
 		fail(error, "%s: Linux's routes cannot be read just now; try again", config->path));
 }
 
+static bool prepare(void *state, const struct config *config, char error[CONFIG_ERROR_MAX])
+{
+	struct host *host = state;
+
+	if (!tunnel_links_prepare(host, error))
+		return false;
+	if (host->sync)
+		sync_prepare(host->sync, config);
+	return true;
+}
+
+static void abandon(void *state)
+{
+	struct host *host = state;
+
+	if (host->sync)
+		sync_settle(host->sync);
+	tunnel_links_abandon(host);
+}
+
+static bool is_settled(void *state, char fault[CONFIG_ERROR_MAX])
+{
+	const struct host *host = state;
+
+	if (*host->fault)
+		fail(fault, "%s", host->fault);
+	return true;
+}
+
 static void reloaded(void *state, __attribute__((unused)) const struct config *old)
 {
 	struct host *host = state;
-	char error[CONFIG_ERROR_MAX];
 
-	if (!apply(host, error))
-		log_warning("%s", error);
+	*host->fault = 0;
+	tunnel_links_apply(host, host->fault);
+	if (host->sync)
+		sync_settle(host->sync);
 	mirror_catch_up(host->mirror);
 }
 
@@ -213,6 +229,9 @@ const struct service host_service = {
 	.live_only = true,
 	.start = start,
 	.accepts = accepts,
+	.prepare = prepare,
+	.abandon = abandon,
+	.is_settled = is_settled,
 	.tunnel_removed = tunnel_removed,
 	.reloaded = reloaded,
 	.tunnel_changed = tunnel_changed,

@@ -2,7 +2,7 @@
 #include "ctrl/host/host.h"
 
 #include <errno.h>
-#include <search.h>
+
 #include <stdio.h>
 
 #define RP_FILTER_LOOSE 2
@@ -33,7 +33,11 @@ static int read_setting(unsigned version, const char *interface, const char *key
 
 static void write_setting(unsigned version, const char *interface, const char *key, int value)
 {
-	static bool warned;
+	static _Atomic bool warned;
+
+	/* Some writes have side effects even where the value stays. */
+	if (read_setting(version, interface, key) == value)
+		return;
 	FILE *file = open_setting(version, interface, key, "r+e");
 
 	if (file) {
@@ -51,6 +55,17 @@ static void write_setting(unsigned version, const char *interface, const char *k
 		    version, interface, key, strerror(errno));
 }
 
+void settings_mend_link(const char *name, enum link_kind kind)
+{
+	write_setting(6, name, "disable_ipv6", 0);
+	/* The firewall decides what is forwarded. */
+	write_setting(4, name, "forwarding", 1);
+	/* For one interface this forwards nothing: it makes Linux advertise itself as a router. */
+	if (kind == LINK_TWIN)
+		write_setting(6, name, "forwarding", 1);
+}
+
+/* As a router's interface, whatever the machine's defaults are. */
 void settings_prepare_link(const struct link *link)
 {
 	const char *name = link->name;
@@ -58,55 +73,34 @@ void settings_prepare_link(const struct link *link)
 	/* A reply may come by another tunnel. Linux takes the larger of this and "all". */
 	write_setting(4, name, "rp_filter",
 		      read_setting(4, "all", "rp_filter") ? RP_FILTER_LOOSE : 0);
-	/* The dataplane's ICMP errors come from the gateway's own addresses. */
-	write_setting(4, name, "accept_local", 1);
+	write_setting(4, name, "accept_local", 0);
+	write_setting(4, name, "accept_source_route", 0);
 	write_setting(4, name, "send_redirects", 0);
 	write_setting(4, name, "promote_secondaries", 1);
-	write_setting(4, name, "forwarding", link->host->forwards);
-	/* Or Linux's own packets would leave a tunnel that is down for a route in clear. */
-	write_setting(4, name, "ignore_routes_with_linkdown", 0);
-	write_setting(6, name, "ignore_routes_with_linkdown", 0);
-	write_setting(6, name, "disable_ipv6", 0);
+	/* It answers ARP for its own addresses only, and asks from them. */
+	write_setting(4, name, "arp_ignore", 1);
+	write_setting(4, name, "arp_announce", 2);
+	write_setting(4, name, "proxy_arp", 0);
+	for (unsigned version = 4; version <= 6; version += 2) {
+		write_setting(version, name, "accept_redirects", 0);
+		write_setting(version, name, "ignore_routes_with_linkdown", 0);
+	}
+	write_setting(6, name, "accept_ra", 0);
 	write_setting(6, name, "keep_addr_on_down", 1);
 	/* Linux solicits no neighbour while its link-local address is tentative. */
 	write_setting(6, name, "accept_dad", 0);
 	write_setting(6, name, "router_solicitations", 0);
 	if (link->kind == LINK_POLICY)
 		write_setting(6, name, "addr_gen_mode", NO_LINK_LOCAL_ADDRESS);
-	/* For one interface this forwards nothing: it makes Linux advertise itself as a router. */
-	if (link->kind == LINK_TWIN)
-		write_setting(6, name, "forwarding", 1);
+	settings_mend_link(name, link->kind);
 }
 
-static void update_link(const void *node, VISIT visit, __attribute__((unused)) int depth)
+bool settings_forwards_ipv6(void)
 {
-	const struct link *link = *(struct link *const *)node;
-
-	if (visit != postorder && visit != leaf)
-		return;
-	write_setting(4, link->name, "forwarding", link->host->forwards);
-	if (link->kind == LINK_TWIN)
-		write_setting(6, link->name, "forwarding", 1);
+	return read_setting(6, "all", "forwarding");
 }
 
-static bool has_ipv6(const struct gateway *gateway)
+void settings_forward_ipv6(bool on)
 {
-	for (unsigned i = 0; i < gateway->port_count; i++)
-		if (gateway->ports[i]->addresses[1].version)
-			return true;
-	return false;
-}
-
-void settings_set_forwarding(struct host *host, bool forwards)
-{
-	if (host->forwards == forwards)
-		return;
-	host->forwards = forwards;
-	/* IPv6 has only the one switch for the whole machine. */
-	if (forwards ? has_ipv6(host->gateway) && !read_setting(6, "all", "forwarding")
-		     : host->turned_on_ipv6_forwarding) {
-		write_setting(6, "all", "forwarding", forwards);
-		host->turned_on_ipv6_forwarding = forwards;
-	}
-	twalk(host->links, update_link);
+	write_setting(6, "all", "forwarding", on);
 }

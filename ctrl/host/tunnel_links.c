@@ -2,6 +2,7 @@
 #include "ctrl/host/host.h"
 
 #include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/transition.h"
 #include "ctrl/host/mirror.h"
 
 #define TUNNEL_LINKS_MAX 4096
@@ -58,25 +59,48 @@ void tunnel_link_retire(struct gateway_tunnel *tunnel)
 	tunnel->host = NULL;
 }
 
-static bool set_up(struct host *host, struct gateway_tunnel *tunnel, char error[CONFIG_ERROR_MAX])
+static struct link *create(struct host *host, const struct gateway_tunnel *tunnel,
+			   const struct config_tunnel *config, char error[CONFIG_ERROR_MAX])
 {
-	if (!tunnel->host)
-		tunnel->host =
-			link_create(host, LINK_TUNNEL, tunnel->tunnel->id,
-				    tunnel->config->interface, NULL, MTU_BEFORE_AN_SA, error);
-	tunnel_link_refresh(host, tunnel);
-	return tunnel->host &&
-	       link_set_addresses(tunnel->host, &tunnel->config->interface_addresses, error);
+	return link_create(host, LINK_TUNNEL, tunnel->tunnel->id, config->interface,
+			   MTU_BEFORE_AN_SA, error);
+}
+
+bool tunnel_links_prepare(struct host *host, char error[CONFIG_ERROR_MAX])
+{
+	const struct transition *transition = host->gateway->transition;
+
+	FOR_EACH_CHANGED_TUNNEL(host->gateway, i) {
+		const struct config_tunnel *config = &transition->next->tunnels[i];
+
+		if (!config->interface || if_nametoindex(config->interface))
+			continue;
+		struct link *link = create(host, transition->tunnels[i], config, error);
+
+		if (link)
+			*list_add(&host->prepared) = link;
+		if (!link || !link_set_addresses(link, &config->interface_addresses, error)) {
+			tunnel_links_abandon(host);
+			return false;
+		}
+	}
+	return true;
+}
+
+void tunnel_links_abandon(struct host *host)
+{
+	while (host->prepared.count)
+		link_retire(host->prepared.items[--host->prepared.count]);
+	links_delete_retired(host);
 }
 
 bool tunnel_links_apply(struct host *host, char error[CONFIG_ERROR_MAX])
 {
 	struct gateway_tunnel **tunnels = host->gateway->tunnels;
-	uint32_t count = host->gateway->config->tunnel_count;
 	bool done = true;
 
 	/* All go before any is made, since two tunnels may swap names. */
-	for (uint32_t i = 0; i < count; i++) {
+	FOR_EACH_CHANGED_TUNNEL(host->gateway, i) {
 		const struct link *link = tunnels[i]->host;
 		const char *name = tunnels[i]->config->interface;
 
@@ -86,8 +110,21 @@ bool tunnel_links_apply(struct host *host, char error[CONFIG_ERROR_MAX])
 	if (host->retired.count)
 		mirror_links_changed(host->mirror);
 	links_delete_retired(host);
-	for (uint32_t i = 0; i < count; i++)
-		if (tunnels[i]->config->interface && !set_up(host, tunnels[i], error))
-			done = false;
+	host->prepared.count = 0;
+	FOR_EACH_CHANGED_TUNNEL(host->gateway, i) {
+		const struct config_tunnel *config = tunnels[i]->config;
+
+		if (!config->interface)
+			continue;
+		if (!tunnels[i]->host) {
+			tunnels[i]->host = link_find(host, if_nametoindex(config->interface))
+						   ?: create(host, tunnels[i], config, error);
+			if (tunnels[i]->host)
+				packets_attach(tunnels[i]->host);
+		}
+		tunnel_link_refresh(host, tunnels[i]);
+		done &= tunnels[i]->host &&
+			link_set_addresses(tunnels[i]->host, &config->interface_addresses, error);
+	}
 	return done;
 }

@@ -352,9 +352,9 @@ static struct verdict from_linux(const struct question *q, const struct policy_r
 		/* Linux's firewall took it for a packet that stays in clear. */
 		return by_twin && owner.rule->action != POLICY_PROTECT ? drop(DROP_NO_ROUTE)
 								       : owner;
-	/* Only the twin has the operator's rules for what is forwarded to the WAN. */
-	if (!by_twin && !is_own)
-		return drop(DROP_NO_POLICY);
+	/* Only the twin has the firewall's say on what is forwarded, or quoted, to the WAN. */
+	if (!by_twin && (!is_own || q->has_quotation))
+		return discard(q, rule);
 	if (!q->has_quotation || !is_own)
 		return is_admitted(q, q->flow) ? verdict : discard(q, rule);
 	struct flow reply = flow_mirror(&q->quotation.flow);

@@ -118,8 +118,9 @@ def test_linux_forwards_nothing_around_the_policy_even_after_a_crash(lab):
         assert sites.west.ping(EAST_HOST[4], count=1, wait=0.3) == 0
     assert frames == []
 
-    # The manual's way to give an interface back to Linux, which shows that the filters did it.
+    # The manual's way to give the machine back to Linux, which shows what held the traffic.
     sites.west.run("tc qdisc delete dev lan clsact; tc qdisc delete dev wan clsact")
+    sites.west.run("nft delete table inet esplane; ip route flush proto 50")
     with sites.east.capture("wan", "ip", until=len) as frames:
         sites.west_host.ping(EAST_HOST[4], count=1, wait=0.3)
     assert len(frames) == 1

@@ -1,0 +1,315 @@
+/*
+ * The same rules stand in two tables. One belongs to our netlink socket, so `flush ruleset` passes
+ * it by, but it goes with the daemon. The other stays when the daemon dies. (Linux 6.9 can do both
+ * in one, but not Debian 12's nft.) Neither accepts anything for good: the operator's rules still
+ * apply.
+ */
+#include "ctrl/host/firewall.h"
+
+#include <netinet/in.h>
+#include <nftables/libnftables.h>
+
+#include "ctrl/util/list.h"
+#include "ctrl/util/prefixes.h"
+#include "ipsec/policy.h"
+
+#define FORWARDING_NOTE "ipv6_forwarding_is_ours"
+
+typedef LIST_OF(struct ip_prefix) prefix_list;
+
+/* The addresses that tunnels are for, on either side, and the rules that name more than addresses.
+ */
+struct protected
+{
+	prefix_list local, remote;
+	LIST_OF(struct selector) services;
+	bool breaks_out;
+};
+
+static void note_selectors(struct protected *protected, const struct selector *selectors,
+			   uint32_t count, bool routed)
+{
+	for (const struct selector *selector = selectors; selector < selectors + count;
+	     selector++) {
+		if (selector->protocol || selector_names_ports(selector)) {
+			*list_add(&protected->services) = *selector;
+		} else if (selector->remote_length || !routed) {
+			*list_add(&protected->local) = (struct ip_prefix){
+				{selector->local, selector->version}, selector->local_length};
+			*list_add(&protected->remote) = (struct ip_prefix){
+				{selector->remote, selector->version}, selector->remote_length};
+		}
+	}
+}
+
+static struct protected find_protected(const struct config *config)
+{
+	struct protected protected = {};
+
+	for (const struct config_tunnel *tunnel = config->tunnels;
+	     tunnel < config->tunnels + config->tunnel_count; tunnel++) {
+		const struct selector *selectors = tunnel->selectors.items;
+		uint32_t own = tunnel->own_selector_count;
+
+		note_selectors(&protected, selectors, own, tunnel->interface);
+		note_selectors(&protected, selectors + own, tunnel->selectors.count - own, false);
+		for (uint32_t i = 0; i < own; i++)
+		protected.breaks_out |=
+			tunnel->names_local_ts && selector_breaks_out(&selectors[i]);
+	}
+	return protected;
+}
+
+static int compare_prefixes(const void *a, const void *b)
+{
+	return prefix_order(a, b);
+}
+
+static unsigned __int128 number_of(union ip_bits bits)
+{
+	return (unsigned __int128)be64toh(bits.words[0]) << 64 | be64toh(bits.words[1]);
+}
+
+static void write_address(FILE *out, unsigned __int128 number, unsigned version, const char *after)
+{
+	struct ip_address address = {{.words = {htobe64(number >> 64), htobe64(number)}}, version};
+	char text[IP_ADDRESS_TEXT_MAX];
+
+	fprintf(out, "%s%s", ip_address_format(&address, text), after);
+}
+
+/* As ranges, since an interval set takes no overlaps, and a hub's spokes are mostly neighbours. */
+static void write_set(FILE *out, const char *name, unsigned version, const prefix_list *sorted)
+{
+	unsigned __int128 last = 0;
+	bool any = false;
+
+	fprintf(out, "set %s%u { type ipv%u_addr; flags interval; ", name, version, version);
+	for (const struct ip_prefix *prefix = sorted->items; prefix < sorted->items + sorted->count;
+	     prefix++) {
+		unsigned __int128 first = number_of(prefix->address.bits);
+
+		if (prefix->address.version != version || (any && first <= last))
+			continue;
+		if (!any)
+			fputs("elements = { ", out);
+		else if (first != last + 1)
+			write_address(out, last, version, ", ");
+		if (!any || first != last + 1)
+			write_address(out, first, version, "-");
+		last = first | ~number_of(ip_prefix_masks[prefix->length]);
+		any = true;
+	}
+	if (any)
+		write_address(out, last, version, " }; ");
+	fputs("}\n", out);
+}
+
+static void write_ports(FILE *out, const char *field, struct port_range ports)
+{
+	if (ports.first == ports.last)
+		fprintf(out, " %s %u", field, ports.first);
+	else if (ports.first || ports.last < UINT16_MAX)
+		fprintf(out, " %s %u-%u", field, ports.first, ports.last);
+}
+
+static void write_rule(FILE *out, const struct selector *selector, enum direction direction,
+		       const char *action)
+{
+	const char *ip = selector->version == 4 ? "ip" : "ip6";
+	char local[IP_ADDRESS_TEXT_MAX], remote[IP_ADDRESS_TEXT_MAX];
+	bool outbound = direction == OUTBOUND;
+
+	fprintf(out, "%s %s %s/%u %s %s %s/%u", ip, outbound ? "saddr" : "daddr",
+		ip_address_format(&(struct ip_address){selector->local, selector->version}, local),
+		selector->local_length, ip, outbound ? "daddr" : "saddr",
+		ip_address_format(&(struct ip_address){selector->remote, selector->version},
+				  remote),
+		selector->remote_length);
+	if (selector->protocol)
+		fprintf(out, " meta l4proto %u", selector->protocol);
+	else if (selector_names_ports(selector))
+		fputs(" meta l4proto { 6, 17, 33, 132, 136 }", out);
+	write_ports(out, outbound || selector_is_icmp(selector) ? "@th,0,16" : "@th,16,16",
+		    selector->local_ports);
+	write_ports(out, outbound ? "@th,16,16" : "@th,0,16", selector->remote_ports);
+	fprintf(out, " %s\n", action);
+}
+
+static void write_protected(FILE *out, struct protected *protected)
+{
+	list_sort(&protected->local, compare_prefixes);
+	list_sort(&protected->remote, compare_prefixes);
+	for (unsigned version = 4; version <= 6; version += 2) {
+		write_set(out, "local", version, &protected->local);
+		write_set(out, "remote", version, &protected->remote);
+	}
+	fputs("chain mark_protected {\n"
+	      "ip saddr @local4 ip daddr @remote4 meta mark set $reroute\n"
+	      "ip6 saddr @local6 ip6 daddr @remote6 meta mark set $reroute\n",
+	      out);
+	for (uint32_t i = 0; i < protected->services.count; i++)
+		write_rule(out, &protected->services.items[i], OUTBOUND, "meta mark set $reroute");
+	fputs("}\n", out);
+}
+
+/* A rule that names only the remote port is for the gateway's own connections. */
+static void write_admitted(FILE *out, const struct selector_list *allow)
+{
+	fputs("chain from_wan {\n"
+	      "ct state established,related accept\n"
+	      "udp dport { 500, 4500 } accept\n"
+	      "icmpv6 type { 130-136, 143 } accept\n",
+	      out);
+	for (const struct selector *rule = allow->items; rule < allow->items + allow->count; rule++)
+		if (rule->local_ports.first || rule->local_ports.last < UINT16_MAX ||
+		    !selector_names_ports(rule))
+			write_rule(out, rule, INBOUND, "accept");
+	fprintf(out, "%s}\n", allow->count ? "counter drop\n" : "");
+}
+
+/*
+ * Label 127 is on the connections that a tunnel brought. The mark routes a packet of Linux's own to
+ * the dataplane, wherever it was bound, and a marked packet leaves by no other way.
+ */
+static const char own_traffic[] =
+	"chain prerouting { type filter hook prerouting priority mangle\n"
+	"iifgroup $tunnel ct state invalid counter drop\n"
+	"iifgroup $tunnel ct state new ct label set 127\n"
+	"}\n"
+	"chain input { type filter hook input priority filter\n"
+	"iifgroup { $wan, $tunnel } icmp type redirect counter drop\n"
+	"iifgroup $wan goto from_wan\n"
+	"iifgroup { $lan, $tunnel } accept\n"
+	"iif lo accept\n"
+	"fib daddr . iif type local accept\n"
+	"ip saddr @remote4 ip daddr @local4 fib daddr type local counter drop\n"
+	"ip6 saddr @remote6 ip6 daddr @local6 fib daddr type local counter drop\n"
+	"}\n"
+	"chain answers_to_tunnels {\n"
+	"jump mark_protected\n"
+	"ct state related meta mark set $reroute\n"
+	"meta mark != $reroute counter drop\n"
+	"}\n"
+	"chain output { type route hook output priority filter + 1\n"
+	"oifgroup { $lan, $wan, $tunnel } icmp type redirect counter drop\n"
+	"oifgroup { $lan, $wan, $tunnel } icmpv6 type nd-redirect counter drop\n"
+	"oifgroup { $lan, $tunnel } accept\n"
+	"oif lo accept\n"
+	"fib saddr . oif type != local jump mark_protected\n"
+	"oifgroup $wan udp sport { 500, 4500 } accept\n"
+	"ct direction reply ct label 127 goto answers_to_tunnels\n"
+	"}\n"
+	"chain postrouting { type filter hook postrouting priority srcnat + 1\n"
+	"oifgroup $wan iifgroup != { $lan, $tunnel } jump mark_protected\n"
+	"meta mark $reroute oifgroup != $tunnel counter drop\n"
+	"}\n";
+
+static void write_forwarding(FILE *out, const struct firewall *firewall, bool forwards,
+			     bool breaks_out)
+{
+	bool is_ours = firewall->turned_on_ipv6_forwarding;
+
+	fprintf(out,
+		"%schain forward { type filter hook forward priority filter\n"
+		"iifgroup != { $lan, $wan, $tunnel } oifgroup != { $lan, $wan, $tunnel } "
+		"%saccept\n",
+		is_ours ? "chain " FORWARDING_NOTE " {\n}\n" : "",
+		is_ours ? "meta nfproto ipv4 " : "");
+	if (forwards)
+		fprintf(out,
+			"iifgroup != { $lan, $wan, $tunnel } oifgroup != { $lan, $wan, $tunnel } "
+			"counter drop\n"
+			"ip saddr 169.254.0.0/16 counter drop\n"
+			"ip daddr 169.254.0.0/16 counter drop\n"
+			"iifgroup != $tunnel oifgroup != $tunnel accept\n"
+			"iifgroup { $lan, $tunnel } oifgroup { $lan, $tunnel } accept\n"
+			"oifgroup $tunnel ct direction reply ct label 127 accept\n"
+			"iifgroup $tunnel oifgroup != $wan ct status dnat accept\n%s",
+			breaks_out ? "iifgroup $tunnel oifgroup $wan ct direction original accept\n"
+				   : "");
+	fputs("counter drop\n}\n", out);
+}
+
+static char *write_rules(const struct firewall *firewall, const struct config *config)
+{
+	struct protected protected = find_protected(config);
+	size_t size;
+	char *text;
+	FILE *out = must(open_memstream(&text, &size));
+
+	fprintf(out, "define lan = %u\ndefine wan = %u\ndefine tunnel = %u\ndefine reroute = %u\n",
+		firewall_group(firewall->instance, SIDE_LAN),
+		firewall_group(firewall->instance, SIDE_WAN),
+		firewall_group(firewall->instance, SIDE_TUNNEL), REROUTE_MARK + firewall->instance);
+	write_protected(out, &protected);
+	write_admitted(out, &config->host_allow);
+	fputs(own_traffic, out);
+	write_forwarding(out, firewall, config->default_action == POLICY_HOST,
+			 protected.breaks_out);
+	fclose(out);
+	free(protected.local.items);
+	free(protected.remote.items);
+	free(protected.services.items);
+	return text;
+}
+
+struct nft_ctx *nft_open(void)
+{
+	struct nft_ctx *nft = must(nft_ctx_new(NFT_CTX_DEFAULT));
+
+	nft_ctx_buffer_output(nft);
+	nft_ctx_buffer_error(nft);
+	return nft;
+}
+
+bool nft_apply(struct nft_ctx *nft, const char *commands, char error[CONFIG_ERROR_MAX])
+{
+	bool done = !nft_run_cmd_from_buffer(nft, commands);
+	const char *complaint = nft_ctx_get_error_buffer(nft);
+
+	nft_ctx_get_output_buffer(nft); /* which empties it */
+	return done || fail(error,
+			    "nftables refuses the gateway's rules (%.*s): run as root, or with "
+			    "CAP_NET_ADMIN, "
+			    "on a kernel with nf_tables, nft_ct and nft_fib_inet",
+			    (int)strcspn(complaint, "\n"), complaint);
+}
+
+void firewall_open(struct firewall *firewall, const char *name, unsigned instance)
+{
+	char command[128], error[CONFIG_ERROR_MAX];
+
+	*firewall = (struct firewall){nft_open(), .instance = instance};
+	snprintf(firewall->name, sizeof(firewall->name), "%s", name);
+	snprintf(command, sizeof(command), "list chain inet %s " FORWARDING_NOTE, name);
+	firewall->turned_on_ipv6_forwarding = nft_apply(firewall->nft, command, error);
+}
+
+bool firewall_apply(struct firewall *firewall, const struct config *config, bool again,
+		    char error[CONFIG_ERROR_MAX])
+{
+	char *rules = write_rules(firewall, config), *commands = NULL;
+	bool done = true;
+
+	if (again || !firewall->rules || strcmp(rules, firewall->rules) != 0) {
+		if (asprintf(&commands,
+			     "table inet %1$s\ndelete table inet %1$s\ntable inet %1$s {\n%2$s}\n"
+			     "table inet %1$s-live { flags owner; }\ndelete table inet %1$s-live\n"
+			     "table inet %1$s-live {\nflags owner\n%2$s}\n",
+			     firewall->name, rules) < 0)
+			commands = NULL;
+		done = nft_apply(firewall->nft, must(commands), error);
+		free(commands);
+	}
+	free(done ? firewall->rules : rules);
+	if (done)
+		firewall->rules = rules;
+	return done;
+}
+
+void firewall_close(struct firewall *firewall)
+{
+	nft_ctx_free(firewall->nft);
+	free(firewall->rules);
+}

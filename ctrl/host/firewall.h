@@ -1,0 +1,41 @@
+/* The part of the boundary that Linux enforces, since only Linux knows where a packet came from. */
+#pragma once
+
+#include <net/if.h>
+
+#include "ctrl/config/config.h"
+
+#define REROUTE_MARK 0x65730000 /* plus the instance */
+
+/* Linux's link groups, by which the rules know the gateway's interfaces from the machine's others.
+ */
+enum link_side {
+	SIDE_LAN = 1,
+	SIDE_WAN,
+	SIDE_TUNNEL,
+};
+
+/* Gateways that share a network namespace are numbered from 0. */
+static inline uint32_t firewall_group(unsigned instance, enum link_side side)
+{
+	return REROUTE_MARK + 4 * instance + side;
+}
+
+struct firewall {
+	struct nft_ctx *nft; /* its socket owns the table that cannot be flushed */
+	char name[IFNAMSIZ];
+	unsigned instance;
+	char *rules;			/* as last loaded */
+	bool turned_on_ipv6_forwarding; /* kept in the table, for the next daemon after a crash */
+};
+
+struct nft_ctx *nft_open(void);
+/* False with nft's first line of complaint. */
+bool nft_apply(struct nft_ctx *nft, const char *commands, char error[CONFIG_ERROR_MAX]);
+
+void firewall_open(struct firewall *firewall, const char *name, unsigned instance);
+/* All or nothing. again: even if the rules are those that it has. */
+bool firewall_apply(struct firewall *firewall, const struct config *config, bool again,
+		    char error[CONFIG_ERROR_MAX]);
+/* One table stays. */
+void firewall_close(struct firewall *firewall);

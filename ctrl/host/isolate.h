@@ -1,0 +1,9 @@
+/* The Linux interfaces under AF_PACKET and AF_XDP ports, before any of them is opened. */
+#pragma once
+
+#include "ctrl/config/config.h"
+
+/* Claims them for as long as the process lives. False if another gateway has one. */
+bool isolate_claim(const struct config *config, char error[CONFIG_ERROR_MAX]);
+/* Cuts Linux off from them, for good. If one has somebody else's address, it changes none. */
+bool isolate_ports(const struct config *config, char error[CONFIG_ERROR_MAX]);

@@ -1,0 +1,30 @@
+/* The routes and routing rules that the configuration asks of Linux. For one thread at a time. */
+#pragma once
+
+#include "ctrl/config/config.h"
+#include "ctrl/host/netlink.h"
+#include "ctrl/util/list.h"
+
+struct own_route {
+	struct ip_prefix prefix;
+	uint32_t table, metric;
+	uint32_t interface; /* 0 for a guard */
+	struct ip_address gateway, source;
+	bool refused;
+};
+
+typedef LIST_OF(struct own_route) own_route_list;
+
+struct own_routes {
+	struct netlink netlink;
+	unsigned instance;
+	uint32_t twins[CONFIG_PORTS_MAX], policy_link; /* their indexes; 0 for a port with none */
+	own_route_list list;			       /* as Linux has them */
+};
+
+/* Takes over the guards that an earlier daemon left. */
+void own_routes_adopt(struct own_routes *own);
+/* Adds, and then removes. again: adds even those that Linux should have. */
+bool own_routes_apply(struct own_routes *own, const struct config *config, bool again,
+		      char error[CONFIG_ERROR_MAX]);
+void own_routes_change_rules(struct own_routes *own, const struct config *config, bool adds);
