@@ -1,8 +1,8 @@
 /* The cable between two gateways in one process. It takes no time. */
 #include <rte_ring.h>
 
-#include "bench/request.h"
 #include "bench/rig.h"
+#include "ctrl/util/log.h"
 
 static struct port ends[2];
 static struct rte_ring *cable;
@@ -24,9 +24,7 @@ void cable_create(struct port **sending, struct port **receiving, uint32_t mtu)
 {
 	static const struct port_ops ops = {.receive = receive, .transmit = transmit};
 
-	cable = rte_ring_create("link", CABLE_FRAMES, SOCKET_ID_ANY, RING_F_EXACT_SZ);
-	if (!cable)
-		quit(EXIT_FAILURE, "esplane-bench: out of memory");
+	cable = must(rte_ring_create("link", CABLE_FRAMES, SOCKET_ID_ANY, RING_F_EXACT_SZ));
 	ends[0] = ends[1] = plain_port(&ops, PORT_WAN, mtu);
 	ends[0].lossless = ends[1].lossless = true;
 	*sending = &ends[0];

@@ -5,19 +5,13 @@
 #include <string.h>
 
 #include "bench/request.h"
+#include "ctrl/util/list.h"
 
 #define SNAP_LENGTH 262144
 
 void frames_append(struct frames *frames, const void *data, uint32_t length)
 {
-	if (frames->count == frames->room) {
-		frames->room = 2 * frames->room + 256;
-		frames->items = reallocarray(frames->items, frames->room, sizeof(struct frame));
-		if (!frames->items)
-			quit(EXIT_FAILURE, "esplane-bench: out of memory");
-	}
-	frames->items[frames->count++] =
-		(struct frame){memcpy(allocate(length), data, length), length};
+	*list_add(frames) = (struct frame){memcpy(allocate(length), data, length), length};
 }
 
 void frames_thin(struct frames *frames)

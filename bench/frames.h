@@ -10,7 +10,7 @@ struct frame {
 
 struct frames {
 	struct frame *items;
-	uint32_t count, room;
+	uint32_t count;
 };
 
 void frames_append(struct frames *frames, const void *data, uint32_t length);

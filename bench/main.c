@@ -8,6 +8,7 @@
 #include <rte_version.h>
 
 #include "bench/request.h"
+#include "ctrl/util/log.h"
 
 void quit(int status, const char *format, ...)
 {
@@ -33,11 +34,7 @@ void unpack(json_t *request, const char *format, ...)
 
 void *allocate(size_t size)
 {
-	void *memory;
-
-	if (posix_memalign(&memory, 64, size))
-		quit(EXIT_FAILURE, "esplane-bench: out of memory");
-	return memset(memory, 0, size);
+	return memset(must(aligned_alloc(64, (size + 63) / 64 * 64)), 0, size);
 }
 
 static json_t *answer_versions(json_t *request)

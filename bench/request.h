@@ -11,7 +11,7 @@
 __attribute__((format(printf, 2, 3))) _Noreturn void quit(int status, const char *format, ...);
 /* json_unpack(), or quit(). */
 void unpack(json_t *request, const char *format, ...);
-/* Zeroed and aligned to a cache line, or quit(). */
+/* Zeroed and aligned to a cache line. Aborts if memory is short. */
 void *allocate(size_t size);
 
 static inline double seconds_on(clockid_t clock)

@@ -3,6 +3,7 @@
 #include "bench/request.h"
 #include "ctrl/gateway/sas.h"
 #include "ctrl/services/all.h"
+#include "ctrl/util/list.h"
 #include "dataplane/ports/eal.h"
 #include "dataplane/ports/ethdev.h"
 
@@ -14,10 +15,7 @@ static struct rig rig;
 static char error[CONFIG_ERROR_MAX];
 
 /* A flat list, since walking 10,000 tunnels between laps would cost as much as a lap. */
-static struct {
-	struct sa **items;
-	uint32_t count;
-} sas[DIRECTIONS];
+static LIST_OF(struct sa *) sas[DIRECTIONS];
 
 struct rig *the_rig(void)
 {
@@ -48,14 +46,12 @@ void rig_rewind(enum direction direction)
 
 static void list_sas(const struct gateway *gateway, enum direction direction)
 {
-	uint32_t tunnel_count = gateway->config->tunnel_count;
 	const struct gateway_sa *entry;
 
-	sas[direction].items = allocate((tunnel_count + 1) * sizeof(struct sa *));
-	for (uint32_t i = 0; i < tunnel_count; i++)
+	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++)
 		LIST_FOREACH(entry, &gateway->tunnels[i]->sas, link)
 			if (entry->sa->direction == direction)
-				sas[direction].items[sas[direction].count++] = entry->sa;
+				*list_add(&sas[direction]) = entry->sa;
 }
 
 static void start_dpdk(struct buffer_plan plan, const char *const *devices, unsigned device_count)

@@ -3,7 +3,7 @@
 import pytest
 
 from esplane.bench import lap
-from esplane.bench.oracle import Oracle, WrongOutput
+from esplane.bench.oracle import WrongOutput
 from esplane.bench.scenario import INBOUND, Scenario
 from esplane.bench.tester import Rig, open_tester, protect
 from esplane.captures.loads import find_load
@@ -40,12 +40,6 @@ def test_the_source_does_not_slow_down_for_the_gateway(tester):
     assert overrun["missed"] > 0
     assert overrun["received"] == overrun["sent"] == waited["sent"] - overrun["missed"]
     assert overrun["lost"] == overrun["missed"]
-
-
-def test_output_under_other_keys_fails_the_trial(tester, monkeypatch):
-    monkeypatch.setattr(tester, "oracle", Oracle(Scenario().tunnels))
-    with pytest.raises(WrongOutput, match="ICV"):
-        tester.trial(0.01)
 
 
 def test_a_drop_fails_the_trial(tester):

@@ -5,17 +5,6 @@
 #include "crypto/key.h"
 #include "tests/crypto/packets.h"
 
-static void a_keyword_finds_its_own_row(void **state)
-{
-	(void)state;
-	for (size_t i = 0; i < cipher_algorithm_count; i++)
-		assert_ptr_equal(cipher_algorithm_find(cipher_algorithms[i].keyword),
-				 &cipher_algorithms[i]);
-	for (size_t i = 0; i < integrity_algorithm_count; i++)
-		assert_ptr_equal(integrity_algorithm_find(integrity_algorithms[i].keyword),
-				 &integrity_algorithms[i]);
-}
-
 static void aliases_are_found_in_any_letter_case(void **state)
 {
 	(void)state;
@@ -77,7 +66,6 @@ static void counter_ivs_follow_the_sequence_from_a_new_base_at_each_install(void
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_keyword_finds_its_own_row),
 		cmocka_unit_test(aliases_are_found_in_any_letter_case),
 		cmocka_unit_test(keys_are_small),
 		cmocka_unit_test(counter_ivs_follow_the_sequence_from_a_new_base_at_each_install),

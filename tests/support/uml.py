@@ -46,7 +46,7 @@ class Guest:
     and are vec0, vec1 and so on inside.
     """
 
-    def __init__(self, folder, namespace=None, taps=(), memory="256M"):
+    def __init__(self, folder, namespace=None, taps=()):
         if not shutil.which("linux.uml"):
             pytest.fail("user-mode-linux is missing: `make test` installs it", pytrace=False)
         self.folder = Path(folder)
@@ -58,7 +58,7 @@ class Guest:
         init.chmod(0o755)
         self._command = [
             *(["ip", "netns", "exec", namespace] if namespace else ["unshare", "--net"]),
-            *("linux.uml", f"mem={memory}", f"init={init}", "quiet"),
+            *("linux.uml", "mem=256M", f"init={init}", "quiet"),
             *("root=/dev/root", "rootfstype=hostfs", "rootflags=/", "ro"),
             *("con=null", "con0=fd:0,fd:1"),
             *(f"vec{index}:transport=tap,ifname={tap}" for index, tap in enumerate(taps)),
