@@ -75,7 +75,7 @@ def import_(
     # Linux lists the newest first, and of two with one priority the older wins.
     for policy in reversed(policies):
         translation.add_policy(policy)
-    translation.add_unclaimed_states(may_send=not policies)
+    translation.add_unclaimed_states(has_policies=bool(policies))
     settings = translation.settings(resume)
     notes = list(dict.fromkeys(translation.notes))
     if "tunnels" not in settings:

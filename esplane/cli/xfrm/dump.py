@@ -36,6 +36,16 @@ class Selector(NamedTuple):
     def reversed(self) -> "Selector":
         return Selector(self.dst, self.src, self.protocol, self.dport, self.sport)
 
+    def overlaps(self, other: "Selector") -> bool:
+        return all(
+            a[0] in b or b[0] in a for a, b in zip(self[:2], other[:2], strict=True)
+        ) and all(a is None or b in (None, a) for a, b in zip(self[2:], other[2:], strict=True))
+
+    def covers(self, other: "Selector") -> bool:
+        return all(
+            b[0] in a and b[-1] in a for a, b in zip(self[:2], other[:2], strict=True)
+        ) and all(a in (None, b) for a, b in zip(self[2:], other[2:], strict=True))
+
 
 class Identity(NamedTuple):
     """Of a state, or of the states that a policy's template asks for, where 0 means any."""
@@ -74,12 +84,25 @@ class State:
 class Policy:
     place: str
     selector: Selector
-    outbound: bool
+    direction: str  # in, out or fwd
     blocks: bool = False
     priority: int = 0
+    age: int = 0  # of two with one priority, the lower number wins
     templates: list[Identity] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)  # those that a selector cannot express
     interface_id: str | None = None
+
+    @property
+    def outbound(self) -> bool:
+        return self.direction == "out"
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.priority, self.age
+
+    @property
+    def bypasses(self) -> bool:
+        return not (self.blocks or self.templates)
 
 
 def word(pattern: str, text: str) -> str | None:
@@ -164,12 +187,14 @@ def parse_policy(place: str, text: str) -> Policy:
     return Policy(
         place,
         parse_selector(first_line),
-        outbound=direction == "out",
+        direction,
         blocks=" action block " in text,
-        priority=number(r" priority (\d+)", text) or 0,
+        # Linux asks its sub-policies before all others.
+        priority=(number(r" priority (\d+)", text) or 0) - (" ptype sub" in text) * (1 << 32),
         templates=[parse_identity(IDENTITY.match(template)) for template in templates],
         conditions=re.findall(r" (type|code|key|dev) ", first_line)
-        + re.findall(r"^(mark|if_id|security context) ", text, re.M),
+        + re.findall(r"^(mark|if_id|security context) ", text, re.M)
+        + re.findall(r" (ptype sub)", text),
         interface_id=word(r"^if_id (\S+)", text),
     )
 
