@@ -20,6 +20,8 @@ Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 IKE_PROPOSAL = f"{keys.DEFAULT_PROPOSAL}-ecp256"
+# Manual keys must not have a counter mode (RFC 8221 3), and outlast 2^32 packets.
+MANUAL_PROPOSAL = "aes256-sha256-esn"
 PSK_BYTES = 32
 NAMES = ("site-a", "site-b")
 LANS = ("192.0.2.1/24", "198.51.100.1/24")
@@ -133,7 +135,11 @@ def per_site(
 @per_site("--gateway", ipaddress.ip_address, None, "The router on each WAN.")
 @per_site("--lan-device", str, ("lan0", "lan0"), "A Linux interface, PCI address or DPDK vdev.")
 @per_site("--wan-device", str, ("wan0", "wan0"), "The same for the WAN.")
-@click.option("--proposal", help=f"ESP's algorithms. By default, {keys.DEFAULT_PROPOSAL}.")
+@click.option(
+    "--proposal",
+    help=f"ESP's algorithms. By default {keys.DEFAULT_PROPOSAL}, or with --manual "
+    f"{MANUAL_PROPOSAL}.",
+)
 @click.option("--manual", is_flag=True, help="Write fixed keys, and do not use IKE.")
 @click.option("--legacy-algorithms", is_flag=True, help="Allow a proposal with DES, 3DES or MD5.")
 def init(
@@ -149,7 +155,7 @@ def init(
     sites = [Site(**{field: pair[side] for field, pair in pairs.items()}) for side in range(2)]
     check_sites(*sites)
     if manual:
-        keyings = manual_keying(proposal or keys.DEFAULT_PROPOSAL)
+        keyings = manual_keying(proposal or MANUAL_PROPOSAL)
     else:
         keyings = ike_keying(proposal or IKE_PROPOSAL)
     texts = {}
