@@ -70,7 +70,7 @@ class Outputs:
     def check(self, config: Path | None = None) -> None:
         """Before the minutes of measuring, not after."""
         outputs = {"--stats": self.stats, "--report": self.report, "--docs": self.docs}
-        check_outputs({"the configuration": config}, outputs)
+        check_outputs({}, outputs, config)
         if self.docs:
             around_markers(self.docs)
 

@@ -122,8 +122,8 @@ class CaptureWriter:
         self.file.write(RECORD_HEADER.pack(seconds, nanoseconds, len(frame), wire_length) + frame)
 
 
-def merge(sources: Sequence[Path], target: Path) -> None:
-    with open_output(target) as file:
+def merge(sources: Sequence[Path], target: Path, mode: int = 0o666) -> None:
+    with open_output(target, mode) as file:
         writer = CaptureWriter(file)
         for frame in heapq.merge(*map(read_frames, sources), key=itemgetter(0)):
             writer.write(*frame)

@@ -9,9 +9,8 @@ import yaml
 
 from esplane.toolkit import daemon
 from esplane.toolkit.errors import Failure, InputError
-from esplane.toolkit.outputs import STDOUT, write_text
+from esplane.toolkit.outputs import OWNER_ONLY, STDOUT, write_text
 
-OWNER_ONLY = 0o600
 PLACE = re.compile(r"^/dev/stdin:\d+: ")
 
 
@@ -71,7 +70,7 @@ def create_secret_files(texts: dict[Path, str]) -> None:
 
 def create_secret_file(path: Path, text: str, created: list[Path]) -> None:
     if path == STDOUT:
-        write_text(path, text)
+        write_text(path, text, OWNER_ONLY)
         return
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, OWNER_ONLY)

@@ -32,3 +32,5 @@ def reload(config: Path | None, socket: Path | None, as_json: bool) -> None:
     for warning in answer["warnings"]:
         warn(warning)
     say("Reloaded. Tunnels: {added} added, {removed} removed, {changed} changed.".format(**answer))
+    for change in answer.get("changes", []):
+        say(f"Changed: {change}")

@@ -15,7 +15,7 @@ from esplane.report.terminal import Progress
 from esplane.toolkit import options
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import INPUT_FILE, OUTPUT_FILE, Network
-from esplane.toolkit.outputs import check_outputs, scratch_folder, staged
+from esplane.toolkit.outputs import OWNER_ONLY, check_outputs, scratch_folder, staged
 
 INPUTS = ("config", "lan_in", "wan_in", "in")
 OUTPUTS = ("lan_out", "wan_out", "stats", "report", "csv")
@@ -58,8 +58,8 @@ def replay_one(flags: dict[str, Any], pace: Pace) -> Result:
     passed_on = ("lan_in", "wan_in", "workers", "skip_idle")
     arguments = {name: flags[name] for name in passed_on} | asdict(pace)
     with scratch_folder() as folder, Progress() as progress, ExitStack() as outputs:
-        for name in ("lan_out", "wan_out"):
-            arguments[name] = flags[name] and outputs.enter_context(staged(flags[name]))
+        for name, mode in (("lan_out", OWNER_ONLY), ("wan_out", 0o666)):
+            arguments[name] = flags[name] and outputs.enter_context(staged(flags[name], mode))
         log = folder / "delays" if follows_calls(flags) else None
         result = run_pass(flags["config"], folder, progress.update, delays=log, **arguments)
         if log:
@@ -137,7 +137,7 @@ def replay(**flags: Any) -> None:
     check_form(flags)
     rates = {name: flags[name] for name in ("topspeed", "multiplier", "mbps", "pps")}
     options.at_most_one(**rates)
-    check_outputs(named(flags, *INPUTS), named(flags, *OUTPUTS))
+    check_outputs(named(flags, *INPUTS), named(flags, *OUTPUTS), flags["config"])
     pace = Pace(loop=flags["loop"], **rates)
     result = replay_pair(flags, pace) if flags["in"] else replay_one(flags, pace)
     result["warnings"] += advice.about_snap_length(result) + advice.about_machine(result)

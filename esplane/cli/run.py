@@ -15,5 +15,5 @@ from esplane.toolkit.outputs import check_outputs
 @click.option("--stats", type=OUTPUT_FILE, help="On exit, write the counters here as JSON.")
 def run(config: Path, workers: int | None, stats: Path | None) -> None:
     """Run the gateway until SIGTERM or SIGINT."""
-    check_outputs({"the configuration": config}, {"--stats": stats})
+    check_outputs({}, {"--stats": stats}, config)
     daemon.become("run", "-c", config, *daemon.flags(workers=workers, stats=stats))

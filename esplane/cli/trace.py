@@ -17,7 +17,7 @@ from esplane.toolkit import control
 from esplane.toolkit.errors import Failure
 from esplane.toolkit.messages import say
 from esplane.toolkit.options import OUTPUT_FILE, FiniteRange, WholeRange
-from esplane.toolkit.outputs import check_outputs, open_output
+from esplane.toolkit.outputs import OWNER_ONLY, check_outputs, open_output
 
 COUNT_MAX = 10_000
 POLL_S = 0.05
@@ -122,11 +122,11 @@ def trace(
     as_json: bool,
 ) -> None:
     """Explain what happens to the next packets: policy, SA and verdict. Ctrl-C ends it early."""
-    check_outputs({"the configuration": config}, {"--pcap": pcap})
+    check_outputs({}, {"--pcap": pcap}, config)
     packets = follow(find_socket(config, socket), count, timeout, frames=bool(pcap))
     with contextlib.ExitStack() as stack:
         # The frames from the LAN are the cleartext that the tunnel protects.
-        writer = CaptureWriter(stack.enter_context(open_output(pcap, 0o600))) if pcap else None
+        writer = CaptureWriter(stack.enter_context(open_output(pcap, OWNER_ONLY))) if pcap else None
         stack.enter_context(contextlib.closing(packets))
         stack.enter_context(contextlib.suppress(KeyboardInterrupt))
         for packet in packets:

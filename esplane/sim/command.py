@@ -59,7 +59,7 @@ def sim(
     if wan_out and decapsulate:
         raise InputError("--wan-out writes ESP, and with --decapsulate the gateway sends none")
     inputs = {"--in": traffic.capture, "--machine": hardware.machine_file, "--config": config}
-    check_outputs(inputs, {**outputs.paths, "--wan-out": wan_out})
+    check_outputs(inputs, {**outputs.paths, "--wan-out": wan_out}, config)
     machine = hardware.machine(design)
     if threads:
         machine = knobs.turn(machine, design, {"threads": threads})

@@ -10,12 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from esplane.toolkit import units
+from esplane.toolkit import configs, units
 from esplane.toolkit.errors import Failure, InputError
 
 NamedPaths = Mapping[str, Path | None]
 
 STDOUT = Path("/dev/stdout")
+OWNER_ONLY = 0o600
 
 
 def identity(path: Path) -> object:
@@ -51,12 +52,16 @@ def check_writable(flag: str, path: Path) -> None:
         raise InputError(f"{path}: {flag} cannot be written: permission denied")
 
 
-def check_outputs(inputs: NamedPaths, outputs: NamedPaths) -> None:
+def check_outputs(inputs: NamedPaths, outputs: NamedPaths, config: Path | None = None) -> None:
     """Refuse an output that cannot be written, or that is an input or another output.
 
-    The keys are the flags, for the message. A path of None is skipped.
+    The keys are the flags, for the message. A path of None is skipped. The configuration, and
+    the files that it names, are inputs too.
     """
-    taken = {identity(path): flag for flag, path in inputs.items() if path}
+    taken = {identity(config): "the configuration"} if config else {}
+    taken |= {identity(path): flag for flag, path in inputs.items() if path}
+    if config and any(path and os.path.isfile(path) for path in outputs.values()):
+        taken = {identity(path): what for what, path in configs.named_files(config)} | taken
     for flag, path in outputs.items():
         if path is None:
             continue
@@ -95,11 +100,21 @@ def open_stdout() -> BinaryIO:
     return open(1, "wb", closefd=False)
 
 
+def restrict(path: Path, mode: int) -> None:
+    """For a file that is written in place, such as one that the shell has opened."""
+    if mode == OWNER_ONLY and path.is_file():
+        try:
+            path.chmod(mode)
+        except OSError as error:
+            raise Failure(f"{path}: cannot make it private: {error.strerror}") from None
+
+
 @contextmanager
 def staged(path: Path, mode: int = 0o666) -> Iterator[Path]:
     """The name to write under, so that an older file stays until the new one is whole."""
     target = Path(os.path.realpath(path))
     if path.exists() and not (path.is_file() and os.access(target.parent, os.W_OK)):
+        restrict(path, mode)
         yield path
         return
     partial = target.with_name(f".esplane-{secrets.token_hex(6)}.part")
@@ -110,6 +125,7 @@ def staged(path: Path, mode: int = 0o666) -> Iterator[Path]:
     try:
         yield partial
         if is_stdout(path):
+            restrict(path, mode)
             with partial.open("rb") as whole, open_stdout() as file:
                 shutil.copyfileobj(whole, file)
         else:
@@ -125,6 +141,7 @@ def staged(path: Path, mode: int = 0o666) -> Iterator[Path]:
 def open_output(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     try:
         if is_stdout(path):
+            restrict(path, mode)
             with open_stdout() as file:
                 yield file
         else:

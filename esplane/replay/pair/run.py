@@ -24,7 +24,7 @@ from esplane.report import measure
 from esplane.report.tables import Result
 from esplane.toolkit import units
 from esplane.toolkit.options import Network
-from esplane.toolkit.outputs import scratch_folder
+from esplane.toolkit.outputs import OWNER_ONLY, scratch_folder
 
 REASONS = {
     STAYS_INSIDE: {
@@ -147,5 +147,5 @@ def run_pair(
         if setup.wan_out:
             capture.merge([way.link for way in used], setup.wan_out)
         if setup.lan_out:
-            capture.merge([way.received for way in used], setup.lan_out)
+            capture.merge([way.received for way in used], setup.lan_out, OWNER_ONLY)
     return combine(split, crossings, timeline) | {"proposal": pair.proposal}

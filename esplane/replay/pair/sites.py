@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from ipaddress import collapse_addresses, ip_network
 from pathlib import Path
 
 from esplane.replay.pair import classes
@@ -12,6 +13,7 @@ from esplane.toolkit.options import Network
 from esplane.toolkit.outputs import write_text
 
 PROPOSAL = "aes128-sha1"
+LIVE_MTU = 1500
 PLAIN_TUNNEL: Config = {"name": "pair", "esp": {"proposal": [PROPOSAL]}}
 EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 OUTER_ADDRESSES = {4: ("203.0.113.1", "203.0.113.2"), 6: ("2001:db8:ffff::1", "2001:db8:ffff::2")}
@@ -51,9 +53,30 @@ def make_tunnel(model: Config, inside: Sequence[Network]) -> Config:
     }
 
 
+def not_bypassed(inside: Sequence[Network], policies: Sequence[Config]) -> list[Network]:
+    """The networks that are left for the tunnel's own selectors, which no bypass may hide."""
+    left = []
+    for network in inside:
+        everywhere = EVERYWHERE[network.version]
+        bypassed = [
+            ip_network(text)
+            for policy in policies
+            if policy["action"] == "bypass"
+            and set(policy) <= {"action", "local", "remote"}
+            and everywhere in policy.get("remote", [everywhere])
+            for text in policy.get("local", [everywhere])
+        ]
+        wholes = collapse_addresses(each for each in bypassed if each.version == network.version)  # type: ignore[type-var]
+        if not any(network[0] in whole and network[-1] in whole for whole in wholes):
+            left.append(network)
+    return left
+
+
 def make_site(model: Config, tunnel: Config) -> Config:
-    ports = reversed(model.get("ports", {}).values())
-    wan_mtu = {port["role"]: port.get("mtu") for port in ports}.get("wan")
+    ports = model.get("ports", {}).values()
+    unwritten = LIVE_MTU if any("device" in port for port in ports) else None
+    mtus = (port.get("mtu", unwritten) for port in ports if port["role"] == "wan")
+    wan_mtu = min(filter(None, mtus), default=None)
     policies = [
         policy | {"tunnel": tunnel["name"]} if "tunnel" in policy else policy
         for policy in model.get("policies", [])
@@ -79,7 +102,11 @@ def write_pair(
         if len(tunnels) > 1:
             name = model_tunnel["name"]
             warnings.append(f'The pair imitates tunnel "{name}"; --tunnel chooses another.')
-    tunnel = make_tunnel(model_tunnel, inside)
+    policies = model.get("policies", [])
+    carried = not_bypassed(inside, policies)
+    if not carried and not any("tunnel" in policy for policy in policies):
+        raise InputError(f"{config}: its policies send all of --inside in clear, past the tunnel")
+    tunnel = make_tunnel(model_tunnel, carried)
     site = make_site(model, tunnel)
     near, far = folder / "near.yaml", folder / "far.yaml"
     for path, text in ((near, site), (far, mirrored(site))):
