@@ -1,6 +1,6 @@
 ctrl_sources = files(
   'util/background.c', 'util/log.c', 'util/log_queue.c',
-  'gateway/apply.c', 'gateway/gateway.c', 'gateway/leak_check.c', 'gateway/reload.c',
+  'gateway/apply.c', 'gateway/gateway.c', 'gateway/key_files.c', 'gateway/leak_check.c', 'gateway/reload.c',
   'gateway/rules.c', 'gateway/sas.c', 'gateway/service.c', 'gateway/transition.c',
   'gateway/tunnels.c',
   'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
@@ -21,4 +21,5 @@ ctrl = declare_dependency(
 
 esplaned_sources = files(
   'daemon/job.c', 'daemon/main.c', 'daemon/options.c', 'daemon/replay.c',
-  'daemon/run.c', 'daemon/telemetry.c')
+  'daemon/replay_host.c', 'daemon/run.c', 'daemon/stand_in_keys.c',
+  'daemon/telemetry.c')

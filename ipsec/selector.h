@@ -2,6 +2,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <stddef.h>
 
 #include "ipsec/address.h"
 
@@ -44,6 +45,9 @@ struct selector {
 	uint8_t version;
 	uint8_t protocol; /* 0 for any */
 };
+
+/* Those that count in a comparison or a hash: the rest are padding. */
+#define SELECTOR_BYTES (offsetof(struct selector, protocol) + sizeof(uint8_t))
 
 struct selector_list {
 	struct selector *items;

@@ -26,6 +26,7 @@
 #define CONFIG_CLASSES_MAX 16	    /* with the one for everything else */
 #define CONFIG_DSCP_VALUES 64
 #define CONFIG_CHANGES_MAX 128 /* more than a tunnel has keys */
+#define CONFIG_PORT_MTU 1500
 #define IKE_PORT 500
 #define NAT_T_PORT 4500
 
@@ -59,7 +60,7 @@ struct config_port {
 	uint8_t peer_mac[6];
 	bool has_peer_mac;
 	uint16_t vlan; /* 0 for untagged */
-	uint32_t mtu;  /* 0 if left out: 1500 on a live port, no limit in a replay */
+	uint32_t mtu;  /* 0 if left out: see config_port_mtu() */
 };
 
 struct config_policy {
@@ -112,6 +113,7 @@ struct config_ike {
 	enum ike_start start;
 	uint32_t rekey_seconds, ike_rekey_seconds, dpd_seconds;
 	bool sa_per_pair;
+	uint8_t stand_in_key[CRYPTO_KEY_MAX]; /* a replay fills it in */
 };
 
 /* Rates are bits a second, and 0 means no limit. */
@@ -176,6 +178,13 @@ struct config_tunnel {
 	struct config_tunnel_qos qos;
 };
 
+/* A file with keys that every user can read or write: the configuration, or one that it names. */
+struct config_exposed_file {
+	const char *path;
+	unsigned line; /* of the configuration */
+	const struct config_exposed_file *next;
+};
+
 struct config {
 	const char *path;
 	bool legacy_algorithms;
@@ -201,6 +210,7 @@ struct config {
 	const struct config_qos *qos; /* NULL without a qos: section */
 	const char **warnings;	      /* each as "file:line: what" */
 	unsigned warning_count;
+	const struct config_exposed_file *exposed_files;
 };
 
 enum config_use {
@@ -214,6 +224,13 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 			    char error[CONFIG_ERROR_MAX]);
 /* Wipes the keys. Takes NULL. */
 void config_free(struct config *config);
+
+/* Whether it describes a live gateway, even if it was read for a replay. */
+bool config_has_devices(const struct config *config);
+/* Whether routes, and not selectors, would lead into its tunnels that have an interface. */
+bool config_has_routes(const struct config *config);
+/* 0 for no limit. */
+uint32_t config_port_mtu(const struct config *config, const struct config_port *port);
 
 /* The keys that differ, such as "esp.out.cipher_key". A list is named as a whole: "policies". */
 struct config_changes {

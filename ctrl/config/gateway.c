@@ -158,5 +158,5 @@ void read_gateway(struct reader *reader, const struct node *root)
 				    "the path of control_socket passes Linux's limit of %zu bytes",
 				    SOCKET_PATH_MAX);
 	}
-	warn_of_shadowed_rules(reader);
+	check_shadowed_rules(reader);
 }

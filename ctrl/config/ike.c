@@ -13,7 +13,7 @@ static const char *const starts[] = {
 	[START_ON_TRAFFIC] = "traffic", [START_ALWAYS] = "always", [START_NEVER] = "never", NULL};
 
 /* The cause of a failure, or NULL. */
-static const char *load(struct reader *reader, struct config_bytes *file, mode_t *mode)
+static const char *load(struct reader *reader, struct config_bytes *file)
 {
 	int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	const char *cause = NULL;
@@ -28,7 +28,6 @@ static const char *load(struct reader *reader, struct config_bytes *file, mode_t
 	} else {
 		char *data = reader_keep(reader, status.st_size + 1, 1);
 
-		*mode = status.st_mode;
 		if (read(fd, data, status.st_size) == status.st_size)
 			*file = (struct config_bytes){data, status.st_size, file->path};
 		else
@@ -39,23 +38,18 @@ static const char *load(struct reader *reader, struct config_bytes *file, mode_t
 }
 
 /* False if it cannot be read, which a replay can do without. The path might be a mistaken key. */
-static bool read_file(struct reader *reader, const struct node *node, struct config_bytes *file,
-		      bool secret)
+static bool read_file(struct reader *reader, const struct node *node, struct config_bytes *file)
 {
 	const char *name = reader->key->name;
-	mode_t mode = 0;
 
 	read_path(reader, node, &file->path);
-	const char *cause = load(reader, file, &mode);
+	const char *cause = load(reader, file);
 
-	if (cause && reader->use == CONFIG_FOR_RUN)
-		reader_fail(reader, node->line, "cannot read the file of %s: %s", name, cause);
 	if (cause) {
-		reader_warn(reader, node->line, "cannot read the file of %s: %s", name, cause);
+		reader_refuse_live(reader, node->line, "cannot read the file of %s: %s", name,
+				   cause);
 		return false;
 	}
-	if (secret && mode & S_IROTH)
-		reader_warn(reader, node->line, "every user can read the file of %s", name);
 	if (!strncmp(file->data, BYTE_ORDER_MARK, 3)) {
 		file->data += 3;
 		file->length -= 3;
@@ -74,6 +68,7 @@ static void finish_psk(struct reader *reader, const struct node *node, struct co
 	if (!psk->length || psk->length > CONFIG_PSK_MAX)
 		reader_fail(reader, node->line, "the key must have from 1 to %d bytes",
 			    CONFIG_PSK_MAX);
+	check_secret(reader, node->line, psk->data, psk->length, psk->path);
 }
 
 static void read_psk(struct reader *reader, const struct node *node, void *field)
@@ -91,7 +86,7 @@ static void read_psk_file(struct reader *reader, const struct node *node, void *
 
 	if (psk->data)
 		reader_fail(reader, node->line, "remove either psk or psk_file");
-	if (!read_file(reader, node, psk, true))
+	if (!read_file(reader, node, psk))
 		return;
 	size_t line = strcspn(psk->data, "\r\n");
 
@@ -113,7 +108,7 @@ static void require_form(struct reader *reader, const struct node *node,
 
 static void read_certificates(struct reader *reader, const struct node *node, void *field)
 {
-	if (read_file(reader, node, field, false))
+	if (read_file(reader, node, field))
 		require_form(reader, node, field, "-----BEGIN CERTIFICATE-----", "certificate");
 }
 
@@ -121,8 +116,9 @@ static void read_private_key(struct reader *reader, const struct node *node, voi
 {
 	struct config_bytes *file = field;
 
-	if (!read_file(reader, node, file, true))
+	if (!read_file(reader, node, file))
 		return;
+	note_secret_file(reader, node->line, file->path);
 	require_form(reader, node, file, "PRIVATE KEY-----", "private key");
 	if (strstr(file->data, "ENCRYPTED"))
 		reader_fail(reader, node->line,

@@ -116,7 +116,7 @@ void read_icmp_codes(struct reader *reader, const struct node *node, void *field
 		    "a name such as port-unreachable, a number up to 255, a range, or any", field);
 }
 
-static bool has_ports(unsigned protocol)
+bool protocol_has_ports(unsigned protocol)
 {
 	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||
 	       protocol == IPPROTO_UDPLITE || protocol == IPPROTO_DCCP;
@@ -134,7 +134,7 @@ static unsigned list_protocols(struct reader *reader, unsigned line,
 		struct port_range range = match->protocols.items[i];
 
 		for (unsigned protocol = range.first; protocol <= range.last; protocol++) {
-			if (names_ports && !has_ports(protocol))
+			if (names_ports && !protocol_has_ports(protocol))
 				reader_fail(reader, line,
 					    "protocol %u has no ports; give it a rule of its own",
 					    protocol);

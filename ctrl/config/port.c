@@ -1,6 +1,7 @@
 /* The ports: section. */
 #include <net/if.h>
 #include <netinet/ether.h>
+#include <netinet/in.h>
 
 #include "ctrl/config/sections.h"
 
@@ -35,6 +36,29 @@ void read_interface_name(struct reader *reader, const struct node *node, void *f
 				IFNAMSIZ - 1);
 	claim_interface_name(reader, node->line, node->text);
 	read_text(reader, node, field);
+}
+
+/* A link-local address means something only on its own link, so several may have it. */
+static void read_own_addresses(struct reader *reader, const struct node *node, void *field)
+{
+	const struct config_prefixes *addresses = field;
+	char text[IP_ADDRESS_TEXT_MAX];
+
+	read_addresses(reader, node, field);
+	for (uint32_t i = 0; i < addresses->count; i++) {
+		const struct ip_address *address = &addresses->items[i].address;
+		const void **place = lookup_place(reader, &reader->addresses, &address->bits,
+						  ip_address_bits(address->version) / 8);
+		const struct config_port *other = *place;
+
+		if (other && other != reader->target &&
+		    !(address->version == 6 && IN6_IS_ADDR_LINKLOCAL(&address->bits)))
+			reader_fail(reader, node->line,
+				    "%s is also the address of %s on line %u; give each its own",
+				    ip_address_format(address, text),
+				    reader_title(reader, "port", other->name), other->line);
+		*place = reader->target;
+	}
 }
 
 static void read_gateways(struct reader *reader, const struct node *node, void *field)
@@ -88,7 +112,7 @@ static const struct key port_keys[] = {
 	{"role", "The side that it faces. Needed unless the port is named lan or wan.",
 	 KEY_CHOICE(struct config_port, role, roles)},
 	{"address", "The port's own addresses, each with its prefix length.",
-	 KEY_PREFIXES(struct config_port, addresses, read_addresses)},
+	 KEY_PREFIXES(struct config_port, addresses, read_own_addresses)},
 	{"gateway", "The default router, at most one for each IP version.", read_gateways,
 	 write_gateways},
 	{"vlan", "The 802.1Q tag of its frames. Untagged if left out.",
@@ -98,7 +122,7 @@ static const struct key port_keys[] = {
 	{"peer_mac", "Send every frame to this MAC address. With no address, take every frame too.",
 	 KEY(struct config_port, peer_mac, read_peer_mac, write_mac),
 	 ONLY_IF(struct config_port, has_peer_mac)},
-	{"mtu", "The largest IP packet. If left out, 1500 when live and no limit in a replay.",
+	{"mtu", "The largest IP packet. If left out, 1500, or no limit if no port has a device.",
 	 KEY_NUMBER(struct config_port, mtu, 68, 65535)},
 	{},
 };
@@ -183,4 +207,25 @@ void require_live_ports(struct reader *reader, unsigned line)
 				    "a running gateway needs a %s port: ports: {%s: {device: ...}}",
 				    roles[role], roles[role]);
 	}
+}
+
+bool config_has_devices(const struct config *config)
+{
+	for (unsigned i = 0; i < config->port_count; i++)
+		if (config->ports[i].device)
+			return true;
+	return false;
+}
+
+bool config_has_routes(const struct config *config)
+{
+	for (unsigned i = 0; i < config->port_count; i++)
+		if (config->ports[i].addresses.count)
+			return true;
+	return !config_has_devices(config);
+}
+
+uint32_t config_port_mtu(const struct config *config, const struct config_port *port)
+{
+	return port->mtu || !config_has_devices(config) ? port->mtu : CONFIG_PORT_MTU;
 }

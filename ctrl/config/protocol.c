@@ -66,13 +66,16 @@ static const uint8_t *node_key(struct reader *reader, const struct node *node,
 	if (length != wanted)
 		reader_fail(reader, node->line, "%s needs a %u-byte %s, this one has %zu",
 			    algorithm, wanted, name, length);
-	const void **place = lookup_place(reader, &reader->keys, key, length);
+	const void **place = lookup_place(reader, &reader->keys, key, length - salt);
 	const struct node *first = *place;
 
+	check_secret(reader, node->line, key, length, NULL);
+	/* The WAN could reflect our packets to us, and two senders could repeat a nonce. */
 	if (first)
-		reader_warn(reader, node->line,
-			    "%s repeats the key on line %u; each key should be used once", name,
-			    first->line);
+		reader_refuse_live(reader, node->line,
+				   "%s repeats the key on line %u; give each direction of each "
+				   "tunnel keys of its own",
+				   name, first->line);
 	else
 		*place = node;
 	return key;
@@ -172,6 +175,19 @@ static const struct key protocol_keys[] = {
 };
 const struct section protocol_section = {"protocol", protocol_keys};
 
+static void warn_of_counter_mode(struct reader *reader, const struct node *node,
+				 const struct crypto_suite *suite)
+{
+	bool gmac = suite->integrity && suite->integrity->iv_length;
+
+	if ((gmac || suite->cipher->salt_length) && config_has_devices(reader->config))
+		reader_warn(reader, node_at(node, "proposal")->line,
+			    "%s breaks if a nonce ever repeats, so RFC 8221 3 forbids it with "
+			    "manual keys; use ike:, or %s",
+			    gmac ? suite->integrity->keyword : suite->cipher->keyword,
+			    gmac ? "sha256" : "aes256-sha256");
+}
+
 void read_protocol(struct reader *reader, const struct node *node, void *field)
 {
 	struct config_protocol *protocol = field;
@@ -182,4 +198,6 @@ void read_protocol(struct reader *reader, const struct node *node, void *field)
 	if (!reader->tunnel->ike && !protocol->proposal_count)
 		reader_fail(reader, node->line, "%s needs a proposal and keys, or an ike: section",
 			    reader->key->name);
+	if (protocol->sa[INBOUND].spi || protocol->sa[OUTBOUND].spi)
+		warn_of_counter_mode(reader, node, suite_of(protocol));
 }

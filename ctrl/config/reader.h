@@ -53,7 +53,8 @@ struct reader {
 	const char *subject; /* such as 'tunnel "branch"', to begin messages with; or NULL */
 	bool secret;	     /* any text here may be part of a password */
 	struct arena *kept, scratch;
-	struct lookup tunnel_names, interface_names, inbound_spis, keys, proposals;
+	struct lookup tunnel_names, interface_names, inbound_spis, keys, proposals, addresses;
+	struct lookup secret_files;
 	uint64_t prefix_count, selector_count;
 	char *error;
 	jmp_buf failed;
@@ -141,12 +142,15 @@ _Noreturn void reader_expected(struct reader *reader, const struct node *node, c
 			       ...) __attribute__((format(printf, 3, 4)));
 void reader_warn(struct reader *reader, unsigned line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+/* A fault for a live gateway, and a warning for a replay, which can do no harm with it. */
+#define reader_refuse_live(reader, ...) \
+	((reader)->use == CONFIG_FOR_RUN ? reader_fail : reader_warn)(reader, __VA_ARGS__)
 /* A space and the text in quotes, or "" if the text could be a key or a password. */
 const char *reader_quote(struct reader *reader, const char *text);
 /* Such as 'tunnel "branch"', for reader.subject or a message. */
 const char *reader_title(struct reader *reader, const char *kind, const char *name);
 
-/* lookup.c. The place of the key's value, which is NULL at first. The key is copied. */
+/* The place of the key's value, which is NULL at first. The key is copied. */
 const void **lookup_place(struct reader *reader, struct lookup *lookup, const void *key,
 			  size_t length);
 const void *lookup_find(const struct lookup *lookup, const void *key, size_t length);

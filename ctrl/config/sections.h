@@ -43,6 +43,7 @@ key_comparer same_ranges;
 /* Multiplies the lists out, and refuses a match that no packet can meet. */
 struct selector_list match_expand(struct reader *reader, unsigned line,
 				  const struct config_match *match);
+bool protocol_has_ports(unsigned protocol);
 const struct config_tunnel *find_tunnel(struct reader *reader, const struct node *name);
 
 /* dscp.c */
@@ -63,6 +64,11 @@ void require_live_ports(struct reader *reader, unsigned line);
 /* proposal.c. The targets are a struct config_protocol and a struct config_ike. */
 key_reader read_proposals, read_ike_proposals;
 key_writer write_proposals;
+
+/* secrets.c. The path is that of the key's own file, or NULL if the configuration holds it. */
+void check_secret(struct reader *reader, unsigned line, const void *key, size_t length,
+		  const char *path);
+void note_secret_file(struct reader *reader, unsigned line, const char *path);
 
 /* protocol.c */
 extern const struct section protocol_section;
@@ -88,7 +94,7 @@ key_writer write_default_action;
 void join_policies_to_tunnels(struct reader *reader);
 
 /* shadow.c */
-void warn_of_shadowed_rules(struct reader *reader);
+void check_shadowed_rules(struct reader *reader);
 
 /* gateway.c: the top level */
 extern const struct section gateway_section;

@@ -1,109 +1,62 @@
 /*
- * Warns of rules that no packet reaches because earlier ones cover them.
+ * Finds the rules that earlier ones hide, and refuses a file in which their traffic would then
+ * leave in clear or by another tunnel.
  *
- * Selectors are hashed by the fields that they fix. To find those that cover a new one, it is cut
- * down to each shape seen so far and looked up: files have many selectors but few shapes.
+ * The dataplane's classifier is asked who takes one corner of a selector. Nearly always that is the
+ * selector itself. If it is a narrower rule, the selector is halved, and each half asked about.
  */
-#include "ctrl/config/sections.h"
+#include <sys/param.h>
 
-#define SHAPES_MAX 4096
-#define STEPS_MAX 10000000 /* ends the search in a file where that does not hold */
+#include "ctrl/config/sections.h"
+#include "ipsec/classifier.h"
+
+#define STEPS_MAX 1000000000 /* a few seconds' work, in comparisons of two selectors */
+#define STEPS_TO_HALVE 250
 
 struct rule {
 	unsigned line;
+	enum policy_action action;
 	const struct config_tunnel *tunnel; /* where it leads, if anywhere */
 	bool is_policy;
-};
-
-struct shape {
-	uint8_t version, local_length, remote_length;
-	bool protocol, local_port, remote_port; /* whether it has one value */
+	bool routed; /* it comes last, and hides nothing */
+	struct selector_list selectors;
 };
 
 struct entry {
-	const struct selector *selector;
-	const struct entry *next;
-	struct rule rule;
+	struct selector selector;
+	const struct rule *rule;
+};
+
+struct index {
+	struct classifier classifier;
+	struct entry *entries;
+	uint32_t count;
+	uint32_t crowd; /* the most entries between one pair of networks, which are tried in turn */
 };
 
 struct search {
 	struct reader *reader;
-	struct lookup entries;
-	struct shape shapes[SHAPES_MAX];
-	unsigned shape_count;
+	struct rule *rules; /* in the order in which a packet meets them */
+	uint32_t rule_count;
+	/* Rules that name a protocol or ports cannot hide one that does not. */
+	struct index any_service, all;
+	struct lookup members; /* the selectors of the rules that might be backups */
+	const struct rule *backup, *primary;
 	uint64_t steps;
 };
 
-struct fixed_fields {
-	uint64_t words[6];
+/* What becomes of one selector's packets. */
+struct fate {
+	const struct rule *rule;
+	const struct selector *selector;
+	const struct entry *taker; /* of some of them; one that lets them out, if any does */
+	bool whole;		   /* that one covers the selector */
+	bool served;		   /* some go by an earlier rule that serves as well */
 };
 
-static struct fixed_fields cut_to_shape(const struct selector *selector, const struct shape *shape)
+static bool names_service(const struct selector *selector)
 {
-	union ip_bits local = ip_bits_mask(selector->local, shape->local_length);
-	union ip_bits remote = ip_bits_mask(selector->remote, shape->remote_length);
-	uint64_t service = (uint64_t)(shape->protocol ? selector->protocol : 0) << 32 |
-			   (uint64_t)(shape->local_port ? selector->local_ports.first : 0) << 16 |
-			   (shape->remote_port ? selector->remote_ports.first : 0);
-	struct fixed_fields fields = {
-		{local.words[0], local.words[1], remote.words[0], remote.words[1], service}};
-
-	memcpy(&fields.words[5], shape, sizeof(*shape));
-	return fields;
-}
-
-static const struct entry *find_cover(struct search *search, const struct selector *selector)
-{
-	for (unsigned i = 0; i < search->shape_count; i++) {
-		const struct shape *shape = &search->shapes[i];
-
-		search->steps++;
-		if (shape->version != selector->version ||
-		    shape->local_length > selector->local_length ||
-		    shape->remote_length > selector->remote_length)
-			continue;
-		struct fixed_fields fields = cut_to_shape(selector, shape);
-		const struct entry *entry = lookup_find(&search->entries, &fields, sizeof(fields));
-
-		for (; entry; entry = entry->next, search->steps++)
-			if (selector_covers(entry->selector, selector))
-				return entry;
-	}
-	return NULL;
-}
-
-static void remember(struct search *search, const struct selector *selector, struct rule rule)
-{
-	struct shape shape = {
-		selector->version,
-		selector->local_length,
-		selector->remote_length,
-		selector->protocol != 0,
-		selector->local_ports.first == selector->local_ports.last,
-		selector->remote_ports.first == selector->remote_ports.last,
-	};
-	unsigned i = 0;
-
-	while (i < search->shape_count && memcmp(&search->shapes[i], &shape, sizeof(shape)) != 0)
-		i++;
-	if (i == SHAPES_MAX) {
-		search->steps = STEPS_MAX;
-		return;
-	}
-	if (i == search->shape_count)
-		search->shapes[search->shape_count++] = shape;
-	struct fixed_fields fields = cut_to_shape(selector, &shape);
-	const void **place =
-		lookup_place(search->reader, &search->entries, &fields, sizeof(fields));
-	struct entry *entry = reader_scratch(search->reader, 1, sizeof(*entry));
-
-	*entry = (struct entry){selector, *place, rule};
-	*place = entry;
-}
-
-static const char *title_of(struct reader *reader, struct rule rule)
-{
-	return rule.is_policy ? "the policy" : reader_title(reader, "tunnel", rule.tunnel->name);
+	return selector->protocol || selector_names_ports(selector);
 }
 
 static bool only_receives(const struct config_tunnel *tunnel)
@@ -113,58 +66,337 @@ static bool only_receives(const struct config_tunnel *tunnel)
 	return sa[INBOUND].spi && !sa[OUTBOUND].spi;
 }
 
-/* False once the search has taken too long. */
-static bool check_rule(struct search *search, struct rule rule, const struct selector *selectors,
-		       uint32_t count)
+static const void **member_place(struct search *search, const struct selector *selector)
 {
-	struct reader *reader = search->reader;
-	const struct entry *cover = NULL;
-	/* Packets from a peer find their tunnel by its SPI. */
-	bool reached = rule.tunnel && only_receives(rule.tunnel);
+	return lookup_place(search->reader, &search->members, selector, SELECTOR_BYTES);
+}
 
-	for (uint32_t i = 0; i < count; i++) {
-		if (search->steps >= STEPS_MAX) {
-			reader_warn(
-				reader, rule.line,
-				"the rules are too varied to compare: those from here on were not "
-				"checked for being unreachable");
-			return false;
-		}
-		cover = find_cover(search, &selectors[i]);
-		if (!cover)
-			remember(search, &selectors[i], rule);
-		/* A tunnel behind its own policy still gets its packets. */
-		reached |= !cover || (!rule.is_policy && cover->rule.tunnel == rule.tunnel);
+/* Whether the primary has no selector that the rule lacks. */
+static bool is_backup(struct search *search, const struct rule *rule, const struct rule *primary)
+{
+	if (search->backup != rule) {
+		for (uint32_t i = 0; i < rule->selectors.count; i++)
+			*member_place(search, &rule->selectors.items[i]) = rule;
+		search->backup = rule;
+		search->primary = NULL;
 	}
-	if (cover && !reached)
-		reader_warn(
-			reader, rule.line, "%s is shadowed by %s on line %u, and so never matches",
-			title_of(reader, rule), title_of(reader, cover->rule), cover->rule.line);
+	for (uint32_t i = 0; search->primary != primary && i < primary->selectors.count; i++)
+		if (*member_place(search, &primary->selectors.items[i]) != rule)
+			return false;
+	search->primary = primary;
 	return true;
 }
 
-void warn_of_shadowed_rules(struct reader *reader)
+/* Whether the packets that the earlier rule takes from this one go where they should. */
+static bool serves_as_well(struct search *search, const struct rule *rule,
+			   const struct rule *earlier)
 {
-	const struct config *config = reader->config;
-	struct search *search = reader_scratch(reader, 1, sizeof(*search));
+	if (!rule->tunnel || !earlier->tunnel)
+		return false;
+	/* Packets from a peer find their tunnel by its SPI. */
+	return earlier->tunnel == rule->tunnel || only_receives(rule->tunnel) ||
+	       is_backup(search, rule, earlier);
+}
 
-	search->reader = reader;
+static const struct entry *taker_of_corner(struct search *search, const struct selector *part)
+{
+	const struct index *index = names_service(part) ? &search->all : &search->any_service;
+	bool has_ports = selector_names_ports(part) || protocol_has_ports(part->protocol);
+	struct flow corner = {
+		.local = part->local,
+		.remote = part->remote,
+		.local_port = part->local_ports.first,
+		.remote_port = part->remote_ports.first,
+		.version = part->version,
+		.protocol = part->protocol,
+		.ports = has_ports ? FLOW_PORTS_KNOWN : FLOW_PORTS_NONE,
+	};
+
+	if (selector_is_icmp(part)) {
+		corner.remote_port = corner.local_port;
+		corner.ports = FLOW_PORTS_ICMP;
+	}
+	uint32_t found = classifier_find(&index->classifier, &corner, 0);
+
+	search->steps += names_service(part) ? index->crowd : 1;
+	return found < index->count ? &index->entries[found] : NULL;
+}
+
+static void halve_network(uint8_t *low_length, uint8_t *high_length, union ip_bits *high)
+{
+	high->bytes[*low_length / 8] |= 0x80 >> *low_length % 8;
+	*high_length = ++*low_length;
+}
+
+static void halve_ports(struct port_range *low, struct port_range *high)
+{
+	low->last = (low->first + low->last) / 2;
+	high->first = low->last + 1;
+}
+
+/* Both begin as one part, whose corner the taker has. False if it has all of the part. */
+static bool halve(struct selector *low, struct selector *high, const struct selector *taker)
+{
+	if (taker->remote_length > low->remote_length)
+		halve_network(&low->remote_length, &high->remote_length, &high->remote);
+	else if (taker->local_length > low->local_length)
+		halve_network(&low->local_length, &high->local_length, &high->local);
+	else if (taker->remote_ports.last < low->remote_ports.last)
+		halve_ports(&low->remote_ports, &high->remote_ports);
+	else if (taker->local_ports.last < low->local_ports.last)
+		halve_ports(&low->local_ports, &high->local_ports);
+	else
+		return false;
+	return true;
+}
+
+/* Whether any packet of this part of the selector goes where its rule says. */
+static bool is_reached(struct search *search, struct fate *fate, struct selector part)
+{
+	if (fate->whole || search->steps > STEPS_MAX)
+		return false;
+	const struct entry *taker = taker_of_corner(search, &part);
+	struct selector high = part;
+
+	if (!taker || taker->rule >= fate->rule)
+		return true;
+	fate->whole = selector_covers(&taker->selector, fate->selector);
+	bool serves = serves_as_well(search, fate->rule, taker->rule);
+
+	if (serves && fate->whole)
+		return true;
+	fate->served |= serves;
+	if (!serves && (fate->whole || !fate->taker || fate->taker->rule->action == POLICY_DISCARD))
+		fate->taker = taker;
+	if (!halve(&part, &high, &taker->selector))
+		return false;
+	search->steps += STEPS_TO_HALVE;
+	return is_reached(search, fate, high) || is_reached(search, fate, part);
+}
+
+/* The taker is NULL if the selector is not hidden, or if the search has taken too long. */
+static struct fate fate_of(struct search *search, const struct rule *rule,
+			   const struct selector *selector)
+{
+	struct fate fate = {rule, selector};
+
+	if (is_reached(search, &fate, *selector) || (fate.served && !fate.whole) ||
+	    search->steps > STEPS_MAX)
+		fate.taker = NULL;
+	return fate;
+}
+
+static const char *title_of(struct reader *reader, const struct rule *rule)
+{
+	const char *tunnel = rule->tunnel ? reader_title(reader, "tunnel", rule->tunnel->name) : "";
+
+	if (!rule->is_policy)
+		return tunnel;
+	return reader_keep_text(reader, "the %s policy%s%s", config_action_name(rule->action),
+				rule->tunnel ? " of " : "", tunnel);
+}
+
+static const char *cure_for(const struct fate *fate)
+{
+	const struct rule *rule = fate->rule, *taker = fate->taker->rule;
+
+	if (rule->is_policy || (!taker->is_policy && !rule->routed))
+		return "put it first";
+	return "narrow that, or put a protect policy for this tunnel first";
+}
+
+static void refuse_diverted(struct reader *reader, const struct fate *fate)
+{
+	char text[SELECTOR_TEXT_MAX];
+
+	if (!fate->taker || fate->taker->rule->action == POLICY_DISCARD)
+		return;
+	const struct rule *taker = fate->taker->rule;
+
+	reader_fail(reader, fate->rule->line, "%s: %s would leave %s, since %s on line %u%s; %s",
+		    title_of(reader, fate->rule), selector_format(fate->selector, text),
+		    taker->tunnel ? "by another tunnel" : "in clear", title_of(reader, taker),
+		    taker->line, fate->whole ? " takes it" : " and others take it", cure_for(fate));
+}
+
+/* Where local_ts is wider than a LAN, a rule for that LAN takes what there really is to take. */
+static void check_lans(struct search *search, const struct rule *rule,
+		       const struct selector *selector)
+{
+	const struct config *config = search->reader->config;
+
+	for (const struct config_port *port = config->ports;
+	     port < config->ports + config->port_count; port++)
+		for (uint32_t i = 0; port->role == CONFIG_ROLE_LAN && i < port->addresses.count;
+		     i++) {
+			const struct ip_prefix *lan = &port->addresses.items[i];
+			struct selector part = *selector;
+
+			search->steps++;
+			part.local = ip_bits_mask(lan->address.bits, lan->length);
+			part.local_length = lan->length;
+			if (lan->address.version != part.version ||
+			    !selector_covers(selector, &part))
+				continue;
+			struct fate fate = fate_of(search, rule, &part);
+
+			if (fate.taker && fate.whole &&
+			    fate.taker->selector.remote_length < part.remote_length)
+				refuse_diverted(search->reader, &fate);
+		}
+}
+
+static void check_rule(struct search *search, const struct rule *rule)
+{
+	struct reader *reader = search->reader;
+	const struct rule *taker = NULL;
+	bool reached = false, in_clear = false;
+
+	for (uint32_t i = 0; i < rule->selectors.count && search->steps <= STEPS_MAX; i++) {
+		const struct selector *selector = &rule->selectors.items[i];
+
+		/* Without a network of its own, a routed tunnel carries what routes say. */
+		if (rule->routed && !selector->remote_length)
+			continue;
+		struct fate fate = fate_of(search, rule, selector);
+
+		if (rule->tunnel) {
+			refuse_diverted(reader, &fate);
+			check_lans(search, rule, selector);
+		}
+		reached |= !fate.taker || fate.served;
+		if (fate.taker && !in_clear) {
+			taker = fate.taker->rule;
+			in_clear = fate.whole && taker->action == POLICY_BYPASS;
+		}
+	}
+	if (reached || !taker || search->steps > STEPS_MAX)
+		return;
+	if (in_clear && rule->action == POLICY_DISCARD)
+		reader_refuse_live(reader, rule->line,
+				   "the bypass policy on line %u passes what this one should "
+				   "discard; put this one first",
+				   taker->line);
+	else
+		reader_warn(reader, rule->line,
+			    "%s is shadowed by %s on line %u, and so never matches",
+			    title_of(reader, rule), title_of(reader, taker), taker->line);
+}
+
+/* Returns the rule at which the search took too long, or NULL. */
+static const struct rule *check_rules(struct search *search, bool protecting)
+{
+	for (const struct rule *rule = search->rules; rule < search->rules + search->rule_count;
+	     rule++) {
+		if ((rule->action == POLICY_PROTECT) == protecting)
+			check_rule(search, rule);
+		if (search->steps > STEPS_MAX)
+			return rule;
+	}
+	return NULL;
+}
+
+static void list_rules(struct search *search)
+{
+	const struct config *config = search->reader->config;
+	bool routes = config_has_routes(config);
+	struct rule *next = search->rules = reader_scratch(
+		search->reader, config->policy_count + config->tunnel_count, sizeof(*next));
+
 	for (uint32_t i = 0; i < config->policy_count; i++) {
 		const struct config_policy *policy = &config->policies[i];
-		struct rule rule = {policy->line, .is_policy = true};
+		bool protects = policy->action == POLICY_PROTECT;
 
-		if (policy->action == POLICY_PROTECT)
-			rule.tunnel = &config->tunnels[policy->tunnel];
-		if (!check_rule(search, rule, policy->selectors.items, policy->selectors.count))
-			return;
+		*next++ = (struct rule){policy->line, policy->action,
+					protects ? &config->tunnels[policy->tunnel] : NULL,
+					.is_policy = true, .selectors = policy->selectors};
 	}
-	for (uint32_t i = 0; i < config->tunnel_count; i++) {
-		const struct config_tunnel *tunnel = &config->tunnels[i];
+	for (int routed = 0; routed < 2; routed++)
+		for (uint32_t i = 0; i < config->tunnel_count; i++) {
+			const struct config_tunnel *tunnel = &config->tunnels[i];
+			struct selector_list own = {tunnel->selectors.items,
+						    tunnel->own_selector_count};
 
-		/* Routes, not rules, lead into an interface. */
-		if (!tunnel->interface &&
-		    !check_rule(search, (struct rule){tunnel->line, tunnel},
-				tunnel->selectors.items, tunnel->own_selector_count))
-			return;
+			if ((tunnel->interface && routes) == routed)
+				*next++ = (struct rule){tunnel->line, POLICY_PROTECT, tunnel,
+							.routed = routed, .selectors = own};
+		}
+	search->rule_count = next - search->rules;
+}
+
+static uint32_t count_in_crowd(struct reader *reader, struct lookup *crowds,
+			       const struct selector *selector)
+{
+	const uint64_t ends[] = {selector->local.words[0], selector->local.words[1],
+				 selector->remote.words[0], selector->remote.words[1],
+				 selector->local_length << 8 | selector->remote_length};
+	uint32_t **count = (uint32_t **)lookup_place(reader, crowds, ends, sizeof(ends));
+
+	if (!*count)
+		*count = reader_scratch(reader, 1, sizeof(**count));
+	return ++**count;
+}
+
+static void fill_index(struct search *search, struct index *index, bool with_services)
+{
+	struct reader *reader = search->reader;
+	struct lookup crowds = {};
+
+	index->entries = reader_scratch(reader, reader->selector_count + 1, sizeof(struct entry));
+	for (const struct rule *rule = search->rules;
+	     rule < search->rules + search->rule_count && !rule->routed; rule++)
+		for (uint32_t i = 0; i < rule->selectors.count; i++) {
+			const struct selector *selector = &rule->selectors.items[i];
+
+			if (names_service(selector) && !with_services)
+				continue;
+			uint32_t crowd = names_service(selector)
+						 ? count_in_crowd(reader, &crowds, selector)
+						 : 1;
+
+			index->crowd = MAX(index->crowd, crowd);
+			index->entries[index->count++] = (struct entry){*selector, rule};
+		}
+	if (!classifier_init(&index->classifier, &index->entries->selector, sizeof(struct entry),
+			     index->count))
+		reader_fail(reader, 1, "not enough memory to read the file");
+}
+
+static void search_rules(struct search *search)
+{
+	struct reader *reader = search->reader;
+	const struct rule *last;
+
+	list_rules(search);
+	fill_index(search, &search->any_service, false);
+	if (search->any_service.count < reader->selector_count)
+		fill_index(search, &search->all, true);
+	if ((last = check_rules(search, true)))
+		reader_fail(reader, last->line,
+			    "%s: the rules before it are too varied to show that its traffic "
+			    "reaches it; merge their networks and ports into ranges",
+			    title_of(reader, last));
+	if ((last = check_rules(search, false)))
+		reader_warn(reader, last->line,
+			    "the rules are too varied to compare: the bypass and discard policies "
+			    "from here on were not checked for being unreachable");
+}
+
+/* The classifiers are in no arena, so a refusal stops here on its way out. */
+void check_shadowed_rules(struct reader *reader)
+{
+	struct search *search = reader_scratch(reader, 1, sizeof(*search));
+	jmp_buf outer;
+
+	search->reader = reader;
+	memcpy(outer, reader->failed, sizeof(outer));
+	if (!setjmp(reader->failed)) {
+		search_rules(search);
+		search->reader = NULL;
 	}
+	classifier_free(&search->any_service.classifier);
+	classifier_free(&search->all.classifier);
+	memcpy(reader->failed, outer, sizeof(outer));
+	if (search->reader)
+		longjmp(reader->failed, 1);
 }

@@ -27,6 +27,11 @@ static int check(const struct options *options)
 	}
 	for (unsigned i = 0; i < config->warning_count; i++)
 		log_warning("%s", config->warnings[i]);
+	for (const struct config_exposed_file *file = config->exposed_files; file;
+	     file = file->next)
+		log_warning("%s:%u: every user can read or change the key in %s; `chmod o= FILE` "
+			    "stops that, and so will a gateway that runs it",
+			    config->path, file->line, file->path);
 	if (options->json)
 		print_json(config_to_json(config, options->with_keys));
 	config_free(config);

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 
 #include "ctrl/daemon/job.h"
+#include "ctrl/daemon/replay_host.h"
+#include "ctrl/daemon/stand_in_keys.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/timer.h"
 
@@ -10,6 +12,7 @@
 struct replay {
 	struct job job;
 	struct capture *capture;
+	struct replay_host host;
 	uint64_t next_progress;
 };
 
@@ -22,11 +25,13 @@ static bool open_capture(struct replay *replay)
 	plan.mtus[PORT_LAN] = plan.mtus[PORT_WAN] = PORT_MTU_UNLIMITED;
 	for (unsigned i = 0; i < config->port_count; i++) {
 		const struct config_port *port = &config->ports[i];
+		uint32_t limit = config_port_mtu(config, port);
 		uint32_t *mtu = &plan.mtus[port->role == CONFIG_ROLE_LAN ? PORT_LAN : PORT_WAN];
 
-		if (port->mtu && port->mtu < *mtu)
-			*mtu = port->mtu;
+		if (limit && limit < *mtu)
+			*mtu = limit;
 	}
+	replay_host_init(&replay->host, config, &plan);
 	replay->capture = capture_open(&plan, &job->plan.buffers, job->error, sizeof(job->error));
 	if (!replay->capture)
 		return job_fail(job, EXIT_BAD_INPUT);
@@ -68,12 +73,54 @@ static void warn(struct job *job, const char *sentence)
 	json_array_append_new(json_object_get(job->result, "warnings"), text_json(sentence));
 }
 
-static bool has_ike(const struct config *config)
+/* What a live gateway would learn from others. */
+struct unknowns {
+	bool keys, routes, host;
+};
+
+static struct unknowns unknowns_of(const struct config *config)
 {
-	for (uint32_t i = 0; i < config->tunnel_count; i++)
-		if (config->tunnels[i].ike)
-			return true;
-	return false;
+	struct unknowns unknowns = {.host = config->default_action == POLICY_HOST};
+
+	for (uint32_t i = 0; i < config->tunnel_count; i++) {
+		unknowns.keys |= config->tunnels[i].ike != NULL;
+		unknowns.routes |= config->tunnels[i].interface && config_has_routes(config);
+	}
+	return unknowns;
+}
+
+static void say_what_is_unknown(struct replay *replay, struct unknowns unknowns)
+{
+	struct job *job = &replay->job;
+	char text[CONFIG_ERROR_MAX];
+
+	if (unknowns.keys)
+		warn(job,
+		     "a replay runs no IKE, so ike: tunnels have throwaway keys, which whoever "
+		     "knows or guesses their pre-shared key can make too");
+	if (unknowns.routes)
+		warn(job, "a replay cannot know the routes that lead into routed tunnels, so it "
+			  "gives them whatever their selectors match and no other rule takes");
+	if (unknowns.host)
+		warn(job, "a replay has no Linux, so it cannot know what default: host would do "
+			  "with the packets that no rule matches, and drops them");
+	if (replay->host.withheld) {
+		snprintf(
+			text, sizeof(text),
+			"packets for the gateway's own addresses, or with an address that a router "
+			"does not forward, count as not_for_us (%" PRIu64 " of them); a live "
+			"gateway gives some to Linux, whose answers a replay cannot know",
+			replay->host.withheld);
+		warn(job, text);
+	}
+	if (replay->host.delivered) {
+		snprintf(text, sizeof(text),
+			 "decrypted packets for the gateway's own addresses leave on the LAN "
+			 "(%" PRIu64
+			 " of them); a live gateway gives them to Linux, which a replay lacks",
+			 replay->host.delivered);
+		warn(job, text);
+	}
 }
 
 static void close_capture(struct replay *replay)
@@ -95,16 +142,19 @@ int run_replay(const struct options *options)
 	struct replay replay = {0};
 	struct job *job = &replay.job;
 
-	if (!job_begin(job, options) || !job_start_dpdk(job) || !open_capture(&replay))
+	if (!job_begin(job, options))
 		return job_end(job);
-	bool stands_in = has_ike(job->plan.config);
+	if (!make_stand_in_keys(job->plan.config, job->error))
+		job_fail(job, EXIT_FAILURE);
+	if (job->status || !job_start_dpdk(job) || !open_capture(&replay))
+		return job_end(job);
+	struct unknowns unknowns = unknowns_of(job->plan.config);
 
 	if (job_start_gateway(job))
 		play(&replay);
 	job_stop_gateway(job);
-	if (stands_in && job->result)
-		warn(job, "a replay runs no IKE, so ike: tunnels have throwaway keys that keep "
-			  "nothing secret");
+	if (job->result)
+		say_what_is_unknown(&replay, unknowns);
 	close_capture(&replay);
 	return job_end(job);
 }

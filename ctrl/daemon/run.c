@@ -8,15 +8,13 @@
 #include "ctrl/util/log.h"
 #include "dataplane/ports/ethdev.h"
 
-#define DEFAULT_MTU 1500
-
 static_assert(sizeof(((struct port *)0)->name) > CONFIG_PORT_NAME_MAX, "no name is cut");
 
 static struct port port_settings(const struct config_port *config)
 {
 	struct port settings = {
 		.role = config->role == CONFIG_ROLE_LAN ? PORT_LAN : PORT_WAN,
-		.mtu = config->mtu ? config->mtu : DEFAULT_MTU,
+		.mtu = config->mtu ? config->mtu : CONFIG_PORT_MTU,
 		.vlan = config->vlan,
 		.addressed = config->addresses.count,
 	};

@@ -8,7 +8,7 @@ static void empty_tunnel(struct gateway *gateway, struct gateway_tunnel *tunnel)
 		gateway_remove_sa(gateway, LIST_FIRST(&tunnel->sas));
 }
 
-static void announce_changes(struct gateway *gateway, struct reload_summary *summary)
+static void announce_changes(struct gateway *gateway)
 {
 	struct gateway_private *priv = gateway->priv;
 
@@ -18,7 +18,6 @@ static void announce_changes(struct gateway *gateway, struct reload_summary *sum
 
 		if (!tunnel)
 			continue;
-		summary->changed += tunnel->generation != gateway->generation;
 		tunnel->changed = false;
 		gateway_tunnel_changed(gateway, tunnel);
 	}
@@ -56,7 +55,7 @@ void transition_apply(struct gateway *gateway, struct transition *transition)
 		tunnel_destroy(gateway, transition->removed.items[i]);
 	TELL_SERVICES(gateway, reloaded, transition->spent_config);
 	gateway->priv->applying = false;
-	announce_changes(gateway, &transition->summary);
+	announce_changes(gateway);
 	gateway_reclaim_soon(gateway);
 }
 

@@ -96,6 +96,8 @@ static bool set_up(struct gateway *gateway, const struct gateway_plan *plan,
 {
 	struct transition transition = {plan->config};
 
+	if (gateway->live)
+		guard_key_files(transition.next);
 	transition_compare(gateway, &transition);
 	transition_create_tunnels(gateway, &transition);
 	rules_build(gateway, &transition);

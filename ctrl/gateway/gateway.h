@@ -61,7 +61,8 @@ enum reload_result {
 };
 
 struct reload_summary {
-	uint32_t added, removed, changed; /* tunnels; a changed one has a new or altered SA */
+	uint32_t added, removed, changed; /* tunnels */
+	json_t *changes; /* text for each key that differs, and for the first few tunnels that do */
 };
 
 /* With RELOAD_DONE comes the summary. With any other comes the error, and nothing has changed. */

@@ -76,6 +76,9 @@ void reloads_stop(struct gateway *gateway);
 void transition_apply(struct gateway *gateway, struct transition *transition);
 void gateway_remove_tunnels(struct gateway *gateway);
 
+/* key_files.c: takes other users' access from the files that hold keys. */
+void guard_key_files(const struct config *config);
+
 /* leak_check.c: false if traffic that is meant to stay protected could leave in clear. */
 bool reload_cannot_leak(const struct gateway *gateway, const struct transition *transition,
 			char error[CONFIG_ERROR_MAX]);

@@ -102,8 +102,11 @@ static void apply(struct reload *reload)
 	transition_apply(reload->gateway, &reload->transition);
 	for (unsigned i = 0; i < next->warning_count; i++)
 		log_warning("%s", next->warnings[i]);
-	log_info("reloaded %s: tunnels added %u, removed %u, changed %u", next->path,
-		 summary->added, summary->removed, summary->changed);
+	for (size_t i = 0; i < json_array_size(summary->changes); i++)
+		log_info("changed: %s", json_string_value(json_array_get(summary->changes, i)));
+	log_info("reloaded %s: tunnels added %u, removed %u, changed %u%s", next->path,
+		 summary->added, summary->removed, summary->changed,
+		 json_array_size(summary->changes) ? "; the changes are above" : "");
 	end(reload, RELOAD_DONE);
 }
 
@@ -189,6 +192,8 @@ static void read_file(void *argument)
 	}
 	transition->next = config_load(
 		reload->path, gateway->live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, reload->error);
+	if (transition->next && gateway->live)
+		guard_key_files(transition->next);
 	if (transition->next &&
 	    config_needs_no_restart(gateway->config, transition->next, reload->error))
 		transition_compare(gateway, transition);

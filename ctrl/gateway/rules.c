@@ -106,8 +106,12 @@ static struct policy *create_policy(const struct gateway *gateway, const struct 
 							      ? POLICY_ROUTED
 							      : POLICY_PROTECT};
 
-		one_takes_anything |= add_tunnel_rules(
-			model.action == POLICY_ROUTED ? &routed : &rules, model, tunnel);
+		/* A replay has no routes, so there the selectors choose, as late as routes would.
+		 */
+		bool last = model.action == POLICY_ROUTED ||
+			    (tunnel->interface && !gateway->live && config_has_routes(config));
+
+		one_takes_anything |= add_tunnel_rules(last ? &routed : &rules, model, tunnel);
 	}
 	list_sort(&routed, longest_remote_first);
 	for (uint32_t i = 0; i < routed.count; i++)

@@ -3,11 +3,48 @@
 
 #include <malloc.h>
 
-/* A difference in padding would only cost a needless look at the tunnel. */
+#define TUNNELS_NAMED_MAX 20
+
 static bool selectors_differ(const struct selector_list *a, const struct selector_list *b)
 {
-	return a->count != b->count ||
-	       (a->count && memcmp(a->items, b->items, a->count * sizeof(*a->items)) != 0);
+	bool differ = a->count != b->count;
+
+	for (uint32_t i = 0; !differ && i < a->count; i++)
+		differ = memcmp(&a->items[i], &b->items[i], SELECTOR_BYTES) != 0;
+	return differ;
+}
+
+static void note_tunnel(struct reload_summary *summary, const struct config_tunnel *old,
+			const struct config_tunnel *next)
+{
+	struct config_changes changes;
+	char keys[sizeof(changes.keys) + 2 * CONFIG_CHANGES_MAX] = "the policies that name it";
+
+	if (summary->changed++ >= TUNNELS_NAMED_MAX)
+		return;
+	config_tunnel_differs(old, next, &changes);
+	for (unsigned i = 0, used = 0; i < changes.count; i++)
+		used += snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
+				 changes.keys[i]);
+	json_array_append_new(summary->changes,
+			      json_sprintf("tunnel \"%s\": %s", next->name, keys));
+}
+
+static void note_settings(struct reload_summary *summary, const struct config *old,
+			  const struct config *next, bool reordered)
+{
+	struct config_changes changes;
+
+	if (summary->changed > TUNNELS_NAMED_MAX)
+		json_array_append_new(
+			summary->changes,
+			json_sprintf("%u more tunnels", summary->changed - TUNNELS_NAMED_MAX));
+	if (reordered)
+		json_array_append_new(summary->changes, json_string("the order of the tunnels"));
+	config_differs(old, next, &changes);
+	for (unsigned i = 0; i < changes.count; i++)
+		if (strcmp(changes.keys[i], "tunnels") != 0)
+			json_array_append_new(summary->changes, json_string(changes.keys[i]));
 }
 
 void transition_compare(const struct gateway *gateway, struct transition *transition)
@@ -15,7 +52,10 @@ void transition_compare(const struct gateway *gateway, struct transition *transi
 	const struct config *old = gateway->config, *next = transition->next;
 	uint32_t old_count = old ? old->tunnel_count : 0;
 	bool *stays = must(calloc(old_count + 1, sizeof(*stays)));
+	const struct config_tunnel *last_kept = NULL;
+	bool reordered = false;
 
+	transition->summary.changes = must(json_array());
 	transition->tunnels = must(calloc(next->tunnel_count + 1, sizeof(*transition->tunnels)));
 	for (uint32_t i = 0; i < next->tunnel_count; i++) {
 		const struct config_tunnel *wanted = &next->tunnels[i];
@@ -23,16 +63,23 @@ void transition_compare(const struct gateway *gateway, struct transition *transi
 			old ? gateway_find_tunnel(gateway, wanted->name) : NULL;
 
 		transition->tunnels[i] = kept;
-		if (kept)
+		if (kept) {
 			stays[kept->config - old->tunnels] = true;
-		if (!kept || config_tunnel_differs(kept->config, wanted, NULL) ||
-		    selectors_differ(&kept->config->selectors, &wanted->selectors))
-			*list_add(&transition->changed) = i;
+			reordered |= last_kept && kept->config < last_kept;
+			last_kept = kept->config;
+			if (!config_tunnel_differs(kept->config, wanted, NULL) &&
+			    !selectors_differ(&kept->config->selectors, &wanted->selectors))
+				continue;
+			note_tunnel(&transition->summary, kept->config, wanted);
+		}
+		*list_add(&transition->changed) = i;
 	}
 	for (uint32_t i = 0; i < old_count; i++)
 		if (!stays[i])
 			*list_add(&transition->removed) = gateway->tunnels[i];
 	transition->summary.removed = transition->removed.count;
+	if (old)
+		note_settings(&transition->summary, old, next, reordered);
 	free(stays);
 }
 
@@ -63,6 +110,7 @@ void transition_free(struct transition *transition)
 	listeners_destroy(transition->listeners);
 	config_free(transition->spent_config);
 	free(transition->spent_tunnels);
+	json_decref(transition->summary.changes);
 	free(transition->changed.items);
 	free(transition->removed.items);
 	malloc_trim(0); /* the working lists were as large as the configuration */

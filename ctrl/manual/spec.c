@@ -3,13 +3,6 @@
 
 #define STAND_IN_SPI 0xe5000000
 
-/*
- * A replay runs no IKE. Its stand-in key is fixed, so that a second replay, with the peer's
- * configuration, opens what the first one sent.
- */
-static const uint8_t stand_in_key[CRYPTO_KEY_MAX] =
-	"A stand-in for the keys of IKE in a replay. It protects nothing";
-
 static struct sa_protocol_spec configured(const struct config_protocol *protocol,
 					  enum direction direction)
 {
@@ -21,14 +14,15 @@ static struct sa_protocol_spec configured(const struct config_protocol *protocol
 					 sa->integrity_key, sa->sequence};
 }
 
+/* A replay runs no IKE. */
 static struct sa_protocol_spec stand_in(const struct config_protocol *protocol, uint32_t tunnel,
-					struct crypto_suite fallback)
+					struct crypto_suite fallback, const uint8_t *key)
 {
 	return (struct sa_protocol_spec){
 		STAND_IN_SPI + tunnel,
 		protocol->proposal_count ? protocol->proposals[0].suite : fallback,
-		stand_in_key,
-		stand_in_key,
+		key,
+		key,
 	};
 }
 
@@ -40,9 +34,9 @@ static void fill_in_for_ike(const struct config_tunnel *tunnel, uint32_t index,
 					integrity_algorithm_find("sha256")};
 
 	if (tunnel->ah.present)
-		spec->ah = stand_in(&tunnel->ah, index, ah);
+		spec->ah = stand_in(&tunnel->ah, index, ah, tunnel->ike->stand_in_key);
 	if (tunnel->esp.present || !tunnel->ah.present)
-		spec->esp = stand_in(&tunnel->esp, index, esp);
+		spec->esp = stand_in(&tunnel->esp, index, esp, tunnel->ike->stand_in_key);
 	if (!tunnel->remote.version)
 		ip_address_parse(tunnel->local.version == 4 ? "203.0.113.254" : "2001:db8::fe",
 				 &spec->ends.remote);

@@ -64,9 +64,10 @@ static void take_outcome(void *argument, enum reload_result result,
 		free(request);
 		return;
 	}
-	request->answer = json_pack("{si si si si so}", "version", RESULT_VERSION, "added",
+	request->answer = json_pack("{si si si si so so}", "version", RESULT_VERSION, "added",
 				    summary->added, "removed", summary->removed, "changed",
-				    summary->changed, "warnings", warnings_json(requests->gateway));
+				    summary->changed, "changes", json_deep_copy(summary->changes),
+				    "warnings", warnings_json(requests->gateway));
 	request->deadline = clock_now() + SETTLE_TIME_MAX;
 	STAILQ_INSERT_TAIL(&requests->settling, request, link);
 	timer_set(requests->timer, 0);

@@ -4,7 +4,10 @@
  */
 #include "dataplane/ports/capture.h"
 
+#include <fcntl.h>
 #include <stdio_ext.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "dataplane/core/clock.h"
 #include "dataplane/ports/capture_reader.h"
@@ -142,6 +145,12 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames, uint64_t *a
 
 		if (reason == DROP_NO_BUFFER)
 			break;
+		if (RARELY(capture->plan.screen) && !reason) {
+			reason = capture->plan.screen(capture->plan.context, port->role,
+						      frames[count]);
+			if (reason)
+				rte_pktmbuf_free(frames[count]);
+		}
 		if (RARELY(capture->delays) && !reason)
 			delay_log_follow(frames[count], port->role, side->records, capture->due);
 		side->records++;
@@ -176,6 +185,8 @@ static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned c
 	uint64_t stamp = side->capture->epoch + (now - side->capture->origin);
 	struct pcap_pkthdr header = {.ts = {stamp / SECOND, stamp % SECOND}};
 
+	for (unsigned i = 0; RARELY(side->capture->plan.leaves) && i < count; i++)
+		side->capture->plan.leaves(side->capture->plan.context, port->role, frames[i]);
 	for (unsigned i = 0; side->dumper && !side->write_error && i < count; i++) {
 		header.caplen = header.len = frames[i]->pkt_len;
 		pcap_dump((u_char *)side->dumper, &header, buffer_data(frames[i]));
@@ -219,9 +230,25 @@ static void side_init(struct capture *capture, enum port_role role)
 	snprintf(side->port.name, sizeof(side->port.name), role == PORT_LAN ? "lan" : "wan");
 }
 
+/* What leaves on the LAN was decrypted, so it is its owner's alone from the start. */
+static FILE *create_output(const struct capture_side *side)
+{
+	mode_t mode = side->port.role == PORT_LAN ? 0600 : 0666;
+	int fd = open(side->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+	struct stat status;
+
+	if (fd < 0)
+		return NULL;
+	if (mode == 0600 && !fstat(fd, &status) && S_ISREG(status.st_mode) && fchmod(fd, mode)) {
+		close(fd);
+		return NULL;
+	}
+	return fdopen(fd, "wb");
+}
+
 static bool open_output(struct capture_side *side, char *error, size_t error_size)
 {
-	FILE *file = fopen(side->output, "wbe");
+	FILE *file = create_output(side);
 
 	if (file) {
 		setvbuf(file, side->write_buffer, _IOFBF, sizeof(side->write_buffer));

@@ -19,6 +19,11 @@ struct capture_plan {
 	double rate;
 	uint64_t loops; /* 0: until stopped */
 	bool skip_idle; /* jump the clock over gaps while the gateway is empty */
+	/* Optional. RX asks for a reason to refuse each frame, and TX shows each that leaves. */
+	enum drop_reason (*screen)(void *context, enum port_role side,
+				   const struct rte_mbuf *frame);
+	void (*leaves)(void *context, enum port_role side, const struct rte_mbuf *frame);
+	void *context;
 };
 
 struct capture;

@@ -14,7 +14,7 @@ from support.user import esplane
 
 
 def test_check_sums_up_a_good_file_and_passes_on_its_warnings(tmp_path):
-    (tmp_path / "a.yaml").write_text(SITE + "policies: [{action: bypass}]")
+    (tmp_path / "a.yaml").write_text(SITE + "policies: [{action: discard}]")
     done = esplane("check", "-c", "a.yaml", cwd=tmp_path)
     assert done.stdout == "a.yaml: ok, 1 tunnel, 1 policy, 0 ports\n"
     assert done.stderr.startswith("warning: a.yaml:2: ")
@@ -61,6 +61,11 @@ def test_init_crosses_manual_keys_and_takes_the_sites_own_settings(tmp_path):
     assert (a["tunnels"][0]["name"], a["ports"]["lan"]["address"]) == ("007", ["10.1.0.1/16"])
     assert a["ports"]["wan"]["device"] == "0000:03:00.1"
     assert b["ports"]["wan"]["device"] == "net_af_packet1,iface=uplink"
+
+
+def test_init_gives_manual_keys_no_counter_mode_and_extended_numbers(tmp_path):
+    for site in initialised(tmp_path, "--manual"):
+        assert site["tunnels"][0]["esp"]["proposal"] == ["aes256-sha256-esn"]
 
 
 def test_init_writes_nothing_if_either_file_exists(tmp_path):

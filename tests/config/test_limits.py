@@ -19,9 +19,8 @@ def hub(count):
 
 
 def test_the_last_of_100_000_tunnels_is_still_checked_for_shadows():
-    last = "- {<<: *t, name: last, remote_ts: 10.0.0.7}"
-    [warning] = warnings(hub(99_999) + last)
-    assert 'tunnel "last" is shadowed by tunnel "t7"' in warning
+    last = "- {<<: *t, name: last, remote_ts: 10.0.0.6/31}"
+    assert 'tunnel "t6" on line 9 and others take it' in refusal(hub(99_999) + last)
 
 
 def test_one_tunnel_more_is_refused():
@@ -35,7 +34,7 @@ def test_warnings_are_bounded():
 
 
 def test_rules_too_varied_to_compare_say_so():
-    rules = "".join(f"- {{action: bypass, local_port: {i}-{i + 1}}}\n" for i in range(1, 20_000))
+    rules = "".join(f"- {{action: bypass, local_port: {i}-{i + 1}}}\n" for i in range(1, 40_000))
     [warning] = warnings("policies:\n" + rules)
     assert "not checked" in warning
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.parser import SITE, parse
 
-CLEAN = SITE + "\n# the café\npolicies:\n  - {action: bypass, local: [0.0.0.0/0, ::/0]}\n"
+CLEAN = SITE + "\n# the café\npolicies:\n  - {action: discard, local: [0.0.0.0/0, ::/0]}\n"
 FORMS = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),

@@ -61,6 +61,19 @@ def test_an_ike_tunnels_stand_in_keys_open_in_the_peers_replay(gateway):
     gateway.configure(Tunnel(esp=None, **near.extra, **mirror))
     assert gateway.replay(wan=sent.wan).lan == [near.carried(near.carried(near.outbound()))]
 
+    gateway.configure(
+        Tunnel(esp=None, ike={"psk": "a secret that is long enough to pasS"}, **mirror)
+    )
+    assert gateway.replay(wan=sent.wan).drops == {"bad_icv": 1}
+
+
+def test_without_a_pre_shared_key_the_stand_in_keys_are_random(gateway):
+    near = Tunnel(esp=None, ike={"psk_file": "missing"})
+    gateway.configure(near)
+    sent = gateway.replay(lan=[near.outbound()])
+    gateway.configure(Tunnel(esp=None, **near.extra, local=near.remote, remote=near.local))
+    assert gateway.replay(wan=sent.wan).drops == {"bad_icv": 1}
+
 
 def test_the_reference_lists_the_drop_reasons():
     reasons = json.loads(subprocess.check_output([ESPLANED, "reference"]))["drop_reasons"]

@@ -146,4 +146,5 @@ def test_on_a_failing_disk_a_tunnel_stops_at_its_last_saved_number(running):
 
     disk.broken.unlink()
     wait_until(lambda: running.sa("outbound")["sequence"] > last, "traffic to resume")
-    assert running.ask("stats")["warnings"] == []
+    [warning] = running.ask("stats")["warnings"]
+    assert "RFC 8221" in warning

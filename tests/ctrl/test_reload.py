@@ -159,3 +159,39 @@ def test_relative_paths_mean_the_same_from_any_folder(running):
     running.start()
     answer = esplane("reload", "-c", running.config, cwd="/").stdout
     assert answer == "Reloaded. Tunnels: 0 added, 0 removed, 0 changed.\n"
+
+
+def test_the_answer_and_the_log_name_what_changed(running):
+    running.tunnels.append(Tunnel(1))
+    running.start()
+    assert running.ask("reload")["changes"] == []
+
+    running.tunnels[1].extra |= {"remote_ts": "10.9.0.0/16", "clamp_mss": False}
+    running.tunnels.reverse()
+    running.settings |= {"default": "bypass", "host": {"allow": [{"protocol": "icmp"}]}}
+    running.settings["policies"] = [{"action": "discard", "protocol": "gre"}]
+    running.write()
+    answer = running.ask("reload")
+
+    assert answer["changed"] == 1
+    assert answer["changes"] == [
+        'tunnel "t1": remote_ts, clamp_mss',
+        "the order of the tunnels",
+        *("policies", "default", "host.allow"),
+    ]
+    assert all(f"changed: {change}\n" in running.log for change in answer["changes"])
+
+
+def test_a_start_and_a_reload_take_the_keys_from_other_users(running):
+    running.write().chmod(0o646)
+    running.start()
+    assert running.config.stat().st_mode & 0o777 == 0o640
+    running.config.chmod(0o604)
+    running.reload()
+    assert running.config.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_reload_that_would_hide_a_tunnel_is_refused(running):
+    running.start().settings["policies"] = [{"action": "bypass"}]
+    with pytest.raises(InputError, match=r'tunnel "t0".* in clear'):
+        running.reload()

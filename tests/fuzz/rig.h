@@ -7,7 +7,7 @@
 #define RIG_QUEUE 64
 #define RIG_MTU 1500
 #define RIG_PSK "a pre-shared key for fuzzing"
-#define RIG_KEY "6b65792074686174206973207365637265742e2e" /* its manual keys begin so */
+#define RIG_KEY "6b6579207468617420697320736563" /* its manual keys begin so */
 
 struct rig_port {
 	struct port port;

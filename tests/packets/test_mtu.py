@@ -148,7 +148,7 @@ def test_each_ip_version_is_answered_in_a_tunnel_over_the_other(gateway):
 def test_no_error_answers_an_error_or_a_later_fragment(gateway):
     """RFC 1812 4.3.2.7, RFC 4443 2.4."""
     four, six = Tunnel(0, local_ts="0.0.0.0/0", remote_ts="0.0.0.0/0"), Tunnel(1, outer=6)
-    gateway.configure(four, six, ports=ETHERNET)
+    gateway.configure(six, four, ports=ETHERNET)
     ours, theirs = four.hosts()
     lan = [
         IP(src=ours, dst=theirs, flags="DF") / ICMP(type=3) / bytes(1470),
@@ -169,7 +169,7 @@ def test_errors_are_rate_limited(gateway, tunnel):
 
 
 def test_bypassed_packets_meet_the_ports_mtu(gateway, tunnel):
-    gateway.configure(tunnel, ports=ETHERNET, policies=[{"action": "bypass"}])
+    gateway.configure(ports=ETHERNET, policies=[{"action": "bypass"}])
     lan = [tunnel.outbound(1500, df=True), tunnel.outbound(1501, df=True), tunnel.outbound(1501)]
     result = gateway.replay(lan)
     assert result.drops == {"too_big": 1}

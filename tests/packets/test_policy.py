@@ -1,6 +1,8 @@
 """The ordered policy, and that nothing crosses it in clear (RFC 4301 4.4.1, 5.2, 7)."""
 
+import json
 import random
+import re
 from collections import Counter
 from ipaddress import ip_address, ip_network
 
@@ -10,6 +12,7 @@ from scapy.layers.inet6 import ICMPv6PacketTooBig, IPv6, IPv6ExtHdrDestOpt, IPv6
 
 from support import ip
 from support.config import LAN, LAN_HOST, Tunnel
+from support.parser import check
 from support.peer import Peer
 
 STRANGER = {4: "198.51.100.9", 6: "2001:db8:c::9"}
@@ -88,7 +91,8 @@ def test_fragments_never_slip_past_a_port_rule(gateway, tunnel, action):
     rule = {"action": action, "protocol": "udp", "remote_port": 5060}
     rule |= {"tunnel": tunnel.name} if action == "protect" else {}
     rules = [rule | {"remote": remote} for remote in tunnel.settings()["remote_ts"]]
-    gateway.configure(tunnel, policies=[*rules, {"action": "bypass"}])
+    tunnel.extra |= {"local_ts": [], "remote_ts": []}
+    gateway.configure(*[tunnel] * (action == "protect"), policies=[*rules, {"action": "bypass"}])
 
     def pieces(make, **port):
         four, six = make(200, 4, **port), make(200, 6, **port)
@@ -124,7 +128,7 @@ def test_a_first_fragment_may_not_hide_its_ports(gateway, tunnel, peer):
 
 def test_ports_are_found_behind_extension_headers(gateway, tunnel):
     rule = {"action": "discard", "protocol": "udp", "remote_port": 23}
-    gateway.configure(tunnel, policies=[rule, {"action": "bypass"}])
+    gateway.configure(policies=[rule, {"action": "bypass"}])
     head, _, payload = ip.split(tunnel.outbound(version=6, dport=23))
     chain = IPv6ExtHdrHopByHop() / IPv6ExtHdrDestOpt() / IPv6ExtHdrDestOpt(nh=ip.UDP)
     chained = ip.join(ip.patch(head, 6, [ip.HOP_BY_HOP]) + bytes(chain), ip.UDP, payload)
@@ -178,6 +182,18 @@ class RandomPolicy:
     def __init__(self, seed, tunnels):
         self.dice = random.Random(seed)
         self.rules = [self.rule(tunnels) for _ in range(self.dice.choice((20, 60, 200)))]
+        self.remove_hidden_rules(tunnels)
+
+    def remove_hidden_rules(self, tunnels):
+        """The parser refuses a file that has one. Rule n is on line n + 2, and then tunnels."""
+        others = f"tunnels: {json.dumps([tunnel.settings() for tunnel in tunnels])}"
+        while True:
+            rules = "".join(f"- {json.dumps(rule)}\n" for rule in self.rules)
+            done = check(f"policies:\n{rules}{others}")
+            if not done.returncode:
+                return
+            hidden, taker = map(int, re.search(r":(\d+):.* line (\d+)", done.stderr).groups())
+            del self.rules[(hidden if hidden - 2 < len(self.rules) else taker) - 2]
 
     def address(self, version):
         base = int(ip_address("44.0.0.0" if version == 4 else "2001::"))
