@@ -108,6 +108,8 @@ static bool sa_init(struct sa *sa, const struct sa_spec *spec)
 	if (!protocol_init(&sa->esp, &spec->esp, spec->direction) ||
 	    !protocol_init(&sa->ah, &spec->ah, spec->direction))
 		return false;
+	sa->slow = sa->esp.key && (spec->esp.suite.cipher->mode == CIPHER_DES_CBC ||
+				   spec->esp.suite.cipher->mode == CIPHER_3DES_CBC);
 	sa->plain_esp_tunnel = !sa->ah.key && !sa->cpi && sa->mode == MODE_TUNNEL;
 	if (spec->direction == OUTBOUND)
 		outbound_init(sa, spec);

@@ -77,6 +77,7 @@ struct sa {
 	uint8_t direction, mode;
 	bool negotiated;
 	bool plain_esp_tunnel; /* no AH, IPComp or transport mode: takes the short path */
+	bool slow;	       /* DES or 3DES, thousands of times slower than AES on some CPUs */
 	bool expired;	       /* set by the control thread */
 	uint8_t df;	       /* enum outer_df; likewise */
 

@@ -34,7 +34,8 @@ struct udp_source {
 
 struct batch {
 	unsigned count CACHE_ALIGNED;
-	uint64_t first; /* how many packets RX had put in this ring before */
+	uint64_t first;	     /* how many packets RX had put in this ring before */
+	uint32_t slow_bytes; /* of suites that are slow */
 	bool classed;
 	struct rte_mbuf *mbufs[BATCH_MAX] CACHE_ALIGNED;
 	struct ipsec_packet packets[BATCH_MAX];

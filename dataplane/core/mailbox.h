@@ -13,7 +13,10 @@ struct mailbox {
 };
 
 struct mailboxes {
-	struct rte_ring *to_rx; /* of struct arrival */
+	/* Of struct arrival. Apart, so that a hub's own packets and its spokes' never crowd each
+	 * other. */
+	struct rte_ring *to_rx;
+	struct rte_ring *hairpin; /* from TX: decrypted, and bound for another tunnel */
 	struct doorbell rx_bell;
 	struct mailbox events, to_host;
 };

@@ -10,6 +10,8 @@ struct pipeline {
 	struct doorbell worker_bell, tx_bell;
 	bool under_load CACHE_ALIGNED;	 /* RX is making large batches, in a folded placement */
 	unsigned tx_holds CACHE_ALIGNED; /* packets that TX has retired but still has */
+	bool wan_is_full;		 /* TX's: no WAN port takes frames as fast as they come */
+	uint64_t slow_byte_time CACHE_ALIGNED; /* nanoseconds, as any worker last measured */
 	struct lane lanes[DIRECTIONS];
 };
 

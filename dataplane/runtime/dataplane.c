@@ -4,7 +4,8 @@
 
 #include "dataplane/runtime/state.h"
 
-#define TO_RX_SLOTS 8192 /* holds all that the inbound ring can send back */
+#define TO_RX_SLOTS 4096
+#define HAIRPIN_SLOTS 8192 /* holds all that the inbound ring can send back */
 #define TO_HOST_SLOTS 2048
 #define EVENT_SLOTS 4096
 #define DRAIN_DEADLINE (5 * SECOND)
@@ -91,6 +92,7 @@ struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *erro
 	dataplane->pipeline.profile = plan->profile;
 	port_table_init(&dataplane->ports, plan);
 	mailboxes->to_rx = queue_create(sizeof(struct arrival), TO_RX_SLOTS);
+	mailboxes->hairpin = queue_create(sizeof(struct arrival), HAIRPIN_SLOTS);
 	mailbox_init(&mailboxes->to_host, sizeof(struct host_packet), TO_HOST_SLOTS);
 	mailbox_init(&mailboxes->events, sizeof(struct dataplane_event), EVENT_SLOTS);
 	dataplane_init_tables(dataplane);
@@ -124,7 +126,8 @@ static void empty_queues(struct dataplane *dataplane)
 	struct arrival arrival;
 	struct host_packet packet;
 
-	while (!rte_ring_sc_dequeue_elem(dataplane->mailboxes.to_rx, &arrival, sizeof(arrival))) {
+	while (!rte_ring_sc_dequeue_elem(dataplane->mailboxes.to_rx, &arrival, sizeof(arrival)) ||
+	       !rte_ring_sc_dequeue_elem(dataplane->mailboxes.hairpin, &arrival, sizeof(arrival))) {
 		rte_pktmbuf_free(arrival.mbuf);
 		dataplane->inject_drops[DROP_QUEUE_FULL]++;
 	}
@@ -159,6 +162,7 @@ void dataplane_destroy(struct dataplane *dataplane)
 	rx_destroy(dataplane->rx);
 	tx_destroy(dataplane->tx);
 	free(dataplane->mailboxes.to_rx);
+	free(dataplane->mailboxes.hairpin);
 	mailbox_free(&dataplane->mailboxes.to_host);
 	mailbox_free(&dataplane->mailboxes.events);
 	free(dataplane);
@@ -188,9 +192,9 @@ unsigned dataplane_take_for_host(struct dataplane *dataplane, struct host_packet
 static enum drop_reason inject(struct dataplane *dataplane, struct arrival *arrival,
 			       const void *data, uint32_t length)
 {
-	/* Most of the queue is kept for packets that are already inside. */
+	/* Half of the queue is kept for the ICMP errors of the stages. */
 	if (shared_load(dataplane->pipeline.stopping) ||
-	    rte_ring_count(dataplane->mailboxes.to_rx) >= TO_RX_SLOTS / 4)
+	    rte_ring_count(dataplane->mailboxes.to_rx) >= TO_RX_SLOTS / 2)
 		return DROP_QUEUE_FULL;
 	arrival->mbuf = buffer_copy(dataplane->buffers, data, length);
 	if (!arrival->mbuf)

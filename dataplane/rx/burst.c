@@ -195,7 +195,7 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 	}
 	struct sa *sa = burst->sa;
 
-	if (RARELY(!sa) || (in_udp && !rx_sa_takes_udp(burst->rx, sa, &flow)))
+	if (RARELY(!sa || sa->slow) || (in_udp && !rx_sa_takes_udp(burst->rx, sa, &flow)))
 		return false;
 	rx_trace_note(burst->rx, mbuf, INBOUND, &flow, NULL, NULL);
 	struct ipsec_packet *packet = append(burst, mbuf, ip, length, NO_CLASS);
@@ -242,7 +242,9 @@ ALWAYS_INLINE unsigned take_run(struct rx *rx, unsigned port, struct rte_mbuf **
 		burst.mbuf = &batch->mbufs[batch->count];
 		burst.packet = &batch->packets[batch->count];
 		burst.meta = &batch->metadata[batch->count];
-		burst.end = &batch->packets[BATCH_MAX];
+		burst.end = variant.classed && shared_load(rx->pipeline->wan_is_full)
+				    ? burst.packet
+				    : &batch->packets[BATCH_MAX];
 	}
 	/* QoS takes what the batch cannot. */
 	if (!variant.classed)

@@ -48,6 +48,7 @@ static void adopt(struct rx *rx, struct tables tables)
 			rx_publish(rx, lane);
 		/* With no batch open, each goes to the back of the line, so their order holds. */
 		lane->open = NULL;
+		retake(rx, &lane->slow, lane->slow.count);
 		retake(rx, &lane->backlog, lane->backlog.count);
 	}
 	rx->old_qos = old_qos != rx->tables.qos ? old_qos : NULL;

@@ -35,7 +35,9 @@ void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 
 void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival)
 {
-	if (rx_lane_room(lane))
+	if (arrival->sa && RARELY(arrival->sa->slow) && !rx->ports->items[arrival->port]->lossless)
+		rx_defer(rx, lane, arrival);
+	else if (rx_lane_room(lane))
 		rx_number(rx, lane, arrival);
 	else if (!arrival_queue_push(&lane->backlog, arrival))
 		rx_drop(rx, arrival, DROP_QUEUE_FULL);

@@ -4,9 +4,15 @@
 static bool has_unpublished(const struct rx *rx)
 {
 	for (const struct rx_lane *lane = rx->lanes; lane < rx->lanes + DIRECTIONS; lane++)
-		if (lane->backlog.count || (lane->open && lane->open->count))
+		if (lane->backlog.count || lane->slow.count || (lane->open && lane->open->count))
 			return true;
 	return rx->old_qos;
+}
+
+static bool is_wanted(const struct rx *rx)
+{
+	return !rte_ring_empty(rx->slow.mailboxes->to_rx) ||
+	       !rte_ring_empty(rx->slow.mailboxes->hairpin);
 }
 
 /* The rings first: what TX takes from them may come back through the queue. */
@@ -14,8 +20,8 @@ static bool holds_nothing(const struct rx *rx)
 {
 	const struct qos *qos = rx->tables.qos;
 
-	return !has_unpublished(rx) && pipeline_is_empty(rx->pipeline) &&
-	       rte_ring_empty(rx->slow.mailboxes->to_rx) && !(qos && qos_next_due(qos) != NEVER);
+	return !has_unpublished(rx) && pipeline_is_empty(rx->pipeline) && !is_wanted(rx) &&
+	       !(qos && qos_next_due(qos) != NEVER);
 }
 
 static void finish(struct rx *rx)
@@ -54,8 +60,7 @@ struct rx_idle rx_idle(struct rx *rx)
 	}
 	if (finished && empty && !rx->drained)
 		finish(rx);
-	if (!rte_ring_empty(rx->slow.mailboxes->to_rx) ||
-	    shared_load(rx->latest->epoch) != rx->tables.epoch)
+	if (is_wanted(rx) || shared_load(rx->latest->epoch) != rx->tables.epoch)
 		idle.until = 0;
 	return idle;
 }

@@ -10,7 +10,7 @@ void rx_refresh_tunnel(struct rx *rx, struct tunnel *tunnel)
 
 	tunnel->epoch = rx->tables.epoch;
 	tunnel->usable = usable;
-	tunnel->sa = sa && !shared_load(sa->expired) ? sa : NULL;
+	tunnel->sa = sa && !sa->slow && !shared_load(sa->expired) ? sa : NULL;
 	if (!tunnel->sa)
 		return;
 	tunnel->route = forward_route_sa(rx->ports, rx->tables.fib, sa);

@@ -5,6 +5,7 @@
 
 #define KEEP_UP_BURSTS 7
 #define WORTH_WAKING_A_HELPER 32
+#define WAKE_ANOTHER_AFTER (100 * MICROSECOND)
 #define DRAIN_MAX SECOND /* for the QoS queues, at their shaped rate */
 
 struct rx *rx_create(const struct rx_plan *plan)
@@ -22,6 +23,7 @@ struct rx *rx_create(const struct rx_plan *plan)
 	rx->has_worker = plan->has_worker;
 	rx->has_tx = plan->has_tx;
 	rx->alone = plan->alone;
+	rx->worker_count = plan->worker_count;
 	rx->general_paths = plan->general_paths;
 	/* A thread that does its own RX wants one batch, hot in its cache. Others need a supply. */
 	rx->lead = rx->has_worker ? 1 : RTE_MIN(plan->worker_count + 1, ORDERED_RING_SLOTS / 2u);
@@ -45,6 +47,13 @@ static void open_batch(struct rx_lane *lane)
 	lane->open->count = 0;
 	lane->open->first = lane->packets;
 	lane->open->classed = false;
+	lane->open->slow_bytes = 0;
+}
+
+static void wake_a_worker(struct rx *rx)
+{
+	doorbell_ring(&rx->pipeline->worker_bell, 1);
+	rx->wake_another_at = rx->slow.now + WAKE_ANOTHER_AFTER;
 }
 
 void rx_publish(struct rx *rx, struct rx_lane *lane)
@@ -52,11 +61,12 @@ void rx_publish(struct rx *rx, struct rx_lane *lane)
 	unsigned count = lane->open->count;
 
 	lane->packets += count;
+	lane->was_full = count == BATCH_MAX;
 	lane->open = NULL;
 	ordered_ring_publish(&lane->lane->ring, lane->position);
 	rx->largest = RTE_MAX(rx->largest, count);
 	if (!rx->has_worker)
-		doorbell_ring(&rx->pipeline->worker_bell, 1);
+		wake_a_worker(rx);
 	if (!rx->has_tx)
 		doorbell_ring(&rx->pipeline->tx_bell, 1);
 }
@@ -95,11 +105,11 @@ static void look_at_epoch_again(struct rx *rx)
 		rx_adopt_epoch_with_packets_in_hand(rx);
 }
 
-static unsigned serve_other_threads(struct rx *rx, unsigned room)
+static unsigned serve_other_threads(struct rx *rx, struct rte_ring *queue, unsigned room)
 {
 	struct arrival arrivals[BATCH_MAX];
-	unsigned count = rte_ring_sc_dequeue_burst_elem(rx->slow.mailboxes->to_rx, arrivals,
-							sizeof(*arrivals), room, NULL);
+	unsigned count =
+		rte_ring_sc_dequeue_burst_elem(queue, arrivals, sizeof(*arrivals), room, NULL);
 
 	look_at_epoch_again(rx);
 	for (struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
@@ -135,14 +145,13 @@ static unsigned serve_qos(struct rx *rx, struct qos *qos, unsigned room)
 static unsigned room_for(const struct rx *rx, enum direction direction, const struct port *port)
 {
 	const struct qos *qos = rx->tables.qos;
-	const struct rte_ring *to_rx = rx->slow.mailboxes->to_rx;
 
 	if (direction == OUTBOUND && rx->old_qos)
 		return 0;
 	if (direction == OUTBOUND && qos)
 		return port->lossless ? RTE_MIN(qos_room(qos), (unsigned)BATCH_MAX) : BATCH_MAX;
-	/* Whatever is in the inbound ring may yet come back for another tunnel. */
-	if (direction == INBOUND && port->lossless && rte_ring_count(to_rx) > BATCH_MAX)
+	/* What has been decrypted for another tunnel goes ahead of new arrivals. */
+	if (direction == INBOUND && rte_ring_count(rx->slow.mailboxes->hairpin) > BATCH_MAX)
 		return 0;
 	return rx_lane_room(&rx->lanes[direction]);
 }
@@ -185,19 +194,21 @@ static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
 
 /*
  * A full burst means that the port is filling up, and when it overruns it drops calls and bulk
- * alike. So RX takes more than the workers can do, and lets the queues choose.
+ * alike. So RX takes more than the workers can do, and lets the queues choose: those of
+ * QoS, or that of the slow suites.
  */
-static unsigned keep_up(struct rx *rx, unsigned index)
+static unsigned keep_up(struct rx *rx, enum direction direction, unsigned index)
 {
 	const struct port *port = rx->ports->items[index];
 	unsigned count = 0;
 
 	for (unsigned bursts = 0; bursts < KEEP_UP_BURSTS && !port->lossless && !port->on_demand;
 	     bursts++) {
-		unsigned taken = serve_port(rx, index, BATCH_MAX);
+		unsigned room = room_for(rx, direction, port);
+		unsigned taken = room ? serve_port(rx, index, room) : 0;
 
 		count += taken;
-		if (taken < BATCH_MAX)
+		if (!taken || taken < room)
 			break;
 	}
 	return count;
@@ -210,14 +221,15 @@ static unsigned serve_ports(struct rx *rx, enum direction direction)
 	enum port_role role = direction == OUTBOUND ? PORT_LAN : PORT_WAN;
 	unsigned ports = rx->ports->count, index = lane->next_port, count = 0;
 
-	for (unsigned i = 0; i < ports; i++) {
+	for (unsigned i = 0; i < ports && rx->give_up_at == NEVER; i++) {
 		const struct port *port = rx->ports->items[index];
 		unsigned room = port->role == role ? room_for(rx, direction, port) : 0;
 		unsigned next = index + 1 == ports ? 0 : index + 1;
 		unsigned taken = room ? serve_port(rx, index, room) : 0;
 
-		if (rx->tables.qos && direction == OUTBOUND && taken == BATCH_MAX)
-			taken += keep_up(rx, index);
+		if (taken && taken == room &&
+		    ((rx->tables.qos && direction == OUTBOUND) || lane->slow.count))
+			taken += keep_up(rx, direction, index);
 
 		if (taken)
 			lane->next_port = next;
@@ -227,12 +239,28 @@ static unsigned serve_ports(struct rx *rx, enum direction direction)
 	return count;
 }
 
-/* Half, so that neither the ports nor the other threads can shut the others out. */
-static unsigned room_for_other_threads(const struct rx *rx)
+static unsigned serve_queue(struct rx *rx, struct rte_ring *queue, unsigned share)
 {
+	if (rte_ring_empty(queue))
+		return 0;
 	const struct port *lan = rx->ports->items[rx->ports->role_hops[PORT_LAN].port];
 
-	return (room_for(rx, OUTBOUND, lan) + 1) / 2;
+	return serve_other_threads(rx, queue, (room_for(rx, OUTBOUND, lan) + share - 1) / share);
+}
+
+/* Linux and the other tunnels each get half of the room that is left, so none shuts another out. */
+static unsigned serve_outbound(struct rx *rx, struct rx_lane *lane)
+{
+	const struct mailboxes *mailboxes = rx->slow.mailboxes;
+	unsigned work = serve_queue(rx, mailboxes->to_rx, 2);
+
+	work += serve_queue(rx, mailboxes->hairpin, 2);
+	work += serve_ports(rx, OUTBOUND);
+	if (!rx->tables.qos)
+		return work + serve_queue(rx, mailboxes->hairpin, 1);
+	/* While the link is full, packets wait where their classes count. */
+	return work + serve_qos(rx, rx->tables.qos,
+				shared_load(rx->pipeline->wan_is_full) ? 0 : rx_lane_room(lane));
 }
 
 static unsigned serve_lane(struct rx *rx, enum direction direction)
@@ -244,12 +272,9 @@ static unsigned serve_lane(struct rx *rx, enum direction direction)
 		open_batch(lane);
 		if (RARELY(lane->backlog.count))
 			work += serve_backlog(rx, lane);
-		if (direction == OUTBOUND && RARELY(!rte_ring_empty(rx->slow.mailboxes->to_rx)))
-			work += serve_other_threads(rx, room_for_other_threads(rx));
-		if (rx->give_up_at == NEVER)
-			work += serve_ports(rx, direction);
-		if (direction == OUTBOUND && rx->tables.qos)
-			work += serve_qos(rx, rx->tables.qos, rx_lane_room(lane));
+		if (RARELY(lane->slow.count))
+			work += rx_serve_slow_suites(rx, lane);
+		work += direction == OUTBOUND ? serve_outbound(rx, lane) : serve_ports(rx, INBOUND);
 		bool full = lane->open && lane->open->count == BATCH_MAX;
 
 		if (!publish_if_wanted(rx, lane))
@@ -265,7 +290,8 @@ static unsigned serve_lane(struct rx *rx, enum direction direction)
 
 static void call_for_help(struct rx *rx)
 {
-	bool under_load = rx->largest >= WORTH_WAKING_A_HELPER;
+	bool under_load = rx->largest >= WORTH_WAKING_A_HELPER || rx->lanes[OUTBOUND].slow.count ||
+			  rx->lanes[INBOUND].slow.count;
 
 	rx->largest = 0;
 	if (under_load == rx->pipeline->under_load)
@@ -297,6 +323,11 @@ unsigned rx_step(struct rx *rx)
 	work += serve_lane(rx, OUTBOUND);
 	if (rx->has_worker && !rx->alone)
 		call_for_help(rx);
+	/* The worker that was woken may be kept from its CPU. */
+	if (!rx->has_worker && RARELY(start >= rx->wake_another_at) &&
+	    (ordered_ring_unclaimed(&rx->lanes[OUTBOUND].lane->ring) ||
+	     ordered_ring_unclaimed(&rx->lanes[INBOUND].lane->ring)))
+		wake_a_worker(rx);
 	if (work && rx->pipeline->profile)
 		shared_add(rx->own_time, clock_now() - start - (rx->port_time - port_time));
 	return work;

@@ -17,6 +17,9 @@ struct rx_lane {
 	unsigned next_port;
 	/* Decided but not numbered, for want of room. Later packets line up behind these. */
 	struct arrival_queue backlog;
+	struct arrival_queue slow; /* likewise, of slow suites */
+	uint64_t slow_due;
+	bool was_full; /* the last batch */
 	struct fragment_ports fragment_ports;
 };
 
@@ -26,7 +29,9 @@ struct rx {
 	const struct tables *latest;
 	struct tables tables; /* as of their epoch */
 	struct boundary boundary;
-	unsigned lead;	  /* how many full batches may wait for a worker */
+	unsigned lead; /* how many full batches may wait for a worker */
+	unsigned worker_count;
+	uint64_t wake_another_at;
 	unsigned largest; /* of the batches published in this step */
 	bool has_worker, has_tx, alone, general_paths;
 	struct qos *old_qos; /* replaced, and not yet empty */
@@ -43,6 +48,9 @@ struct rx {
 
 /* rx.c */
 void rx_publish(struct rx *rx, struct rx_lane *lane);
+/* slow_suites.c. The first takes the packet. */
+void rx_defer(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival);
+unsigned rx_serve_slow_suites(struct rx *rx, struct rx_lane *lane);
 /* epoch.c */
 void rx_adopt_epoch(struct rx *rx);
 void rx_adopt_epoch_with_packets_in_hand(struct rx *rx);

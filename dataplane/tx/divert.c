@@ -135,6 +135,18 @@ void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, uns
 		forward_decrypted(tx, &arrival);
 	else if (meta->exit == EXIT_HOST)
 		slow_path_punt(&tx->slow, &arrival, HOST_DECRYPTED);
-	else if (!mailbox_send_to_rx(tx->slow.mailboxes, &arrival))
-		slow_path_drop(&tx->slow, arrival.mbuf, DROP_QUEUE_FULL);
+	else
+		tx->hairpins[tx->hairpin_count++] = arrival;
+}
+
+void tx_flush_hairpins(struct tx *tx)
+{
+	struct mailboxes *mailboxes = tx->slow.mailboxes;
+	unsigned sent = rte_ring_sp_enqueue_burst_elem(
+		mailboxes->hairpin, tx->hairpins, sizeof(struct arrival), tx->hairpin_count, NULL);
+
+	while (tx->hairpin_count > sent)
+		slow_path_drop(&tx->slow, tx->hairpins[--tx->hairpin_count].mbuf, DROP_QUEUE_FULL);
+	tx->hairpin_count = 0;
+	doorbell_ring(&mailboxes->rx_bell, 1);
 }

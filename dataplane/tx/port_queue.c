@@ -3,6 +3,8 @@
 
 /* A port that takes nothing for this long is given up on until it takes a frame again. */
 #define PATIENCE (20 * MILLISECOND)
+/* The ring waits this long for a port to take a burst. After that the port loses its own frames. */
+#define RING_WAIT_MAX (2 * MILLISECOND)
 
 /* Class by class, since a meter is quickest on many packets at once. */
 static void record_classes(struct tx *tx, const struct tx_lane *lane)
@@ -90,6 +92,8 @@ static unsigned flush_port(struct tx *tx, struct port_queue *queue, unsigned ind
 	}
 	queue->count -= sent;
 	tx->unsent -= sent;
+	if (queue->count <= BATCH_MAX)
+		queue->long_since = 0;
 	if (RARELY(queue->count))
 		keep_or_drop_rest(tx, queue, port, sent);
 	return sent;
@@ -123,10 +127,27 @@ unsigned tx_make_room(struct tx *tx, struct tx_lane *lane, struct port_queue *qu
 	return RTE_MIN(room, wanted);
 }
 
-bool tx_has_room(const struct tx *tx, const struct tx_lane *lane)
+bool tx_must_wait(struct tx *tx, struct tx_lane *lane)
+{
+	bool waits = false;
+
+	for (unsigned port = 0; port < tx->ports->count; port++) {
+		struct port_queue *queue = &lane->queues[port];
+
+		if (queue->count <= BATCH_MAX)
+			continue;
+		queue->long_since = queue->long_since ?: tx->slow.now | 1;
+		waits |= tx->ports->items[port]->lossless ||
+			 tx->slow.now < queue->long_since + RING_WAIT_MAX;
+	}
+	return waits;
+}
+
+bool tx_wan_is_full(const struct tx *tx)
 {
 	for (unsigned port = 0; port < tx->ports->count; port++)
-		if (lane->queues[port].count > BATCH_MAX)
+		if (tx->ports->items[port]->role == PORT_WAN &&
+		    tx->lanes[OUTBOUND].queues[port].count <= BATCH_MAX)
 			return false;
 	return true;
 }

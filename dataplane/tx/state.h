@@ -12,6 +12,7 @@
 /* Frames that a port has not taken yet. */
 struct port_queue {
 	unsigned count;
+	uint64_t long_since;  /* 0 while it has room for a whole batch and more */
 	uint64_t stuck_since; /* 0 while the port takes frames */
 	struct rte_mbuf *frames[PORT_QUEUE_MAX];
 };
@@ -33,7 +34,9 @@ struct tx {
 	const struct fib *fib; /* the one that the held packets last tried */
 	uint64_t start, reordered;
 	uint64_t port_time, own_time;
-	unsigned unsent; /* in all queues */
+	unsigned hairpin_count;
+	struct arrival hairpins[BATCH_MAX]; /* of the batch in hand */
+	unsigned unsent;		    /* in all queues */
 	struct slow_path slow;
 	uint64_t seen_epoch CACHE_ALIGNED;
 	struct tx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
@@ -50,11 +53,14 @@ unsigned tx_make_room(struct tx *tx, struct tx_lane *lane, struct port_queue *qu
 		      unsigned wanted);
 /* Offers every port its frames. Returns how many went. */
 unsigned tx_flush(struct tx *tx, struct tx_lane *lane);
-/* Whether every queue could take a whole batch. */
-bool tx_has_room(const struct tx *tx, const struct tx_lane *lane);
+/* Whether the next batch should wait for a port. */
+bool tx_must_wait(struct tx *tx, struct tx_lane *lane);
+/* Whether every WAN port has a long queue. */
+bool tx_wan_is_full(const struct tx *tx);
 
 /* divert.c: a packet of the batch that is dropped, or needs more than sending. */
 void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, unsigned index);
+void tx_flush_hairpins(struct tx *tx);
 void tx_review_held(struct tx *tx);
 /* The checks on a decrypted fragment that the worker has left to TX. */
 enum drop_reason tx_check_fragment(struct tx *tx, const struct ipsec_packet *packet);

@@ -226,8 +226,10 @@ static void publish_holdings(struct tx *tx)
 {
 	unsigned holds = tx->unsent + tx->held.queue.count;
 
-	if (RARELY(holds != tx->pipeline->tx_holds))
-		shared_publish(tx->pipeline->tx_holds, holds);
+	if (!RARELY(holds != tx->pipeline->tx_holds))
+		return;
+	shared_store(tx->pipeline->wan_is_full, tx_wan_is_full(tx));
+	shared_publish(tx->pipeline->tx_holds, holds);
 }
 
 ALWAYS_INLINE unsigned serve_lane(struct tx *tx, enum direction direction)
@@ -239,13 +241,15 @@ ALWAYS_INLINE unsigned serve_lane(struct tx *tx, enum direction direction)
 
 	for (unsigned i = 0;
 	     i < BATCHES_PER_STEP && ordered_ring_oldest(&shared->ring, &position) &&
-	     (!tx->unsent || tx_has_room(tx, lane));
+	     (!tx->unsent || !tx_must_wait(tx, lane));
 	     i++) {
 		struct batch *batch = lane_batch(shared, position);
 		uint64_t start = tx->slow.now = clock_now(), port_time = tx->port_time;
 
 		follow_tables(tx);
 		take_batch(tx, direction, batch);
+		if (direction == INBOUND && RARELY(tx->hairpin_count))
+			tx_flush_hairpins(tx);
 		tx_flush(tx, lane);
 		work += batch->count;
 		publish_holdings(tx);

@@ -83,8 +83,9 @@ static unsigned serve_lane(struct worker *worker, enum direction direction)
 
 	if (!ordered_ring_claim(&lane->ring, &position))
 		return 0;
-	uint64_t start = worker->plan.pipeline->profile ? clock_now() : 0;
+
 	struct batch *batch = worker->batch = lane_batch(lane, position);
+	uint64_t start = worker->plan.pipeline->profile || batch->slow_bytes ? clock_now() : 0;
 	unsigned count = batch->count;
 
 	if (direction == OUTBOUND)
@@ -99,7 +100,10 @@ static unsigned serve_lane(struct worker *worker, enum direction direction)
 		stall_at_random(worker);
 	shared_add(worker->stats.packets, count);
 	shared_add(worker->stats.batches, 1);
-	if (start)
+	if (RARELY(batch->slow_bytes))
+		shared_store(worker->plan.pipeline->slow_byte_time,
+			     (clock_now() - start) / batch->slow_bytes + 1);
+	if (worker->plan.pipeline->profile)
 		shared_add(worker->time, clock_now() - start);
 	ordered_ring_finish(&lane->ring, position);
 	return count;
