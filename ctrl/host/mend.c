@@ -4,7 +4,6 @@
 #include <linux/filter.h>
 #include <search.h>
 
-#include "ctrl/host/mirror.h"
 #include "ctrl/host/sync.h"
 #include "ctrl/util/timer.h"
 
@@ -41,7 +40,6 @@ static void mend(struct mender *mender, struct link *link, const char *what)
 	if (what)
 		log_warning("the interface %s %s: putting it back", link->name, what);
 	link_mend(link);
-	mirror_links_changed(mender->host->mirror);
 	if (link->kind != LINK_TUNNEL)
 		mender->lost |= SYNC_ROUTES;
 }

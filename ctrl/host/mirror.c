@@ -1,201 +1,163 @@
-/*
- * Linux drops routes without a word when an address, a link or a shared next hop goes, and drops
- * its announcements when they come too fast. So an announcement only prompts a fresh reading of
- * the whole table. Changes that come during the pause after one reading share the next.
- */
+/* Gives the RIB its turns on the event loop. Announcements go ahead of all background work. */
 #include "ctrl/host/mirror.h"
 
 #include <errno.h>
 
-#include "ctrl/host/best_path.h"
-#include "ctrl/host/describe.h"
+#include "ctrl/gateway/transition.h"
+#include "ctrl/host/rib/rib.h"
 #include "ctrl/util/timer.h"
 
 #define LISTENER_BYTES (4 << 20)
-#define READS_A_TURN 1024
-/* Times what the update took, so a large table takes a quarter of a core. */
-#define PAUSE_FACTOR 3
-#define CATCH_UP_TRIES 8
-#define RETRY_PAUSE (10 * MILLISECOND)
+#define TURN_MAX MILLISECOND
+#define WAIT_MAX (20 * SECOND)
 
 struct mirror {
-	struct host *host;
 	struct mnl_socket *listener;
 	struct event *readable, *timer;
-	struct linux_routes routes;
-	struct neighbours neighbours;
-	route_list published;
-	bool routes_unknown, neighbours_unknown, choice_outdated, host_outdated;
-	uint64_t next_update;
+	struct rib rib;
+	/* Who waits, and until when at the most. */
+	LIST_OF(struct control_client *) clients;
+	bool reload_waits;
+	uint64_t give_up_at;
 };
 
-static bool is_behind(const struct mirror *mirror)
+/* False if there is none. */
+static bool read_announcement(struct mirror *mirror)
 {
-	return mirror->routes_unknown || mirror->neighbours_unknown || mirror->choice_outdated;
-}
+	static _Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER_BYTES];
+	ssize_t size = mnl_socket_recvfrom(mirror->listener, buffer, sizeof(buffer));
 
-static void schedule(struct mirror *mirror)
-{
-	uint64_t now = clock_now();
-
-	if (is_behind(mirror) && !evtimer_pending(mirror->timer, NULL))
-		timer_set(mirror->timer, mirror->next_update > now ? mirror->next_update - now : 0);
-}
-
-static bool same_routes(const route_list *a, const route_list *b)
-{
-	if (a->count != b->count)
+	if (size >= 0)
+		rib_note(&mirror->rib, buffer, size);
+	else if (errno == ENOBUFS || errno == ENOSPC)
+		resync_after_loss(&mirror->rib);
+	else
 		return false;
-	for (uint32_t i = 0; i < a->count; i++) {
-		const struct next_hop *left = &a->items[i].hop, *right = &b->items[i].hop;
-
-		if (prefix_order(&a->items[i].prefix, &b->items[i].prefix) ||
-		    memcmp(left->macs, right->macs, sizeof(left->macs)) != 0 ||
-		    left->prefix_length != right->prefix_length ||
-		    a->items[i].spare != b->items[i].spare || left->kind != right->kind ||
-		    left->port != right->port || left->mtu != right->mtu ||
-		    left->tunnel != right->tunnel ||
-		    !ip_address_equal(&left->gateway, &right->gateway))
-			return false;
-	}
 	return true;
 }
 
-static void publish(struct mirror *mirror)
+static bool needs_dump(const struct resync *resync)
 {
-	struct gateway *gateway = mirror->host->gateway;
-	route_list chosen = choose_routes(mirror->host, &mirror->routes, &mirror->neighbours);
-	bool same = same_routes(&chosen, &mirror->published);
+	return resync->wanted || resync->awaited || resync->doubt;
+}
 
-	free(mirror->published.items);
-	mirror->published = chosen;
-	mirror->choice_outdated = false;
-	if (same)
+/* Under default: bypass, routes of other tables count. A reload to it waits for them. */
+static void follow_default(struct rib *rib)
+{
+	const struct gateway *gateway = rib->host->gateway;
+	bool bypasses =
+		gateway->config->default_action == POLICY_BYPASS ||
+		(gateway->transition && gateway->transition->next->default_action == POLICY_BYPASS);
+
+	if (bypasses == rib->bypasses)
 		return;
-	dataplane_set_fib(gateway->dataplane, must(fib_create(chosen.items, chosen.count)));
+	rib->bypasses = bypasses;
+	resync_after_loss(rib);
+}
+
+enum progress {
+	BEHIND,	   /* announcements are waiting, or were lost */
+	HAS_ADDED, /* every route is in force, and perhaps some that Linux has dropped silently */
+	UP_TO_DATE,
+};
+
+/* Sets *idle if no work is left for now. In a hurry, there is no pause between dumps. */
+static enum progress work(struct mirror *mirror, bool hurry, bool *idle)
+{
+	struct rib *rib = &mirror->rib;
+	uint64_t end = clock_now() + TURN_MAX;
+	enum progress progress = BEHIND;
+
+	*idle = false;
+	follow_default(rib);
+	for (uint64_t now; !*idle && (now = clock_now()) < end;) {
+		if (choices_step(rib) || read_announcement(mirror))
+			continue;
+		neighbours_settle(rib);
+		if (choices_step(rib))
+			continue;
+		progress = rib->resync.doubt ? BEHIND : HAS_ADDED;
+		if (guards_step(rib))
+			continue;
+		if (progress && !needs_dump(&rib->resync))
+			progress = UP_TO_DATE;
+		/* A sweep's steps are far shorter than a look for announcements. */
+		for (unsigned i = 0; i < 32 && (!i || rib->resync.phase == RESYNC_SWEEP); i++)
+			*idle = !resync_step(rib, hurry && needs_dump(&rib->resync) ? NEVER : now);
+	}
+	return progress;
+}
+
+static void publish(struct host *host)
+{
+	struct gateway *gateway = host->gateway;
+
 	/* The way to a peer may now have another MTU. */
-	for (uint32_t i = 0; i < gateway->config->tunnel_count; i++)
-		tunnel_link_refresh(mirror->host, gateway->tunnels[i]);
+	if (dataplane_routes_changed(gateway->dataplane))
+		for (uint32_t i = 0; i < gateway->config->tunnel_count; i++)
+			tunnel_link_refresh(host, gateway->tunnels[i]);
 }
 
-static void update(struct mirror *mirror)
+static void answer_clients(struct mirror *mirror, const struct rib *rib)
 {
-	struct host *host = mirror->host;
-	uint64_t start = clock_now();
+	typeof(mirror->clients) clients = mirror->clients;
 
-	evtimer_del(mirror->timer);
-
-	if (mirror->neighbours_unknown)
-		mirror->neighbours_unknown = neighbours_read(&mirror->neighbours, host) != 0;
-	if (mirror->routes_unknown)
-		mirror->routes_unknown = linux_routes_read(&mirror->routes, host) != 0;
-	publish(mirror);
-	neighbours_confirm(&mirror->neighbours, host);
-
-	uint64_t end = clock_now();
-
-	mirror->next_update = end + PAUSE_FACTOR * (end - start);
-	if (mirror->routes_unknown || mirror->neighbours_unknown)
-		mirror->next_update += RETRY_PAUSE;
-	schedule(mirror);
+	mirror->clients = (typeof(clients)){};
+	for (uint32_t i = 0; i < clients.count; i++)
+		rib_describe(rib, clients.items[i]);
+	free(clients.items);
 }
 
-static void update_now(TIMER_PARAMETERS, void *mirror)
-{
-	update(mirror);
-}
-
-static bool concerns_host(const struct host *host, const struct nlmsghdr *message)
-{
-	const void *header = mnl_nlmsg_get_payload(message);
-
-	switch (message->nlmsg_type) {
-	case RTM_NEWLINK:
-	case RTM_DELLINK:
-		return link_find(host, ((const struct ifinfomsg *)header)->ifi_index);
-	case RTM_NEWADDR:
-	case RTM_DELADDR:
-		return link_find(host, ((const struct ifaddrmsg *)header)->ifa_index);
-	case RTM_DELROUTE:
-		return ((const struct rtmsg *)header)->rtm_protocol == ROUTE_PROTOCOL;
-	default:
-		return message->nlmsg_type == RTM_DELRULE || message->nlmsg_type == RTM_NEWNETCONF;
-	}
-}
-
-static int note(const struct nlmsghdr *message, void *context)
-{
-	struct mirror *mirror = context;
-
-	if (message->nlmsg_type == RTM_NEWNEIGH || message->nlmsg_type == RTM_DELNEIGH) {
-		/* What was queued before an overrun is older than the reading that follows it. */
-		if (!mirror->neighbours_unknown)
-			mirror->choice_outdated |=
-				neighbours_note(&mirror->neighbours, mirror->host, message);
-		return MNL_CB_OK;
-	}
-	mirror->host_outdated |= concerns_host(mirror->host, message);
-	mirror->routes_unknown = true;
-	return MNL_CB_OK;
-}
-
-/* False if more are waiting. */
-static bool read_announcements(struct mirror *mirror)
-{
-	static _Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER_BYTES];
-
-	for (unsigned i = 0; i < READS_A_TURN || mirror->neighbours_unknown; i++) {
-		ssize_t size = mnl_socket_recvfrom(mirror->listener, buffer, sizeof(buffer));
-
-		if (size >= 0)
-			mnl_cb_run(buffer, size, 0, 0, note, mirror);
-		else if (errno == ENOBUFS || errno == ENOSPC)
-			mirror->routes_unknown = mirror->neighbours_unknown =
-				mirror->host_outdated = true;
-		else
-			return true;
-	}
-	return false;
-}
-
-static void listen_to_linux(TIMER_PARAMETERS, void *argument)
+static void take_turn(TIMER_PARAMETERS, void *argument)
 {
 	struct mirror *mirror = argument;
+	bool idle;
+	enum progress progress = work(mirror, mirror->reload_waits || mirror->clients.count, &idle);
+	uint64_t now = clock_now(), due = idle ? mirror->rib.resync.due : now;
 
-	read_announcements(mirror);
-	neighbours_confirm(&mirror->neighbours, mirror->host);
-	schedule(mirror);
+	if (due != NEVER)
+		timer_set(mirror->timer, due - RTE_MIN(due, now));
+	publish(mirror->rib.host);
+	if (progress == UP_TO_DATE || now >= mirror->give_up_at)
+		answer_clients(mirror, &mirror->rib);
+	if (mirror->reload_waits && (progress != BEHIND || now >= mirror->give_up_at)) {
+		mirror->reload_waits = false;
+		gateway_reload_resume(
+			mirror->rib.host->gateway,
+			progress != BEHIND
+				? NULL
+				: "Linux's routes change too fast to be read just now; try again");
+	}
 }
 
 struct mirror *mirror_create(struct host *host, char error[CONFIG_ERROR_MAX])
 {
-	static const int groups[] = {RTNLGRP_LINK,	   RTNLGRP_NEIGH,	RTNLGRP_IPV4_IFADDR,
-				     RTNLGRP_IPV6_IFADDR,  RTNLGRP_IPV4_ROUTE,	RTNLGRP_IPV6_ROUTE,
-				     RTNLGRP_NEXTHOP,	   RTNLGRP_IPV4_RULE,	RTNLGRP_IPV6_RULE,
-				     RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF};
+	static const int groups[] = {RTNLGRP_LINK,	  RTNLGRP_NEIGH,      RTNLGRP_IPV4_IFADDR,
+				     RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,
+				     RTNLGRP_NEXTHOP};
 	struct mnl_socket *listener = netlink_socket(SOCK_NONBLOCK);
+	struct mnl_socket *dumps = listener ? netlink_socket(0) : NULL;
 
-	if (!listener) {
+	if (!dumps) {
 		fail(error, "cannot listen to Linux's routes: %s", strerror(errno));
+		if (listener)
+			mnl_socket_close(listener);
 		return NULL;
 	}
 
-	struct mirror *mirror = must(malloc(sizeof(*mirror)));
+	struct mirror *mirror = must(calloc(1, sizeof(*mirror)));
+	struct event_base *events = host->gateway->events;
 	int fd = mnl_socket_get_fd(listener);
 
 	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){LISTENER_BYTES}, sizeof(int));
 	for (unsigned i = 0; i < RTE_DIM(groups); i++)
 		mnl_socket_setsockopt(listener, NETLINK_ADD_MEMBERSHIP, &(int){groups[i]},
 				      sizeof(int));
-	*mirror = (struct mirror){
-		.host = host,
-		.listener = listener,
-		.readable = must(event_new(host->gateway->events, fd, EV_READ | EV_PERSIST,
-					   listen_to_linux, mirror)),
-		.timer = must(evtimer_new(host->gateway->events, update_now, mirror)),
-		.routes_unknown = true,
-		.neighbours_unknown = true,
-	};
+	mirror->listener = listener;
+	mirror->readable = must(event_new(events, fd, EV_READ | EV_PERSIST, take_turn, mirror));
+	mirror->timer = must(evtimer_new(events, take_turn, mirror));
+	rib_init(&mirror->rib, host, fib_create(NULL, 0), dumps);
+	dataplane_set_fib(host->gateway->dataplane, mirror->rib.fib);
 	event_add(mirror->readable, NULL);
 	return mirror;
 }
@@ -204,47 +166,62 @@ void mirror_destroy(struct mirror *mirror)
 {
 	if (!mirror)
 		return;
+	answer_clients(mirror, NULL);
 	event_free(mirror->readable);
 	event_free(mirror->timer);
 	mnl_socket_close(mirror->listener);
-	free(mirror->routes.paths.items);
-	free(mirror->neighbours.list.items);
-	free(mirror->published.items);
+	rib_free(&mirror->rib);
 	free(mirror);
 }
 
-bool mirror_catch_up(struct mirror *mirror)
+void mirror_catch_up(struct mirror *mirror)
 {
+	bool idle;
+
 	if (!mirror)
-		return true;
-	/* What one turn leaves unread may be about a route. */
-	mirror->routes_unknown |= !read_announcements(mirror);
-	for (unsigned i = 0; i < CATCH_UP_TRIES && is_behind(mirror); i++)
-		update(mirror);
-	neighbours_confirm(&mirror->neighbours, mirror->host);
-	return !mirror->routes_unknown;
+		return;
+	while (work(mirror, true, &idle) == BEHIND)
+		continue;
+	publish(mirror->rib.host);
+	timer_set(mirror->timer, 0);
 }
 
-void mirror_links_changed(struct mirror *mirror)
+static void begin_waiting(struct mirror *mirror)
+{
+	if (!mirror->reload_waits && !mirror->clients.count)
+		mirror->give_up_at = clock_now() + WAIT_MAX;
+	timer_set(mirror->timer, 0);
+}
+
+/* A route that was added to take over from a rule must be in force before the rule goes. */
+void mirror_resume_reload(struct mirror *mirror)
 {
 	if (!mirror)
 		return;
-	mirror->choice_outdated = true;
-	schedule(mirror);
+	begin_waiting(mirror);
+	mirror->reload_waits = true;
+}
+
+void mirror_link_changed(struct mirror *mirror, const struct link *link)
+{
+	if (mirror && choices_outdate(&mirror->rib, SUBJECT_LINK, link->index, NULL))
+		timer_set(mirror->timer, 0);
 }
 
 void mirror_resolve(struct mirror *mirror, unsigned port, const struct ip_address *address)
 {
-	/* Asking about a known one would make it dynamic, were it permanent. */
-	if (mirror->host->twins[port] && !neighbours_find(&mirror->neighbours, port, address))
-		neighbours_resolve(mirror->host, port, address);
+	if (!mirror || !mirror->rib.host->twins[port])
+		return;
+	neighbours_resolve(&mirror->rib, port, address);
+	timer_set(mirror->timer, 0);
 }
 
-json_t *mirror_describe(struct mirror *mirror)
+void mirror_show(struct mirror *mirror, struct control_client *client)
 {
-	if (!mirror)
-		return describe_routes(NULL, &(route_list){}, &(struct neighbours){});
-	/* A route that was added just before the question belongs in the answer. */
-	mirror_catch_up(mirror);
-	return describe_routes(mirror->host->gateway, &mirror->published, &mirror->neighbours);
+	if (!mirror) {
+		rib_describe(NULL, client);
+		return;
+	}
+	begin_waiting(mirror);
+	*list_add(&mirror->clients) = client;
 }

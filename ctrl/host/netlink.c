@@ -25,32 +25,57 @@ struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t 
 	return message;
 }
 
-/* mnl_cb_run() would leave the rest of an interrupted dump unread, and the socket busy. */
-int netlink_ask(struct netlink *netlink, netlink_reader *reader, void *context)
+int netlink_send(struct netlink *netlink)
 {
 	const struct nlmsghdr *request = (const void *)netlink->request;
-	bool interrupted = false;
 
-	if (mnl_socket_sendto(netlink->socket, request, request->nlmsg_len) < 0)
+	netlink->interrupted = false;
+	return mnl_socket_sendto(netlink->socket, request, request->nlmsg_len) < 0 ? errno : 0;
+}
+
+/* mnl_cb_run() would leave the rest of an interrupted dump unread, and the socket busy. */
+int netlink_receive(struct netlink *netlink, netlink_reader *reader, void *context)
+{
+	const struct nlmsghdr *message = (const void *)netlink->answer;
+	int left = mnl_socket_recvfrom(netlink->socket, netlink->answer, sizeof(netlink->answer));
+
+	if (left < 0 && errno != EINTR)
 		return errno;
-	for (;;) {
-		const struct nlmsghdr *message = (const void *)netlink->answer;
-		int left = mnl_socket_recvfrom(netlink->socket, netlink->answer,
-					       sizeof(netlink->answer));
+	for (; netlink_is_whole(message, left); message = mnl_nlmsg_next(message, &left)) {
+		if (message->nlmsg_seq != netlink->sequence)
+			continue;
+		netlink->interrupted |= message->nlmsg_flags & NLM_F_DUMP_INTR;
+		if (message->nlmsg_type == NLMSG_ERROR || message->nlmsg_type == NLMSG_DONE) {
+			const uint32_t *fault = netlink_header(message, sizeof(*fault));
 
-		if (left < 0 && errno != EINTR)
-			return errno;
-		for (; mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
-			if (message->nlmsg_seq != netlink->sequence)
-				continue;
-			interrupted |= message->nlmsg_flags & NLM_F_DUMP_INTR;
-			if (message->nlmsg_type == NLMSG_ERROR || message->nlmsg_type == NLMSG_DONE)
-				return interrupted ? EINTR
-						   : -*(int *)mnl_nlmsg_get_payload(message);
-			if (reader)
-				reader(message, context);
+			return netlink->interrupted ? EINTR : fault ? (int)-*fault : EPROTO;
 		}
+		if (reader)
+			reader(message, context);
 	}
+	return NETLINK_MORE;
+}
+
+int netlink_ask(struct netlink *netlink, netlink_reader *reader, void *context)
+{
+	int fault = netlink_send(netlink) ?: NETLINK_MORE;
+
+	while (fault == NETLINK_MORE)
+		fault = netlink_receive(netlink, reader, context);
+	return fault;
+}
+
+/* mnl_nlmsg_ok() takes a length of 2 GB or more for a negative one, and lets it pass. */
+bool netlink_is_whole(const struct nlmsghdr *message, int left)
+{
+	return mnl_nlmsg_ok(message, left) && message->nlmsg_len <= (unsigned)left;
+}
+
+const void *netlink_header(const struct nlmsghdr *message, size_t size)
+{
+	return mnl_nlmsg_get_payload_len(message) >= MNL_ALIGN(size)
+		       ? mnl_nlmsg_get_payload(message)
+		       : NULL;
 }
 
 void netlink_index(const void *attributes, size_t size, const struct nlattr **table, unsigned max)
@@ -71,7 +96,9 @@ void netlink_index_message(const struct nlmsghdr *message, size_t header_size,
 
 uint32_t netlink_number(const struct nlattr *attribute)
 {
-	return attribute ? mnl_attr_get_u32(attribute) : 0;
+	return attribute && mnl_attr_get_payload_len(attribute) == sizeof(uint32_t)
+		       ? mnl_attr_get_u32(attribute)
+		       : 0;
 }
 
 struct ip_address netlink_address(const struct nlattr *attribute)

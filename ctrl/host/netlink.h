@@ -1,4 +1,4 @@
-/* Requests to Linux's routing netlink, each answered before it returns. */
+/* Requests to Linux's routing netlink. */
 #pragma once
 
 #include <libmnl/libmnl.h>
@@ -7,10 +7,12 @@
 #include "ipsec/address.h"
 
 #define NETLINK_BUFFER_BYTES 32768
+#define NETLINK_MORE (-1)
 
 struct netlink {
 	struct mnl_socket *socket;
 	uint32_t sequence;
+	bool interrupted;
 	_Alignas(struct nlmsghdr) char request[1024];
 	_Alignas(struct nlmsghdr) char answer[NETLINK_BUFFER_BYTES];
 };
@@ -27,7 +29,14 @@ struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t 
  * gets each message of the answer, and may not make a request of its own.
  */
 int netlink_ask(struct netlink *netlink, netlink_reader *reader, void *context);
+/* The same in steps. Receiving takes one buffer, and gives NETLINK_MORE until the answer ends. */
+int netlink_send(struct netlink *netlink);
+int netlink_receive(struct netlink *netlink, netlink_reader *reader, void *context);
 
+/* Whether a message lies within the bytes that are left. */
+bool netlink_is_whole(const struct nlmsghdr *message, int left);
+/* Its family's header, or NULL if it is too short for one. */
+const void *netlink_header(const struct nlmsghdr *message, size_t size);
 /* Fills a zeroed table, indexed by type, from the attributes in these bytes. */
 void netlink_index(const void *attributes, size_t size, const struct nlattr **table, unsigned max);
 /* The same for those that follow a message's family header. */

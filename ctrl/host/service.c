@@ -23,7 +23,7 @@ static void follow_links(TIMER_PARAMETERS, void *argument)
 			continue;
 		port->ops->refresh(port);
 		if (link_set_carrier(host->twins[i], port->link_up))
-			mirror_links_changed(host->mirror);
+			mirror_link_changed(host->mirror, host->twins[i]);
 	}
 }
 
@@ -153,12 +153,7 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 
 static bool accepts(void *state, const struct config *config, char error[CONFIG_ERROR_MAX])
 {
-	struct host *host = state;
-
-	/* A route that was added to take over from a rule must be in force before the rule goes. */
-	return tunnel_links_accept(host, config, error) &&
-	       (mirror_catch_up(host->mirror) ||
-		fail(error, "%s: Linux's routes cannot be read just now; try again", config->path));
+	return tunnel_links_accept(state, config, error);
 }
 
 static bool prepare(void *state, const struct config *config, char error[CONFIG_ERROR_MAX])
@@ -198,7 +193,6 @@ static void reloaded(void *state, __attribute__((unused)) const struct config *o
 	tunnel_links_apply(host, host->fault);
 	if (host->sync)
 		sync_settle(host->sync);
-	mirror_catch_up(host->mirror);
 }
 
 static void tunnel_removed(__attribute__((unused)) void *state, struct gateway_tunnel *tunnel)
@@ -222,7 +216,7 @@ static void take_event(void *state, const struct dataplane_event *event)
 static void show_routes(void *state, __attribute__((unused)) const json_t *request,
 			struct control_client *client)
 {
-	control_answer(client, mirror_describe(((struct host *)state)->mirror));
+	mirror_show(((struct host *)state)->mirror, client);
 }
 
 const struct service host_service = {

@@ -4,6 +4,7 @@
 #include <linux/netfilter/nfnetlink.h>
 
 #include "ctrl/gateway/service.h"
+#include "ctrl/host/mirror.h"
 #include "ctrl/host/own_routes.h"
 #include "ctrl/util/background.h"
 #include "ctrl/util/timer.h"
@@ -123,8 +124,10 @@ static void finish(void *argument)
 
 	sync->task = NULL;
 	event_add(sync->readable, NULL);
-	if (sync->fallback && sync->next)
-		gateway_reload_resume(sync->host->gateway, sync->done ? NULL : sync->error);
+	if (sync->fallback && sync->next && sync->done)
+		mirror_resume_reload(sync->host->mirror);
+	else if (sync->fallback && sync->next)
+		gateway_reload_resume(sync->host->gateway, sync->error);
 	else if (!sync->done)
 		log_warning("%s", sync->error);
 	go_on(sync);

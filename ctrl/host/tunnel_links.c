@@ -50,7 +50,7 @@ void tunnel_link_refresh(struct host *host, const struct gateway_tunnel *tunnel)
 	if (mtu)
 		link_set_mtu(link, RTE_MAX(mtu, IPV6_MTU_MIN));
 	if (link_set_carrier(link, gateway_tunnel_is_up(tunnel)))
-		mirror_links_changed(host->mirror);
+		mirror_link_changed(host->mirror, link);
 }
 
 void tunnel_link_retire(struct gateway_tunnel *tunnel)
@@ -107,8 +107,6 @@ bool tunnel_links_apply(struct host *host, char error[CONFIG_ERROR_MAX])
 		if (link && (!name || strcmp(name, link->name) != 0))
 			tunnel_link_retire(tunnels[i]);
 	}
-	if (host->retired.count)
-		mirror_links_changed(host->mirror);
 	links_delete_retired(host);
 	host->prepared.count = 0;
 	FOR_EACH_CHANGED_TUNNEL(host->gateway, i) {

@@ -14,9 +14,12 @@ struct port_table {
 		role_hops[PORT_ROLES]; /* HOP_READY if the role's first port has no address */
 };
 
-static inline bool hop_is_port(const struct next_hop *hop)
+/* A hash of the neighbour that a packet for this destination is handed to. */
+static inline uint64_t hop_neighbour_hash(const struct next_hop *hop, union ip_bits destination)
 {
-	return hop->kind == HOP_READY || hop->kind == HOP_UNRESOLVED;
+	union ip_bits bits = hop->gateway.version ? hop->gateway.bits : destination;
+
+	return be64toh(bits.words[0]) >> 32 ^ be64toh(bits.words[1]);
 }
 
 ALWAYS_INLINE bool hop_faces(const struct port_table *ports, const struct next_hop *hop,
@@ -70,12 +73,17 @@ static inline const struct next_hop *forward_outer_hop(const struct port_table *
 	return fib_port_default(fib, home->port, version);
 }
 
-/* How an SA's packets reach the peer. */
+/* How an SA's packets reach the peer. It holds until the next epoch. */
 static inline struct sa_route forward_route_sa(const struct port_table *ports,
 					       const struct fib *fib, const struct sa *sa)
 {
 	const struct endpoints *ends = &shared_acquire(sa->path)->ends;
 	unsigned version = ends->remote.version;
+
+	if (fib) {
+		fib_watch(fib, &ends->local);
+		fib_watch(fib, &ends->remote);
+	}
 	bool is_bump_in_the_wire =
 		fib && sa->mode == MODE_TRANSPORT &&
 		fib_lookup(fib, version, ends->remote.bits, ends->local.bits)->kind != HOP_HOST;

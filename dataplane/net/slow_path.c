@@ -160,7 +160,7 @@ uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, u
 {
 	struct ip_address address =
 		hop->gateway.version ? hop->gateway : (struct ip_address){destination, version};
-	uint64_t hash = be64toh(address.bits.words[0]) >> 32 ^ be64toh(address.bits.words[1]);
+	uint64_t hash = hop_neighbour_hash(hop, destination);
 	uint64_t *next = &slow->next_resolve[hash % RTE_DIM(slow->next_resolve)];
 
 	if (slow->now >= *next) {

@@ -108,6 +108,20 @@ void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib)
 	REPLACE(dataplane, dataplane->tables.fib, fib, release_fib);
 }
 
+bool dataplane_routes_changed(struct dataplane *dataplane)
+{
+	struct fib *fib = dataplane->tables.fib;
+	struct fib_news news = fib_take_news(fib);
+
+	if (news.watched || news.garbage || (news.protection && dataplane->tables.qos)) {
+		dataplane_retire(dataplane, fib_free_garbage, fib_take_garbage(fib));
+	} else if (news.any) {
+		doorbell_ring(&dataplane->mailboxes.rx_bell, 1);
+		doorbell_ring(&dataplane->pipeline.tx_bell, 1);
+	}
+	return news.watched;
+}
+
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos)
 {
 	REPLACE(dataplane, dataplane->tables.qos, qos, release_qos);

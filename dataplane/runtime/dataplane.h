@@ -55,6 +55,11 @@ void dataplane_set_host_allow(struct dataplane *dataplane, const struct selector
 /* Where IPsec packets end: every tunnel's local address, and its port if it takes ESP in UDP. */
 void dataplane_set_listeners(struct dataplane *dataplane, struct listeners *listeners);
 void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib);
+/*
+ * After changes to that FIB. Raises the epoch only if they concern what RX has cached or queued.
+ * True if the way to some peer may be another.
+ */
+bool dataplane_routes_changed(struct dataplane *dataplane);
 /* NULL turns it off. What the old one still holds goes to the new one, in order. */
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos);
 

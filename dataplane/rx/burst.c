@@ -114,6 +114,8 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 			   !lan_may_bring(burst, flow)))
 			return false;
 		follow_rule(burst, flow, route);
+		if (hold_queue_is_stale(&rx->held, rx->tables.fib))
+			return false;
 	} else if (!same_rule) {
 		follow_rule(burst, flow, &rx->ports->role_hops[PORT_WAN]);
 	}

@@ -12,7 +12,7 @@ static void retake(struct rx *rx, struct arrival_queue *queue, unsigned count)
 
 void rx_review_held(struct rx *rx)
 {
-	retake(rx, &rx->held.queue, hold_queue_review(&rx->held, rx->slow.now));
+	retake(rx, &rx->held.queue, hold_queue_review(&rx->held, rx->tables.fib, rx->slow.now));
 }
 
 /*

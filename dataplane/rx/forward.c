@@ -99,12 +99,26 @@ bool rx_hold(struct rx *rx, const struct arrival *arrival, uint64_t awaited)
 	       hold_queue_admit(&rx->held, arrival, awaited, rx->slow.now);
 }
 
+static struct ip_address outer_destination(const struct arrival *arrival, const uint8_t *ip)
+{
+	return arrival->sa
+		       ? shared_acquire(arrival->sa->path)->ends.remote
+		       : (struct ip_address){ip_destination(ip, ip_version(ip)), ip_version(ip)};
+}
+
+static bool hold_for_order(struct rx *rx, const struct arrival *arrival, const uint8_t *ip)
+{
+	return RARELY(rx->held.queue.count) &&
+	       hold_queue_keep_order(
+		       &rx->held, rx->tables.fib, arrival,
+		       hop_neighbour_hash(arrival->hop, outer_destination(arrival, ip).bits),
+		       rx->slow.now);
+}
+
 static bool hold_for_neighbour(struct rx *rx, const struct arrival *arrival, const uint8_t *ip)
 {
-	struct ip_address to = {ip_destination(ip, ip_version(ip)), ip_version(ip)};
+	struct ip_address to = outer_destination(arrival, ip);
 
-	if (arrival->sa)
-		to = shared_acquire(arrival->sa->path)->ends.remote;
 	return rx_hold(rx, arrival,
 		       slow_path_resolve(&rx->slow, arrival->hop, to.version, to.bits));
 }
@@ -126,6 +140,8 @@ void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *par
 {
 	const struct sa *sa = arrival->sa;
 
+	if (forwarding < FORWARD_RESOLVE && hold_for_order(rx, arrival, parsed->ip))
+		return;
 	if (forwarding == FORWARD_SEND) {
 		schedule(rx, arrival, parsed);
 	} else if (forwarding == FORWARD_RESOLVE) {

@@ -60,7 +60,8 @@ struct rx_idle rx_idle(struct rx *rx)
 	}
 	if (finished && empty && !rx->drained)
 		finish(rx);
-	if (is_wanted(rx) || shared_load(rx->latest->epoch) != rx->tables.epoch)
+	if (is_wanted(rx) || shared_load(rx->latest->epoch) != rx->tables.epoch ||
+	    hold_queue_is_stale(&rx->held, rx->tables.fib))
 		idle.until = 0;
 	return idle;
 }

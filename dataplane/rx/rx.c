@@ -312,7 +312,7 @@ unsigned rx_step(struct rx *rx)
 		rx_adopt_epoch(rx);
 	if (RARELY(shared_load(rx->pipeline->stopping)) && rx->give_up_at == NEVER)
 		rx->give_up_at = start + DRAIN_MAX;
-	if (RARELY(hold_queue_is_due(&rx->held, start)))
+	if (RARELY(hold_queue_is_due(&rx->held, rx->tables.fib, start)))
 		rx_review_held(rx);
 	if (RARELY(rx->reassembly.count))
 		reassembly_expire(&rx->reassembly, &rx->slow, start);

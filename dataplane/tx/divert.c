@@ -61,6 +61,10 @@ static void forward_decrypted(struct tx *tx, struct arrival *arrival)
 			: FORWARD_NO_ROUTE;
 	struct sample sample = {arrival->time, length, arrival->offset, NO_CLASS};
 
+	if (forwarding < FORWARD_RESOLVE &&
+	    hold_queue_keep_order(&tx->held, tx->fib, arrival, hop_neighbour_hash(hop, to),
+				  tx->slow.now))
+		return;
 	if (forwarding == FORWARD_SEND)
 		send_packet(tx, &tx->lanes[INBOUND], hop, arrival->mbuf, sample);
 	else if (forwarding == FORWARD_FRAGMENT)
@@ -74,7 +78,7 @@ static void forward_decrypted(struct tx *tx, struct arrival *arrival)
 
 void tx_review_held(struct tx *tx)
 {
-	for (unsigned count = hold_queue_review(&tx->held, tx->slow.now); count; count--) {
+	for (unsigned count = hold_queue_review(&tx->held, tx->fib, tx->slow.now); count; count--) {
 		struct arrival arrival = arrival_queue_pop(&tx->held.queue);
 
 		forward_decrypted(tx, &arrival);

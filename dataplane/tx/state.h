@@ -31,7 +31,7 @@ struct tx {
 	struct pipeline *pipeline;
 	const struct port_table *ports;
 	const struct tables *latest;
-	const struct fib *fib; /* the one that the held packets last tried */
+	const struct fib *fib;
 	uint64_t start, reordered;
 	uint64_t port_time, own_time;
 	unsigned hairpin_count;

@@ -210,15 +210,12 @@ ALWAYS_INLINE void take_batch(struct tx *tx, enum direction direction, struct ba
 		i = take_run(tx, direction, batch, i);
 }
 
-/* A worker may have used a newer FIB, and its packets must not pass those that waited for it. */
+/* A worker may have found a neighbour, and its packets must not pass those that waited for it. */
 static void follow_tables(struct tx *tx)
 {
-	const struct fib *fib = shared_acquire(tx->latest->fib);
-	bool changed = fib != tx->fib;
-
-	tx->fib = fib;
+	tx->fib = shared_acquire(tx->latest->fib);
 	tx->slow.trace = shared_acquire(tx->latest->trace);
-	if (RARELY(tx->held.queue.count) && (changed || hold_queue_is_due(&tx->held, tx->slow.now)))
+	if (RARELY(hold_queue_is_due(&tx->held, tx->fib, tx->slow.now)))
 		tx_review_held(tx);
 }
 
@@ -286,6 +283,7 @@ bool tx_is_busy(const struct tx *tx)
 	const struct pipeline *pipeline = tx->pipeline;
 
 	return tx->unsent || shared_load(tx->latest->epoch) != tx->seen_epoch ||
+	       hold_queue_is_stale(&tx->held, tx->fib) ||
 	       !ordered_ring_is_empty(&pipeline->lanes[OUTBOUND].ring) ||
 	       !ordered_ring_is_empty(&pipeline->lanes[INBOUND].ring);
 }
