@@ -20,15 +20,15 @@ def summarise(description: dict[str, Any]) -> str:
 
 @click.command()
 @config_option
-@click.option("--run", is_flag=True, help="Also require the ports that `esplane run` needs.")
+@click.option("--run", is_flag=True, help="Judge it as `esplane run` would, ports and keys.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print it with its defaults filled in, without keys."
 )
 def check(config: Path, run: bool, as_json: bool) -> None:
     """Validate a configuration.
 
-    A fault exits 2, with its line and cause. Warnings, such as of a rule that an earlier one
-    shadows, leave the exit status at 0.
+    A fault exits 2, with its line and cause. Warnings, such as of a policy that never
+    matches, leave the exit status at 0.
     """
     done = daemon.run("check", "-c", config, *daemon.flags(json=True, run=run))
     for warning in done.stderr.splitlines():

@@ -131,7 +131,13 @@ def test_rules_keep_the_order_of_their_priorities(linux):
     rules = [
         f"policy add src {LAN} dst {FAR} proto tcp dport 23 dir out priority 5 action block",
         f"policy add src {LAN} dst 0.0.0.0/0 dir out priority 900",
-        f"policy add src {FAR} dst {LAN} proto udp sport 53 dir fwd priority 7",
+        *both_policies(
+            f"src {LAN} dst {FAR} proto udp dport 53 priority 7",
+            f"src {FAR} dst {LAN} proto udp sport 53 priority 7",
+            "",
+            "",
+        ),
+        f"policy add src {FAR} dst {LAN} proto udp sport 123 dir fwd priority 7",
         f"policy add src {LAN} dst {FAR} proto icmp type 8 dir out priority 8",
     ]
     config, notes = imported(linux(SITE + rules))
