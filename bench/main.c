@@ -51,6 +51,7 @@ static const struct {
 } commands[] = {
 	{"versions", answer_versions}, {"bare", answer_bare},	{"open", answer_open},
 	{"load", answer_load},	       {"trial", answer_trial}, {"round_trip", answer_round_trip},
+	{"routes", answer_routes},
 };
 
 static json_t *answer(json_t *request)

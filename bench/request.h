@@ -30,6 +30,7 @@ static inline double cpu_seconds(void)
 /* The requests. esplane/bench/program.py is the other end. */
 json_t *answer_bare(json_t *request);
 json_t *answer_round_trip(json_t *request);
+json_t *answer_routes(json_t *request);
 json_t *answer_open(json_t *request);
 json_t *answer_load(json_t *request);
 json_t *answer_trial(json_t *request);

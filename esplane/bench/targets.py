@@ -19,6 +19,7 @@ from esplane.captures.loads import find_load
 from esplane.toolkit.outputs import scratch_folder
 
 MANY_TUNNELS = 10_000
+MANY_ROUTES = 900_000
 PASSES = 4
 CORE_TURNS = 41
 IDLE_PORTS = ("net_null0,no-rx=1", "net_null1,no-rx=1")
@@ -111,6 +112,14 @@ class Targets:
         each = (many_bytes - one_bytes) / (MANY_TUNNELS - 1) / 1000
         yield target("tunnels_memory", "10,000 tunnels, memory for each", each, "kB", at_most=4)
 
+    def routes(self) -> Iterator[Json]:
+        with Program(usable_cpus()[:1]) as program:
+            found = program.ask("routes", count=MANY_ROUTES)
+        title = "900,000 routes, one lookup, each for another route"
+        yield target("route_lookup", title, found["lookup_ns"], "ns", at_most=40)
+        title = "900,000 routes, the slowest change from announcement to FIB"
+        yield target("route_change", title, found["change_ms"], "ms", at_most=10)
+
     def voice(self) -> Iterator[Json]:
         with ExitStack() as stack:
             tester = self.open(stack, Scenario(), Rig())
@@ -167,6 +176,7 @@ GROUPS = {
     "cores": Targets.cores,
     "stages": Targets.serial_stages,
     "tunnels": Targets.many_tunnels,
+    "routes": Targets.routes,
     "voip": Targets.voice,
     "idle": Targets.idle,
     "window": Targets.replay_window,

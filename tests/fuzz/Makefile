@@ -1,8 +1,8 @@
 # Builds the fuzz targets into build-fuzz/. Run from the top folder, after the ordinary build.
 OUT := build-fuzz
-TARGETS := capture config control frames metrics plugin reassembly transform vici
+TARGETS := capture config control frames metrics netlink plugin reassembly transform vici
 SUPPORT := fuzz pool rig stand_ins
-PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib libpcap
+PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib libpcap libmnl
 
 # What talks to Linux or a device is left out, and stand_ins.c replaces what the rest needs of it.
 LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/charon/spawn.c ctrl/config/arena.c dataplane/core/clock.c
@@ -39,8 +39,11 @@ $(OUT)/dataplane/core/histogram.o: dataplane/core/histogram.c
 $(OUT)/product.a: $(PRODUCT:%.c=$(OUT)/%.o) $(SUPPORT:%=$(OUT)/tests/fuzz/%.o)
 	@rm -f $@ && ar qcsT $@ $^
 
+$(OUT)/fuzz-netlink: $(patsubst %.c,$(OUT)/%.o,ctrl/host/netlink.c \
+	$(filter-out %/describe.c,$(wildcard ctrl/host/rib/*.c)))
+
 $(OUT)/fuzz-%: $(OUT)/tests/fuzz/fuzz_%.o $(OUT)/product.a $(KERNELS)
-	@$(CC) -fsanitize=fuzzer $(SANITIZERS) $^ $(LDLIBS) -o $@
+	@$(CC) -fsanitize=fuzzer $(SANITIZERS) $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS) -o $@
 
 -include $(shell find $(OUT) -name '*.d' 2>/dev/null)
 

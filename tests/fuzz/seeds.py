@@ -213,9 +213,57 @@ def vici():
     yield from (bytes([piece]) + b"".join(answers) for piece in (0, 6, 255))
 
 
+def netlink():
+    def word(number):
+        return struct.pack("=I", number)
+
+    def attributes(pairs):
+        return b"".join(
+            struct.pack("=HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+            for kind, value in pairs.items()
+        )
+
+    def message(kind, header, pairs):
+        body = header + attributes(pairs)
+        return struct.pack("=IHHII", 16 + len(body), kind, 0, 0, 0) + body
+
+    def buffers(*each):
+        return b"".join(struct.pack("!H", len(one)) + one for one in each)
+
+    new_route, old_route, new_neighbour, new_nexthop = 24, 25, 28, 104
+    done = message(3, word(0), {})
+    for family, size in (2, 4), (10, 16):
+        near = b"\x20" * size
+        hop = attributes({5: near})
+        several = b"".join(struct.pack("=HBBi", 8 + len(hop), 0, n, n) + hop for n in (1, 2, 3))
+        ways = [{4: word(1)}, {4: word(2)}, {4: word(1), 5: near}, {9: several}, {30: word(2)}]
+        objects = [{1: word(1), 5: word(1), 6: near}, {1: word(2), 2: word(1) + word(0)}]
+        nexthops = b"".join(message(new_nexthop, bytes(8), pairs) for pairs in objects)
+        stale = struct.pack("=BxxxiHBB", family, 1, 4, 0, 1)
+        neighbour = message(new_neighbour, stale, {1: near, 2: bytes(6)})
+        for way, length in product(ways, (0, 24, 8 * size)):
+            header = bytes([family, length, 0, 0, 254, 3, 0, 1]) + word(0)
+            add, remove = (
+                message(kind, header, {1: near} | way) for kind in (new_route, old_route)
+            )
+            yield buffers(nexthops, add, done, neighbour, neighbour + done, done, remove, done)
+            yield buffers(b"", done, done, done, add + done, done, done, remove)
+
+
 TARGETS = {
     make.__name__: make
-    for make in (capture, metrics, config, control, frames, plugin, reassembly, transform, vici)
+    for make in (
+        capture,
+        metrics,
+        netlink,
+        config,
+        control,
+        frames,
+        plugin,
+        reassembly,
+        transform,
+        vici,
+    )
 }
 
 

@@ -1,5 +1,6 @@
 """The dataplane's copy of Linux's routes."""
 
+import json
 import signal
 
 import pytest
@@ -111,3 +112,81 @@ def test_neighbour_outside_its_link_draws_no_traffic(sites):
     """)
     assert hops(sites.west, "10.0.0.1/32") == []
     assert hops(sites.west, "192.0.2.66/32", "mac") == ["02:00:00:00:00:66"]
+
+
+@pytest.mark.parametrize(
+    ("version", "prefix", "net"), [(4, "10.0.0.0/8", "203.0.113."), (6, "fd10::/16", "fe80::")]
+)
+def test_routes_of_one_metric_keep_linuxs_order(sites, version, prefix, net):
+    west = sites.west
+    one, two, three, four = (f"via {net}{n} dev esp-wan" for n in (11, 12, 13, 14))
+    for change in (
+        f"add {prefix} {one}",
+        f"append {prefix} {two}",
+        f"prepend {prefix} {three}",
+        f"delete {prefix} {one}",
+        f"replace {prefix} nexthop {one} nexthop {four}",
+        f"replace {prefix} {four}",
+        f"delete {prefix} {four}",
+    ):
+        west.run(f"ip route {change}")
+        first = json.loads(west.run(f"ip -j -{version} route show {prefix}"))[:1]
+        expected = [hop["gateway"] for route in first for hop in route.get("nexthops", [route])]
+        assert hops(west, prefix) == sorted(expected), change
+
+
+def test_churn_during_dumps_loses_no_route_and_keeps_none_that_went(sites):
+    """Linux's IPv6 dump skips routes when earlier ones go. Each address prompts a dump."""
+    west, router = sites.west, "via fe80::1 dev esp-lan"
+    stable = {f"2001:db8:c:{n + 1:x}::/64" for n in range(1000)}
+    passing = [f"2001:db8:1:{n + 1:x}::/64 {router}" for n in range(1000)]
+    churn = [f"route add {route}" for route in passing]
+    for route in passing:
+        churn += [f"route delete {route}", f"route replace fd02::/64 {router}"]
+    (west.lab.folder / "stable").write_text("\n".join(f"route add {x} {router}" for x in stable))
+    (west.lab.folder / "churn").write_text("\n".join(churn))
+    west.run("ip -batch stable")
+    west.start(["timeout", "60", "sh", "-c", "while ip -batch churn; do :; done"])
+    for _ in range(10):
+        west.address("esp-wan", "100.64.0.1/24")
+        west.run("ip route add 10.0.0.0/8 via 100.64.0.7 src 100.64.0.1")
+        west.run("ip address delete 100.64.0.1/24 dev esp-wan")
+        found = {route["prefix"] for route in west.ask("routes")["routes"]}
+        assert stable - found == set()
+        assert "10.0.0.0/8" not in found
+
+
+@pytest.mark.parametrize("state", ["permanent", "noarp"])
+def test_static_neighbour_is_used_and_its_new_mac_followed(sites, state):
+    west = sites.west
+    west.run("ip route add 10.0.0.0/8 via 203.0.113.7")
+    for mac in "02:00:00:00:00:07", "02:00:00:00:00:08":
+        west.run(f"ip neighbour replace 203.0.113.7 lladdr {mac} nud {state} dev esp-wan")
+        assert hops(west, "10.0.0.0/8", "mac") == hops(west, "203.0.113.7/32", "mac") == [mac]
+    west.run("ip neighbour delete 203.0.113.7 dev esp-wan")
+    assert hops(west, "10.0.0.0/8", "kind") == ["unresolved"]
+    assert hops(west, "203.0.113.7/32") == []
+
+
+def test_neighbours_that_are_pinned_while_the_gateway_probes_them_stay_permanent(sites):
+    """The gateway has Linux probe a stale entry, which would make a permanent one dynamic."""
+    west = sites.west
+    lines = [
+        f"neighbour replace 192.0.2.{n} lladdr 02:00:00:00:00:07 nud {state} dev esp-lan"
+        for n in range(50, 250)
+        for state in ("stale", "permanent")
+    ]
+    (west.lab.folder / "neighbours").write_text("\n".join(lines))
+    for _ in range(10):
+        west.run("ip -batch neighbours")
+        west.ask("routes")
+        assert west.run("ip neighbour show nud permanent dev esp-lan").count("\n") == 200
+
+
+def test_route_over_a_neighbour_takes_its_traffic_and_gives_it_back(sites):
+    west = sites.west
+    west.run("ip neighbour add 192.0.2.66 lladdr 02:00:00:00:00:66 dev esp-lan")
+    west.run("ip route add 192.0.2.64/26 via 203.0.113.7")
+    assert hops(west, "192.0.2.66/32") == []
+    west.run("ip route delete 192.0.2.64/26")
+    assert hops(west, "192.0.2.66/32", "mac") == ["02:00:00:00:00:66"]
