@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from esplane.toolkit.errors import InputError
+from esplane.toolkit.errors import Failure, InputError
 from support.config import Tunnel
 from support.netns import wait_until
 from support.peer import Peer
@@ -195,3 +195,21 @@ def test_a_reload_that_would_hide_a_tunnel_is_refused(running):
     running.start().settings["policies"] = [{"action": "bypass"}]
     with pytest.raises(InputError, match=r'tunnel "t0".* in clear'):
         running.reload()
+
+
+@pytest.mark.root
+def test_a_reload_that_linux_refuses_late_leaves_nothing_behind(wired):
+    """The keys are reserved and one interface is made before the second one fails."""
+    wired.start()
+    wired.tunnels += [
+        Tunnel(1, interface="good"),
+        Tunnel(2, interface={"name": "bad", "address": "::1/128"}),  # for loopback alone
+    ]
+    with pytest.raises(Failure, match=r"cannot give bad.*the running configuration stays"):
+        wired.reload()
+    assert (wired.ask("tunnels")["total"], wired.namespace.link("good")) == (1, None)
+
+    wired.tunnels.pop()
+    assert wired.reload() == {"added": 1}
+    assert wired.tunnel("t1")["up"] and wired.namespace.link("good")
+    wired.stop()

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,9 +13,11 @@ import pytest
 
 from esplane.toolkit.errors import InputError
 from support.config import Tunnel
+from support.ike import ike_tunnel
 from support.netns import PATIENCE, Process, wait_until
 from support.paths import ESPLANED
 from support.running import scrape
+from support.sites import TwoSites
 
 
 def send(running, command, **arguments):
@@ -87,6 +90,19 @@ def test_a_blocked_log_loses_lines_and_says_how_many(running):
 def test_a_blocked_log_does_not_hold_up_a_stop(running):
     start_with_unread_log(running)
     assert running.process.stop() == 0
+
+
+@pytest.mark.root
+def test_a_blocked_log_does_not_hold_up_charon(lab):
+    """The daemon prefers a charon that lies beside it, and this one only talks."""
+    program, charon = shutil.copy(ESPLANED, lab.folder), lab.folder / "charon"
+    shutil.copy(ESPLANED.with_name("libstrongswan-esplane.so"), lab.folder)
+    charon.write_text("#!/bin/sh\nseq -f %0100g 10000 >&2; : >said; exec cat <&3\n")
+    charon.chmod(0o755)
+    west = TwoSites(lab).join(ike_tunnel()).west
+    with west.start([program, "run", "-c", west.write()], stderr=subprocess.PIPE).stderr:
+        wait_until((lab.folder / "said").exists, "charon to finish")
+        assert west.ask("stats")["log_lines_lost"] > 0
 
 
 def test_a_long_list_waits_for_its_reader_and_outlasts_a_reload(running):
