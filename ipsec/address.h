@@ -53,6 +53,12 @@ static inline union ip_bits ip_bits_mask(union ip_bits bits, unsigned length)
 		.words = {bits.words[0] & mask->words[0], bits.words[1] & mask->words[1]}};
 }
 
+/* Quicker than ip_bits_equal() where the version is a constant. */
+static inline bool ip_bits_same(union ip_bits a, union ip_bits b, unsigned version)
+{
+	return version == 4 ? a.words[0] == b.words[0] : ip_bits_equal(a, b);
+}
+
 static inline bool ip_address_equal(const struct ip_address *a, const struct ip_address *b)
 {
 	return a->version == b->version && ip_bits_equal(a->bits, b->bits);

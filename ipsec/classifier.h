@@ -1,8 +1,10 @@
 /*
- * Finds the first of an ordered list of selectors that matches a flow. Selectors are grouped by
- * their two prefix lengths, and each group is one hash probe (tuple space search). Real policies
- * and routing tables have few groups, so the cost hardly grows with their size, and building takes
- * linear time, which keeps reloads short.
+ * Finds the first of an ordered list of selectors that matches a flow, with a decision tree.
+ *
+ * A node cuts the range of one field into equal slots, and gives each slot the selectors that
+ * overlap it. Those that would have to be copied into too many go to the node's rest, which is
+ * searched as well. So a lookup takes a few steps however many selectors there are, and memory and
+ * the time to build grow in step with their number. DPDK's rte_acl bounds neither of those two.
  */
 #pragma once
 
@@ -11,84 +13,167 @@
 #include "ipsec/selector.h"
 #include "ipsec/shared.h"
 
-struct classifier_group {
-	union ip_bits local_mask, remote_mask;
-	uint32_t *buckets; /* each the first entry of a chain */
-	uint32_t shift;
-	uint32_t first; /* the least index in the group; groups are sorted by it */
+#define CLASSIFIER_DEPTH_MAX 16
+
+enum classifier_field {
+	FIELD_REMOTE,
+	FIELD_LOCAL,
+	FIELD_REMOTE_PORT,
+	FIELD_LOCAL_PORT,
+	FIELD_PROTOCOL,
+	FIELD_REMOTE_LOW, /* the second halves of IPv6 addresses */
+	FIELD_LOCAL_LOW,
+	FIELDS,
+	FIELD_NONE = FIELDS, /* the node's links are selectors to try in turn */
 };
 
-struct classifier_entry {
-	struct selector selector;
-	uint32_t next; /* a higher index, or the classifier's count */
-	bool any_service;
-	bool conclusive; /* it is surely the first match for any flow between its prefixes */
+/* A port field's values: the ports, then ICMP's types and codes, then one for having neither. */
+enum {
+	PORT_FIELD_ICMP = 1 << 16,
+	PORT_FIELD_NONE = 2 << 16,
+};
+
+/* A link is 0 for nothing, twice a selector's index plus one, or a node's place in the memory. */
+struct classifier_node {
+	uint64_t base; /* where the first slot starts */
+	uint32_t count, rest;
+	uint32_t first; /* the least index under it */
+	uint8_t field, shift;
+	uint32_t links[];
+};
+
+/*
+ * Some of the selectors, by IP version. A fragment may match more than it surely does, so two more
+ * trees hold the selectors that ask for what it hides.
+ */
+struct classifier_tree {
+	uint32_t sure[2], ports_hidden[2], protocol_hidden[2];
 };
 
 struct classifier {
-	struct classifier_entry *entries;
-	struct classifier_group *groups[2]; /* IPv4, IPv6; each ends in one whose first is count */
-	const struct classifier_group *largest[2]; /* NULL if there is none */
-	uint32_t count;
+	const char *selectors;
+	char *nodes;
+	uint32_t stride, count;
+	struct classifier_tree all;
+	uint32_t used, room; /* bytes of nodes */
+	bool keeps_shadowed;
 };
 
-/* The selectors lie stride bytes apart. False if memory is short. */
+/* The selectors lie stride bytes apart, and stay the caller's. False if memory is short. */
 bool classifier_init(struct classifier *classifier, const struct selector *selectors, size_t stride,
 		     uint32_t count);
+/* The same, but for classifier_find_from(). */
+bool classifier_init_for_walks(struct classifier *classifier, const struct selector *selectors,
+			       size_t stride, uint32_t count);
+/* A tree of the selectors with these indexes, which rise. False if memory is short. */
+bool classifier_add_tree(struct classifier *classifier, const uint32_t *indexes, uint32_t count,
+			 struct classifier_tree *tree);
 void classifier_free(struct classifier *classifier);
 
-ALWAYS_INLINE uint32_t classifier_bucket(const struct classifier_group *group, union ip_bits local,
-					 union ip_bits remote, unsigned version)
-{
-	uint64_t key = be64toh(local.words[0] | remote.words[0] << 32);
+/* Each gives the least matching index, or the count if there is none. */
 
-	if (version == 6) {
-		key = be64toh(local.words[0]) * 0xd6e8feb86659fd93 +
-		      be64toh(local.words[1]) * 0xa0761d6478bd642f +
-		      be64toh(remote.words[0]) * 0xe7037ed1a0b428db + be64toh(remote.words[1]);
-		key ^= key >> 29;
+/* What a fragment hides counts as matching. */
+uint32_t classifier_find_in(const struct classifier *classifier, const struct classifier_tree *tree,
+			    struct flow flow);
+/* What a fragment hides counts as not matching. */
+uint32_t classifier_find_sure(const struct classifier *classifier, struct flow flow);
+/* Leaves out the indexes below from. The flow hides nothing. */
+uint32_t classifier_find_from(const struct classifier *classifier, struct flow flow, uint32_t from);
+
+ALWAYS_INLINE const struct selector *classifier_selector(const struct classifier *classifier,
+							 uint32_t index)
+{
+	return (const void *)(classifier->selectors + (size_t)index * classifier->stride);
+}
+
+ALWAYS_INLINE const struct classifier_node *classifier_node(const struct classifier *classifier,
+							    uint32_t link)
+{
+	return (const void *)(classifier->nodes + link);
+}
+
+ALWAYS_INLINE void classifier_read_fields(const struct flow *flow, uint64_t fields[FIELDS])
+{
+	fields[FIELD_REMOTE] = be64toh(flow->remote.words[0]);
+	fields[FIELD_LOCAL] = be64toh(flow->local.words[0]);
+	fields[FIELD_REMOTE_PORT] = flow->remote_port;
+	fields[FIELD_LOCAL_PORT] = flow->local_port;
+	fields[FIELD_PROTOCOL] = flow->protocol;
+	if (flow->version == 6) {
+		fields[FIELD_REMOTE_LOW] = be64toh(flow->remote.words[1]);
+		fields[FIELD_LOCAL_LOW] = be64toh(flow->local.words[1]);
 	}
-	return key * 0x9e3779b97f4a7c15 >> group->shift;
+	if (RARELY(flow->ports != FLOW_PORTS_KNOWN))
+		fields[FIELD_REMOTE_PORT] = fields[FIELD_LOCAL_PORT] =
+			flow->ports == FLOW_PORTS_NONE	   ? PORT_FIELD_NONE
+			: protocol_is_icmp(flow->protocol) ? PORT_FIELD_ICMP + flow->local_port
+							   : 0;
 }
 
-ALWAYS_INLINE union ip_bits classifier_mask(union ip_bits bits, union ip_bits mask,
-					    unsigned version)
+ALWAYS_INLINE uint32_t classifier_follow(const struct classifier_node *node,
+					 const uint64_t fields[FIELDS])
 {
-	return (union ip_bits){.words = {bits.words[0] & mask.words[0],
-					 version == 4 ? 0 : bits.words[1] & mask.words[1]}};
+	uint64_t slot = (fields[node->field] - node->base) >> node->shift;
+
+	return slot < node->count ? node->links[slot] : 0;
 }
 
-ALWAYS_INLINE bool classifier_same(union ip_bits a, union ip_bits b, unsigned version)
+ALWAYS_INLINE uint32_t classifier_search(const struct classifier *classifier, uint32_t link,
+					 const struct flow *flow, uint32_t from)
 {
-	return version == 4 ? a.words[0] == b.words[0] : ip_bits_equal(a, b);
-}
+	uint32_t best = classifier->count, rests[CLASSIFIER_DEPTH_MAX + 1], waiting = 0;
+	uint64_t fields[FIELDS];
 
-/* The least matching index that is at least from, or the count if there is none. */
-ALWAYS_INLINE uint32_t classifier_find(const struct classifier *classifier, const struct flow *flow,
-				       uint32_t from)
-{
-	unsigned version = flow->version;
-	const struct classifier_group *group = classifier->groups[version == 6];
-	uint32_t best = classifier->count;
+	classifier_read_fields(flow, fields);
+	for (;; link = rests[--waiting]) {
+		const uint32_t *next = NULL, *end = NULL;
 
-	for (; group->first < best; group++) {
-		union ip_bits local = classifier_mask(flow->local, group->local_mask, version);
-		union ip_bits remote = classifier_mask(flow->remote, group->remote_mask, version);
-		uint32_t index = group->buckets[classifier_bucket(group, local, remote, version)];
+		while (link && !(link & 1)) {
+			const struct classifier_node *node = classifier_node(classifier, link);
 
-		while (index < best) {
-			const struct classifier_entry *entry = &classifier->entries[index];
-
-			if (classifier_same(entry->selector.remote, remote, version) &&
-			    classifier_same(entry->selector.local, local, version) &&
-			    index >= from &&
-			    (entry->any_service ||
-			     selector_matches_service(&entry->selector, flow))) {
-				best = index;
+			if (node->first >= best) {
+				link = 0;
+			} else if (node->field == FIELD_NONE) {
+				link = node->links[0];
+				next = node->links + 1;
+				end = node->links + node->count;
+			} else {
+				rests[waiting] = node->rest;
+				waiting += node->rest != 0;
+				link = classifier_follow(node, fields);
+			}
+		}
+		for (; link && link / 2 < best; link = next != end ? *next++ : 0)
+			if (link / 2 >= from &&
+			    selector_matches(classifier_selector(classifier, link / 2), flow)) {
+				best = link / 2;
 				break;
 			}
-			index = entry->next;
-		}
+		if (!waiting)
+			return best;
 	}
-	return best;
+}
+
+/* The first selector that a search would try, or the count. For prefetching. */
+ALWAYS_INLINE uint32_t classifier_guess(const struct classifier *classifier,
+					const struct flow *flow)
+{
+	uint32_t link = classifier->all.sure[flow->version == 6];
+	uint64_t fields[FIELDS];
+
+	classifier_read_fields(flow, fields);
+	while (link && !(link & 1)) {
+		const struct classifier_node *node = classifier_node(classifier, link);
+
+		link = node->field == FIELD_NONE ? node->links[0] : classifier_follow(node, fields) ?: node->rest;
+	}
+	return link ? link / 2 : classifier->count;
+}
+
+/* For the packet path. What a fragment hides counts as matching. */
+ALWAYS_INLINE uint32_t classifier_find(const struct classifier *classifier, const struct flow *flow)
+{
+	if (RARELY(flow->ports >= FLOW_PORTS_HIDDEN))
+		return classifier_find_in(classifier, &classifier->all, *flow);
+	return classifier_search(classifier, classifier->all.sure[flow->version == 6], flow, 0);
 }

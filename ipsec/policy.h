@@ -11,25 +11,38 @@ struct policy_rule {
 	struct tunnel *tunnel; /* for POLICY_PROTECT and POLICY_ROUTED; opaque here */
 	uint32_t line;	       /* in the configuration; 0 for the default */
 	uint8_t action;	       /* enum policy_action */
-	bool breaks_out;       /* what its tunnel brings may go on to the WAN in clear */
+	bool conclusive; /* policy_create()'s: it is first for any flow between its prefixes */
+	bool breaks_out; /* what its tunnel brings may go on to the WAN in clear */
+};
+
+struct tunnel_rules {
+	const struct tunnel *tunnel;
+	struct classifier_tree tree;
 };
 
 struct policy {
 	struct classifier classifier;
 	uint32_t count;
+	uint32_t tunnel_count;
 	bool has_discard_rule;
 	bool has_several_tunnels;
-	bool names_services;	    /* some rule names a protocol or ports */
-	bool has_rivals;	    /* its maker's: two tunnels may claim one remote address */
-	struct policy_rule rules[]; /* the default is rules[count] */
+	bool names_services; /* some rule names a protocol or ports */
+	bool has_rivals;     /* its maker's: two tunnels may claim one remote address */
+	struct classifier_tree protecting, discarding; /* of the rules that name a service */
+	struct classifier_tree claiming;	       /* the rules that name any tunnel */
+	struct tunnel_rules *by_tunnel;		       /* open addressing */
+	uint32_t by_tunnel_mask;
+	struct policy_rule rules[] CACHE_ALIGNED; /* the default is rules[count] */
 };
 
 /* NULL if memory is short. */
 struct policy *policy_create(const struct policy_rule *rules, uint32_t count,
 			     enum policy_action default_action);
 void policy_destroy(struct policy *policy);
-const struct policy_rule *policy_lookup_fragment(const struct policy *policy,
-						 const struct flow *flow);
+const struct policy_rule *policy_lookup_fragment(const struct policy *policy, struct flow flow);
+/* The first rule for the flow that names this tunnel, or any for NULL. NULL if there is none. */
+const struct policy_rule *policy_first_claim(const struct policy *policy, const struct flow *flow,
+					     const struct tunnel *tunnel);
 
 /* A hub's, for a spoke that sends it everything. */
 static inline bool selector_breaks_out(const struct selector *selector)
@@ -59,36 +72,36 @@ ALWAYS_INLINE struct policy_memo policy_memo_empty(void)
 
 ALWAYS_INLINE bool policy_memo_holds(const struct policy_memo *memo, const struct flow *flow)
 {
-	unsigned version = flow->version;
-
-	return classifier_same(classifier_mask(flow->remote, memo->remote_mask, version),
-			       memo->remote, version) &&
-	       classifier_same(classifier_mask(flow->local, memo->local_mask, version), memo->local,
-			       version);
+	for (unsigned i = 0; i < (flow->version == 4 ? 1 : 2); i++)
+		if ((flow->remote.words[i] & memo->remote_mask.words[i]) != memo->remote.words[i] ||
+		    (flow->local.words[i] & memo->local_mask.words[i]) != memo->local.words[i])
+			return false;
+	return true;
 }
 
 /* For flows of one IP version that hide nothing. Sets memo->rule. */
 ALWAYS_INLINE void policy_memo_look_up(struct policy_memo *memo, const struct policy *policy,
 				       const struct flow *flow)
 {
-	uint32_t index = classifier_find(&policy->classifier, flow, 0);
-	const struct classifier_entry *entry = &policy->classifier.entries[index];
-	const struct classifier_group *group = policy->classifier.groups[flow->version == 6];
+	const struct policy_rule *rule = &policy->rules[classifier_find(&policy->classifier, flow)];
+	const struct selector *selector = &rule->selector;
 
-	*memo = entry->conclusive
-			? (struct policy_memo){NULL, entry->selector.local, entry->selector.remote,
-					       group->local_mask, group->remote_mask}
-			: policy_memo_empty();
-	memo->rule = &policy->rules[index];
+	if (rule->conclusive)
+		*memo = (struct policy_memo){NULL, selector->local, selector->remote,
+					     ip_prefix_masks[selector->local_length],
+					     ip_prefix_masks[selector->remote_length]};
+	else if (!policy->names_services)
+		*memo = (struct policy_memo){NULL, flow->local, flow->remote, ip_prefix_masks[128],
+					     ip_prefix_masks[128]};
+	else
+		*memo = policy_memo_empty();
+	memo->rule = rule;
 }
 
 ALWAYS_INLINE const struct policy_rule *policy_lookup(const struct policy *policy,
 						      const struct flow *flow)
 {
-	if (RARELY(flow->ports >= FLOW_PORTS_HIDDEN)) {
-		struct flow copy = *flow; /* so that the caller's can stay in registers */
-
-		return policy_lookup_fragment(policy, &copy);
-	}
-	return &policy->rules[classifier_find(&policy->classifier, flow, 0)];
+	if (RARELY(flow->ports >= FLOW_PORTS_HIDDEN))
+		return policy_lookup_fragment(policy, *flow);
+	return &policy->rules[classifier_find(&policy->classifier, flow)];
 }

@@ -7,6 +7,8 @@
 #include "ipsec/esp.h"
 #include "memory/lines.h"
 
+#define SELECTORS_TRIED_MAX 4
+
 static uint64_t least(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;
@@ -90,22 +92,35 @@ static size_t selectors_size(const struct selector_list *list)
 	return sizeof(struct sa_selectors) + list->count * sizeof(*list->items);
 }
 
-static struct sa_selectors *selectors_init(void *memory, const struct selector_list *list)
+static bool selectors_init(struct sa_selectors *selectors, const struct selector_list *list,
+			   bool embedded)
 {
-	struct sa_selectors *selectors = memory;
-
-	selectors->count = list->count;
+	*selectors = (struct sa_selectors){list->count, embedded};
 	for (uint32_t i = 0; i < list->count; i++)
 		selectors->items[i] = list->items[i];
-	return selectors;
+	if (list->count <= SELECTORS_TRIED_MAX)
+		return true;
+	selectors->classifier = malloc(sizeof(*selectors->classifier));
+	return selectors->classifier && classifier_init(selectors->classifier, selectors->items,
+							sizeof(*selectors->items), list->count);
+}
+
+void sa_selectors_destroy(struct sa_selectors *selectors)
+{
+	if (selectors->classifier)
+		classifier_free(selectors->classifier);
+	free(selectors->classifier);
+	if (!selectors->embedded)
+		free(selectors);
 }
 
 static bool sa_init(struct sa *sa, const struct sa_spec *spec)
 {
 	path_init(&sa->first_path, &spec->ends);
 	sa->path = &sa->first_path;
-	sa->selectors = selectors_init(sa->first_selectors, &spec->selectors);
-	if (!protocol_init(&sa->esp, &spec->esp, spec->direction) ||
+	sa->selectors = (void *)sa->first_selectors;
+	if (!selectors_init((void *)sa->first_selectors, &spec->selectors, true) ||
+	    !protocol_init(&sa->esp, &spec->esp, spec->direction) ||
 	    !protocol_init(&sa->ah, &spec->ah, spec->direction))
 		return false;
 	sa->slow = sa->esp.key && (spec->esp.suite.cipher->mode == CIPHER_DES_CBC ||
@@ -149,10 +164,9 @@ void sa_destroy(struct sa *sa)
 	replay_window_free(&sa->window);
 	replay_window_free(&sa->bundle_window);
 	sa_resize_destroy(sa->resize);
-	if (!sa_embeds(sa, sa->path))
+	if (sa->path != &sa->first_path)
 		free((void *)sa->path);
-	if (!sa_embeds(sa, sa->selectors))
-		free((void *)sa->selectors);
+	sa_selectors_destroy((void *)sa->selectors);
 	lines_give_back(sa, sa->size);
 }
 
@@ -167,9 +181,12 @@ struct sa_path *sa_path_create(const struct endpoints *ends)
 
 struct sa_selectors *sa_selectors_create(const struct selector_list *list)
 {
-	void *memory = malloc(selectors_size(list));
+	struct sa_selectors *selectors = malloc(selectors_size(list));
 
-	return memory ? selectors_init(memory, list) : NULL;
+	if (!selectors || selectors_init(selectors, list, false))
+		return selectors;
+	sa_selectors_destroy(selectors);
+	return NULL;
 }
 
 void sa_reserve_sequence(struct sa *sa, uint64_t last)

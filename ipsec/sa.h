@@ -2,8 +2,8 @@
 #pragma once
 
 #include "crypto/crypto.h"
+#include "ipsec/classifier.h"
 #include "ipsec/replay_window.h"
-#include "ipsec/selector.h"
 #include "ipsec/terms.h"
 
 #define IPCOMP_CPI_DEFLATE 2 /* the well-known index, RFC 3173 3.3 */
@@ -24,6 +24,8 @@ struct sa_path {
 /* Immutable. */
 struct sa_selectors {
 	uint32_t count;
+	bool embedded;		       /* in the SA */
+	struct classifier *classifier; /* NULL while it is quicker to try each */
 	struct selector items[];
 };
 
@@ -66,6 +68,20 @@ struct sa_resize {
 };
 
 struct tunnel;
+struct next_hop;
+
+/* How an outbound SA's packets reach the peer. */
+struct sa_route {
+	const struct next_hop *hop; /* opaque here */
+	uint32_t outer_mtu;
+	uint32_t inner_mtu; /* the largest clear packet that needs no fragmentation */
+};
+
+enum sa_layer {
+	LAYER_ESP,
+	LAYER_AH,
+	LAYERS,
+};
 
 struct sa {
 	/* Read by every stage. The control thread may replace the two pointers. */
@@ -75,19 +91,20 @@ struct sa {
 	struct sa_protocol esp, ah;
 	uint16_t cpi;
 	uint8_t direction, mode;
-	bool negotiated;
-	bool plain_esp_tunnel; /* no AH, IPComp or transport mode: takes the short path */
-	bool slow;	       /* DES or 3DES, thousands of times slower than AES on some CPUs */
-	bool expired;	       /* set by the control thread */
-	uint8_t df;	       /* enum outer_df; likewise */
+	bool negotiated : 1;
+	bool plain_esp_tunnel : 1; /* no AH, IPComp or transport mode: takes the short path */
+	bool slow : 1; /* DES or 3DES, thousands of times slower than AES on some CPUs */
+	bool expired;  /* set by the control thread */
+	uint8_t df;    /* enum outer_df; likewise */
 
 	/* Written for each packet by RX, outbound. */
 	uint64_t sequence CACHE_ALIGNED; /* the last one taken: ESP's, or AH's if it is alone */
 	uint64_t bytes_taken;
 	uint64_t byte_end; /* set by the control thread; 0 once a packet has not fitted */
-	/* Constant, or written seldom, by the control thread. */
-	uint64_t last_sequence; /* the least of the two below and the reservation */
-	uint64_t counter_end, lifetime_end;
+	/* Constant, or written seldom. */
+	struct sa_route route; /* RX's, as of route_epoch */
+	uint64_t route_epoch;
+	uint64_t last_sequence; /* the least of counter_end, lifetime_end and the reservation */
 	uint64_t ah_sequence_offset; /* AH's number less ESP's, in a bundle */
 
 	/* Written for each packet by TX. Bytes are those of the clear packet. */
@@ -96,6 +113,7 @@ struct sa {
 	uint64_t last_used;	     /* clock_now() */
 	struct replay_window window; /* ESP's, or AH's if it is alone */
 	struct sa_tally *tally;	     /* may be NULL */
+	uint8_t bad_icvs[LAYERS];    /* in a row, with extended numbers; the workers' */
 	bool has_extras;	     /* inbound: a limit or a resize, so TX reads the next three */
 	uint64_t packet_limit CACHE_ALIGNED;
 	uint64_t byte_limit;
@@ -107,6 +125,12 @@ struct sa {
 	/* Written by any worker: a lost update only costs a wasted attempt to compress. */
 	uint32_t compress_failures;
 	uint64_t compress_resume;
+	uint64_t found_sequences[LAYERS]; /* for resync.h */
+	uint32_t guesses[LAYERS];
+
+	uint64_t counter_end, lifetime_end;
+	struct sa *older, *newer; /* in an sa_set; its writer's */
+	uint64_t serial;	  /* higher for a newer one */
 
 	struct crypto_suite esp_suite, ah_suite;
 	uint64_t first_sequence, reserved;
@@ -117,14 +141,18 @@ struct sa {
 	uint64_t first_selectors[];
 };
 
+_Static_assert(offsetof(struct sa, packet_limit) == 192, "one line for all, RX and TX each");
+
 /* NULL if memory is short. Copies what it needs of the spec. */
 struct sa *sa_create(const struct sa_spec *spec, struct tunnel *tunnel);
 /* Wipes the keys. */
 void sa_destroy(struct sa *sa);
 
-/* NULL if memory is short. Both are freed with free(), unless sa_embeds() them. */
+/* NULL if memory is short. Freed with free(), unless it is the SA's first_path. */
 struct sa_path *sa_path_create(const struct endpoints *ends);
+/* NULL if memory is short. */
 struct sa_selectors *sa_selectors_create(const struct selector_list *list);
+void sa_selectors_destroy(struct sa_selectors *selectors);
 
 /* Lets an outbound SA use numbers up to and including last. At first there is no such bound. */
 void sa_reserve_sequence(struct sa *sa, uint64_t last);
@@ -142,11 +170,6 @@ void sa_resize_apply(struct sa *sa, struct sa_resize *resize);
 uint32_t sa_protected_length(const struct sa *sa, uint32_t clear_length);
 uint32_t sa_largest_clear_length(const struct sa *sa, uint32_t mtu);
 
-static inline bool sa_embeds(const struct sa *sa, const void *part)
-{
-	return part == &sa->first_path || part == sa->first_selectors;
-}
-
 /* What a stage reads of an SA for every packet. */
 ALWAYS_INLINE void sa_prefetch(const struct sa *sa)
 {
@@ -161,10 +184,13 @@ static inline uint32_t sa_outer_spi(const struct sa *sa)
 	return sa->ah.key ? sa->ah.spi : sa->esp.spi;
 }
 
-static inline bool sa_selects(const struct sa *sa, const struct flow *flow)
+ALWAYS_INLINE bool sa_selects(const struct sa *sa, const struct flow *flow)
 {
 	const struct sa_selectors *selectors = shared_acquire(sa->selectors);
+	const struct classifier *classifier = selectors->classifier;
 
+	if (RARELY(classifier))
+		return classifier_find_in(classifier, &classifier->all, *flow) < selectors->count;
 	for (uint32_t i = 0; i < selectors->count; i++)
 		if (selector_matches(&selectors->items[i], flow))
 			return true;

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-struct sa_index *sa_index_create(const struct sa_index *old)
+struct sa_index *sa_index_create(const struct sa_index *old, uint32_t more)
 {
-	unsigned bits = 6;
+	unsigned bits = 2;
 
-	while (old && (1u << bits) < 3 * old->live)
+	while ((1u << bits) < 3 * ((old ? old->live : 0) + more))
 		bits++;
 	struct sa_index *index = calloc(1, sizeof(*index) + (sizeof(index->slots[0]) << bits));
 
@@ -16,34 +16,44 @@ struct sa_index *sa_index_create(const struct sa_index *old)
 	index->mask = (1u << bits) - 1;
 	for (uint32_t i = 0; old && i <= old->mask; i++)
 		if (old->slots[i].sa && old->slots[i].sa != SA_INDEX_REMOVED)
-			sa_index_add(index, old->slots[i].sa);
+			sa_index_add(index, old->slots[i].key, old->slots[i].sa);
 	return index;
 }
 
-/* A marked slot is never used again, since a reader may still pair it with its old SPI. */
-bool sa_index_add(struct sa_index *index, struct sa *sa)
+/* The SA's slot under this key, or else the free one that ends the probe. */
+static struct sa_index_slot *find_slot(struct sa_index *index, uint32_t key, const struct sa *sa)
 {
-	uint32_t at = sa_index_home(index, sa_outer_spi(sa));
+	uint32_t at = sa_index_home(index, key);
+	const struct sa *found;
 
+	do
+		found = sa_index_next(index, key, &at);
+	while (found && found != sa);
+	return &index->slots[(at - 1) & index->mask];
+}
+
+/* A marked slot is never used again, since a reader may still pair it with its old key. */
+bool sa_index_add(struct sa_index *index, uint32_t key, struct sa *sa)
+{
+	struct sa_index_slot *slot = find_slot(index, key, sa);
+
+	if (slot->sa)
+		return true;
 	if (index->used > index->mask / 2)
 		return false;
-	while (index->slots[at].sa)
-		at = (at + 1) & index->mask;
-	index->slots[at].spi = sa_outer_spi(sa);
-	shared_publish(index->slots[at].sa, sa);
+	slot->key = key;
+	shared_publish(slot->sa, sa);
 	index->live++;
 	index->used++;
 	return true;
 }
 
-void sa_index_remove(struct sa_index *index, const struct sa *sa)
+void sa_index_remove(struct sa_index *index, uint32_t key, const struct sa *sa)
 {
-	for (uint32_t at = sa_index_home(index, sa_outer_spi(sa)); index->slots[at].sa;
-	     at = (at + 1) & index->mask) {
-		if (index->slots[at].sa == sa) {
-			shared_publish(index->slots[at].sa, SA_INDEX_REMOVED);
-			index->live--;
-			return;
-		}
+	struct sa_index_slot *slot = find_slot(index, key, sa);
+
+	if (slot->sa) {
+		shared_publish(slot->sa, SA_INDEX_REMOVED);
+		index->live--;
 	}
 }

@@ -1,4 +1,5 @@
-/* Inbound SAs by SPI. One thread changes it while another looks up, without locks. */
+/* SAs by a key, which for inbound ones is the SPI. One thread changes it while another looks up,
+ * without locks. */
 #pragma once
 
 #include "ipsec/sa.h"
@@ -9,21 +10,34 @@ struct sa_index {
 	uint32_t live, used; /* used counts the marks too */
 	struct sa_index_slot {
 		struct sa *sa; /* NULL ends a probe */
-		uint32_t spi;
+		uint32_t key;
 	} slots[];
 };
 
 #define SA_INDEX_REMOVED ((struct sa *)1)
 
-/* A table with the old one's entries (it may be NULL) and room for more. Freed with free(). */
-struct sa_index *sa_index_create(const struct sa_index *old);
-/* False if it is too full, and a new table is due. */
-bool sa_index_add(struct sa_index *index, struct sa *sa);
-void sa_index_remove(struct sa_index *index, const struct sa *sa);
+/* With the old one's entries (it may be NULL), and room for half as many again as those and more.
+ * Freed with free(). */
+struct sa_index *sa_index_create(const struct sa_index *old, uint32_t more);
+/* False if it is too full, and a new table is due. An SA is there once under each of its keys. */
+bool sa_index_add(struct sa_index *index, uint32_t key, struct sa *sa);
+void sa_index_remove(struct sa_index *index, uint32_t key, const struct sa *sa);
 
-ALWAYS_INLINE uint32_t sa_index_home(const struct sa_index *index, uint32_t spi)
+ALWAYS_INLINE uint32_t sa_index_home(const struct sa_index *index, uint32_t key)
 {
-	return spi * 0x9e3779b1u >> index->shift;
+	return key * 0x9e3779b1u >> index->shift;
+}
+
+/* The next SA with this key, or NULL. *at starts as the key's home, and ends past the SA's slot. */
+ALWAYS_INLINE struct sa *sa_index_next(const struct sa_index *index, uint32_t key, uint32_t *at)
+{
+	for (;;) {
+		const struct sa_index_slot *slot = &index->slots[(*at)++ & index->mask];
+		struct sa *sa = shared_acquire(slot->sa);
+
+		if (!sa || (slot->key == key && sa != SA_INDEX_REMOVED))
+			return sa;
+	}
 }
 
 /*
@@ -34,13 +48,10 @@ ALWAYS_INLINE struct sa *sa_index_find(const struct sa_index *index, uint32_t sp
 				       unsigned version, union ip_bits destination)
 {
 	struct sa *in_passing = NULL;
+	uint32_t at = sa_index_home(index, spi);
 
-	for (uint32_t at = sa_index_home(index, spi);; at = (at + 1) & index->mask) {
-		struct sa *sa = shared_acquire(index->slots[at].sa);
-
-		if (!sa)
-			return in_passing;
-		if (index->slots[at].spi != spi || sa == SA_INDEX_REMOVED || !sa->ah.key == ah)
+	for (struct sa *sa; (sa = sa_index_next(index, spi, &at));) {
+		if (!sa->ah.key == ah)
 			continue;
 		const struct ip_address *local = &shared_acquire(sa->path)->ends.local;
 
@@ -49,4 +60,5 @@ ALWAYS_INLINE struct sa *sa_index_find(const struct sa_index *index, uint32_t sp
 		if (sa->mode == MODE_TRANSPORT)
 			in_passing = sa;
 	}
+	return in_passing;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "ipsec/address.h"
+#include "ipsec/shared.h"
 
 #define SELECTOR_TEXT_MAX 160
 
@@ -76,7 +77,7 @@ static inline bool port_in_range(uint16_t port, struct port_range range)
 }
 
 /* What a fragment hides counts as matching: the caller decides whether that is safe. */
-static inline bool selector_matches_service(const struct selector *selector,
+ALWAYS_INLINE bool selector_matches_service(const struct selector *selector,
 					    const struct flow *flow)
 {
 	if (selector->protocol && selector->protocol != flow->protocol &&
@@ -94,12 +95,13 @@ static inline bool selector_matches_service(const struct selector *selector,
 	       port_in_range(flow->local_port, selector->local_ports);
 }
 
-static inline bool selector_matches(const struct selector *selector, const struct flow *flow)
+ALWAYS_INLINE bool selector_matches(const struct selector *selector, const struct flow *flow)
 {
 	return selector->version == flow->version &&
-	       ip_bits_equal(ip_bits_mask(flow->remote, selector->remote_length),
-			     selector->remote) &&
-	       ip_bits_equal(ip_bits_mask(flow->local, selector->local_length), selector->local) &&
+	       ip_bits_same(ip_bits_mask(flow->remote, selector->remote_length), selector->remote,
+			    flow->version) &&
+	       ip_bits_same(ip_bits_mask(flow->local, selector->local_length), selector->local,
+			    flow->version) &&
 	       selector_matches_service(selector, flow);
 }
 

@@ -23,6 +23,7 @@ struct transformer {
 	struct crypto_job jobs[TRANSFORM_BATCH_MAX];
 	uint8_t owners[TRANSFORM_BATCH_MAX]; /* each job's packet */
 	struct ah_saved saved[TRANSFORM_BATCH_MAX];
+	uint8_t copy[IP_LENGTH_MAX + IPSEC_TAILROOM]; /* for resync.h */
 };
 
 /* Leaves the callbacks and context NULL. NULL on a fault, with its cause in *error. */

@@ -1,4 +1,5 @@
 /* Inbound processing: AH, then ESP, then IPComp (RFC 4301 5.2). */
+#include "ipsec/resync.h"
 #include "ipsec/transform.h"
 
 /* RFC 6040 4.2, figure 4. */
@@ -109,6 +110,7 @@ static void finish_ah(struct transformer *transformer, struct ipsec_packet *pack
 	struct payload payload = ah_payload(packet);
 
 	packet->offset = 0;
+	resync_after(packet->sa, LAYER_AH, job);
 	if (!job->authentic) {
 		packet->verdict = DROP_BAD_ICV;
 	} else if (!sa->esp.key) {
@@ -136,10 +138,13 @@ static void open_ah(struct transformer *transformer, struct ipsec_packet *packet
 			continue;
 		packets[i].verdict = DROP_MALFORMED;
 		if (ah_prepare_open(&packets[i], &transformer->saved[jobs],
-				    &transformer->jobs[jobs]))
+				    &transformer->jobs[jobs])) {
+			resync_before(transformer, packets[i].sa, LAYER_AH,
+				      &transformer->jobs[jobs]);
 			transformer->owners[jobs++] = i;
-		else
+		} else {
 			packets[i].offset = 0;
+		}
 	}
 	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
 	for (unsigned job = 0; job < jobs; job++) {
@@ -156,8 +161,10 @@ ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
 {
 	struct payload payload;
 
+	resync_after(packet->sa, LAYER_ESP, job);
 	if (RARELY(!job->authentic))
 		return DROP_BAD_ICV;
+	packet->sequence = job->sequence;
 	packet->flags |= PACKET_AUTHENTIC;
 	enum drop_reason reason = esp_unwrap(&packet->sa->esp, job, &payload);
 
@@ -182,8 +189,10 @@ void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packe
 		if (!packets[i].sa || !packets[i].offset)
 			continue;
 		packets[i].verdict = DROP_MALFORMED;
-		if (esp_prepare_open(&packets[i], &transformer->jobs[jobs]))
-			transformer->owners[jobs++] = i;
+		if (!esp_prepare_open(&packets[i], &transformer->jobs[jobs]))
+			continue;
+		resync_before(transformer, packets[i].sa, LAYER_ESP, &transformer->jobs[jobs]);
+		transformer->owners[jobs++] = i;
 	}
 	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
 	for (unsigned job = 0; job < jobs; job++) {

@@ -116,7 +116,7 @@ static const struct entry *taker_of_corner(struct search *search, const struct s
 		corner.remote_port = corner.local_port;
 		corner.ports = FLOW_PORTS_ICMP;
 	}
-	uint32_t found = classifier_find(&index->classifier, &corner, 0);
+	uint32_t found = classifier_find(&index->classifier, &corner);
 
 	search->steps += names_service(part) ? index->crowd : 1;
 	return found < index->count ? &index->entries[found] : NULL;

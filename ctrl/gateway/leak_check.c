@@ -15,7 +15,7 @@ static bool passes_cleartext(const struct config *config)
 }
 
 /* The index of the first rule that matches all that the selector does, or of the default. */
-static uint32_t first_cover(const struct policy *policy, const struct selector *selector)
+static uint32_t first_cover(const struct classifier *rules, const struct selector *selector)
 {
 	const struct flow corner = {
 		.local = selector->local,
@@ -24,13 +24,25 @@ static uint32_t first_cover(const struct policy *policy, const struct selector *
 		.remote_port = selector->remote_ports.first,
 		.version = selector->version,
 		.protocol = selector->protocol,
-		.ports = FLOW_PORTS_KNOWN,
+		.ports = selector_is_icmp(selector) ? FLOW_PORTS_ICMP : FLOW_PORTS_KNOWN,
 	};
-	uint32_t index = classifier_find(&policy->classifier, &corner, 0);
+	uint32_t index = classifier_find_from(rules, corner, 0);
 
-	while (index < policy->count && !selector_covers(&policy->rules[index].selector, selector))
-		index = classifier_find(&policy->classifier, &corner, index + 1);
+	while (index < rules->count &&
+	       !selector_covers(classifier_selector(rules, index), selector))
+		index = classifier_find_from(rules, corner, index + 1);
 	return index;
+}
+
+static struct classifier for_walks(const struct policy *policy)
+{
+	struct classifier rules;
+
+	must(classifier_init_for_walks(&rules, &policy->rules[0].selector, sizeof(*policy->rules),
+				       policy->count)
+		     ? &rules
+		     : NULL);
+	return rules;
 }
 
 /*
@@ -41,21 +53,25 @@ static unsigned line_of_lost_rule(const struct policy *old, const struct policy 
 {
 	/* For each of next's rules: how many of the old ones it takes to cover those bypasses. */
 	uint32_t *needed = must(calloc(next->count + 1, sizeof(*needed)));
+	struct classifier old_rules = for_walks(old), next_rules = for_walks(next);
 	unsigned line = 0;
 
 	for (uint32_t i = 0, most = 0; i < next->count; i++) {
 		if (next->rules[i].action == POLICY_BYPASS)
-			most = RTE_MAX(most, first_cover(old, &next->rules[i].selector) + 1);
+			most = RTE_MAX(most, first_cover(&old_rules, &next->rules[i].selector) + 1);
 		needed[i] = most;
 	}
 	needed[next->count] = UINT32_MAX;
 	for (uint32_t i = 0; i < old->count && !line; i++) {
 		const struct policy_rule *rule = &old->rules[i];
 
-		if (rule->action == POLICY_PROTECT && first_cover(old, &rule->selector) == i &&
-		    needed[first_cover(next, &rule->selector)] > i)
+		if (rule->action == POLICY_PROTECT &&
+		    first_cover(&old_rules, &rule->selector) == i &&
+		    needed[first_cover(&next_rules, &rule->selector)] > i)
 			line = rule->line;
 	}
+	classifier_free(&old_rules);
+	classifier_free(&next_rules);
 	free(needed);
 	return line;
 }

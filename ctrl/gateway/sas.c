@@ -124,7 +124,7 @@ void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa)
 	LIST_REMOVE(sa, link);
 	LIST_INSERT_HEAD(&tunnel->retired, sa, link);
 	dataplane_remove_sa(gateway->dataplane, sa->sa);
-	dataplane_retire(gateway->dataplane, release_sa, sa);
+	dataplane_defer(gateway->dataplane, release_sa, sa);
 	gateway_reclaim_soon(gateway);
 	if (was_sending)
 		gateway_tunnel_changed(gateway, tunnel);

@@ -31,11 +31,12 @@ enum {
 struct arrival {
 	struct rte_mbuf *mbuf; /* its data is the IP packet, once RX has looked at it */
 	uint64_t time;
-	/* RX's decision. It holds pointers, so RX decides again if the epoch has moved on. */
+	/* RX's decision. It holds pointers, so RX decides again unless tables_uphold() it. */
 	struct sa *sa;
 	const struct next_hop *hop;
 	uint64_t epoch;
-	uint32_t tunnel; /* the id of the one that origin speaks of */
+	uint32_t carrier; /* in a QoS queue: the id of sa's tunnel, which may outlive sa */
+	uint32_t tunnel;  /* the id of the one that origin speaks of */
 
 	uint16_t offset; /* inbound, with an SA: of the ESP or AH header */
 	uint8_t origin, port, flags;

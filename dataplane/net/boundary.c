@@ -251,24 +251,9 @@ static struct verdict from_wan(const struct question *q, const struct policy_rul
 	return pass(q, rule, hop, HOST_WAN);
 }
 
-/* The first rule for the flow that names this tunnel, or any for NULL. NULL if there is none. */
-static const struct policy_rule *first_claim(const struct policy *policy, const struct flow *flow,
-					     const struct tunnel *tunnel)
-{
-	for (uint32_t index = 0;; index++) {
-		index = classifier_find(&policy->classifier, flow, index);
-		const struct policy_rule *rule = &policy->rules[index];
-
-		if (index == policy->count)
-			return NULL;
-		if (tunnel ? rule->tunnel == tunnel : rule->tunnel != NULL)
-			return rule;
-	}
-}
-
 int boundary_claim(const struct policy *policy, struct flow flow, const struct tunnel *tunnel)
 {
-	const struct policy_rule *rule = first_claim(policy, &flow, tunnel);
+	const struct policy_rule *rule = policy_first_claim(policy, &flow, tunnel);
 
 	return rule ? rule->selector.remote_length : -1;
 }
@@ -282,7 +267,7 @@ static bool may_break_out(const struct question *q, const struct policy_rule *ru
 	struct flow reply = flow_mirror(q->flow);
 	const struct tunnel *tunnel = tables_find_tunnel(q->tables, q->arrival->tunnel);
 	const struct policy_rule *claim =
-		tunnel ? first_claim(q->tables->policy, &reply, tunnel) : NULL;
+		tunnel ? policy_first_claim(q->tables->policy, &reply, tunnel) : NULL;
 	const struct next_hop *back = hop_to_remote(q, PORT_WAN, &reply);
 
 	if (clear_action(q, rule) == POLICY_HOST)
@@ -430,10 +415,10 @@ bool boundary_tunnel_may_bring(const struct boundary *boundary, const struct tun
 			       struct flow flow, const struct next_hop *back)
 {
 	const struct tables *tables = boundary->tables;
-	const struct policy_rule *first = first_claim(tables->policy, &flow, NULL);
+	const struct policy_rule *first = policy_first_claim(tables->policy, &flow, NULL);
 	const struct policy_rule *own = !first || first->tunnel == tunnel
 						? first
-						: first_claim(tables->policy, &flow, tunnel);
+						: policy_first_claim(tables->policy, &flow, tunnel);
 	int mine = own ? own->selector.remote_length : 0;
 	int others = first && first != own ? first->selector.remote_length : 0;
 
@@ -451,8 +436,9 @@ bool boundary_tunnel_may_bring(const struct boundary *boundary, const struct tun
 	    fib_tunnel_is_feasible(tables->fib, flow.version, flow.remote, tunnel->id))
 		return RTE_MAX(mine, back->prefix_length) >= others;
 	/* Two routed tunnels that both name a network may both bring it. */
-	return mine >= others && (mine >= back->prefix_length ||
-				  (own && routed && first_claim(tables->policy, &flow, routed)));
+	return mine >= others &&
+	       (mine >= back->prefix_length ||
+		(own && routed && policy_first_claim(tables->policy, &flow, routed)));
 }
 
 /* RFC 4301 6.2: an error may come from any router on the way, but must be about its SA's traffic.

@@ -6,18 +6,12 @@
 
 #define TUNNEL_SLOTS (1u << TUNNEL_SLOT_BITS)
 
-/* release may speak of the old value, as old. */
 #define REPLACE(dataplane, field, value, release)          \
 	do {                                               \
 		void *old = (void *)(field);               \
 		shared_publish(field, value);              \
 		dataplane_retire(dataplane, release, old); \
 	} while (0)
-
-static void release_nothing(void *embedded)
-{
-	(void)embedded;
-}
 
 static void release_policy(void *policy)
 {
@@ -41,7 +35,7 @@ static void release_qos(void *qos)
 
 static void release_tunnel(void *tunnel)
 {
-	free((void *)((struct tunnel *)tunnel)->outbound);
+	sa_table_destroy(((struct tunnel *)tunnel)->outbound.table);
 	lines_give_back(tunnel, sizeof(struct tunnel));
 }
 
@@ -49,7 +43,7 @@ void dataplane_init_tables(struct dataplane *dataplane)
 {
 	dataplane->deferred_end = dataplane->unfenced = &dataplane->deferred;
 	dataplane->tables.tunnels = or_abort(calloc(TUNNEL_SLOTS, sizeof(struct tunnel *)));
-	dataplane->tables.sas = or_abort(sa_index_create(NULL));
+	dataplane->tables.sas = or_abort(sa_index_create(NULL, 16));
 	dataplane_set_policy(dataplane, or_abort(policy_create(NULL, 0, POLICY_DISCARD)));
 	dataplane_set_host_allow(dataplane, &(struct selector_list){0});
 	dataplane_set_listeners(dataplane, or_abort(listeners_create(NULL, 0)));
@@ -161,69 +155,92 @@ void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
 	shared_store(tunnel->settings.mtu, settings->mtu);
 	shared_store(tunnel->settings.path_mtu, settings->path_mtu);
 	shared_store(tunnel->settings.clamp_mss, settings->clamp_mss);
+	for (struct sa *sa = tunnel->outbound.newest; sa && sa->df != settings->df; sa = sa->older)
+		shared_store(sa->df, settings->df);
 	tunnel->settings.df = settings->df;
-	for (uint32_t i = 0; tunnel->outbound && i < tunnel->outbound->count; i++)
-		shared_store(tunnel->outbound->items[i]->df, settings->df);
 	shared_store(tunnel->settings.acquires, settings->acquires);
-	dataplane_advance_epoch(dataplane);
+	dataplane_next_epoch(dataplane, &tunnel->epoch);
 }
 
 void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel)
 {
-	REPLACE(dataplane, dataplane->tables.tunnels[tunnel->id % TUNNEL_SLOTS], NULL,
-		release_tunnel);
+	shared_publish(dataplane->tables.tunnels[tunnel->id % TUNNEL_SLOTS], NULL);
+	dataplane_next_epoch(dataplane, NULL);
+	dataplane_defer(dataplane, release_tunnel, tunnel);
 }
 
-/* The tunnel's SAs without this one, or with it in front. */
-static void relist(struct dataplane *dataplane, struct sa *sa, bool listed)
+/* RX keeps no decisions on inbound SAs. old, which the change unpublished, may be NULL. */
+static void sa_changed(struct dataplane *dataplane, const struct sa *sa, void (*release)(void *),
+		       const void *old)
 {
-	const struct sa_list *before = sa->tunnel->outbound;
-	uint32_t count = before ? before->count : 0;
-	struct sa_list *list = or_abort(malloc(sizeof(*list) + (count + 1) * sizeof(sa)));
+	dataplane_next_epoch(dataplane, sa->direction == OUTBOUND ? &sa->tunnel->epoch : NULL);
+	dataplane_defer(dataplane, release, (void *)old);
+}
 
-	list->count = 0;
-	if (listed)
-		list->items[list->count++] = sa;
-	for (uint32_t i = 0; i < count; i++)
-		if (before->items[i] != sa)
-			list->items[list->count++] = before->items[i];
-	REPLACE(dataplane, sa->tunnel->outbound, list, free);
+static void release_table(void *table)
+{
+	sa_table_destroy(table);
+}
+
+static void add_inbound(struct dataplane *dataplane, struct sa *sa)
+{
+	struct sa_index *old = dataplane->tables.sas;
+
+	if (sa_index_add(old, sa_outer_spi(sa), sa))
+		return;
+	struct sa_index *larger = or_abort(sa_index_create(old, 16));
+
+	sa_index_add(larger, sa_outer_spi(sa), sa);
+	shared_publish(dataplane->tables.sas, larger);
+	sa_changed(dataplane, sa, free, old);
 }
 
 void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa)
 {
-	struct tables *tables = &dataplane->tables;
+	struct sa_set *set = &sa->tunnel->outbound;
+	const struct sa_table *old = set->table;
 
-	if (sa->direction == OUTBOUND) {
-		shared_store(sa->df, sa->tunnel->settings.df);
-		relist(dataplane, sa, true);
-	} else if (!sa_index_add(tables->sas, sa)) {
-		struct sa_index *larger = or_abort(sa_index_create(tables->sas));
-
-		sa_index_add(larger, sa);
-		REPLACE(dataplane, tables->sas, larger, free);
+	if (sa->direction == INBOUND) {
+		add_inbound(dataplane, sa);
+		return;
 	}
+	shared_store(sa->df, sa->tunnel->settings.df);
+	or_abort(sa_set_add(set, sa) ? sa : NULL);
+	sa_changed(dataplane, sa, release_table, old == set->table ? NULL : old);
 }
 
 void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa)
 {
+	struct sa_set *set = &sa->tunnel->outbound;
+	const struct sa_table *old = set->table;
+
 	if (sa->direction == OUTBOUND)
-		relist(dataplane, sa, false);
+		sa_set_remove(set, sa);
 	else
-		sa_index_remove(dataplane->tables.sas, sa);
+		sa_index_remove(dataplane->tables.sas, sa_outer_spi(sa), sa);
+	sa_changed(dataplane, sa, release_table, old == set->table ? NULL : old);
 }
 
 void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends)
 {
-	REPLACE(dataplane, sa->path, or_abort(sa_path_create(ends)),
-		sa_embeds(sa, old) ? release_nothing : free);
+	const struct sa_path *old = sa->path;
+
+	shared_publish(sa->path, or_abort(sa_path_create(ends)));
+	sa_changed(dataplane, sa, free, old == &sa->first_path ? NULL : old);
+}
+
+static void release_selectors(void *selectors)
+{
+	sa_selectors_destroy(selectors);
 }
 
 void dataplane_set_sa_selectors(struct dataplane *dataplane, struct sa *sa,
 				const struct selector_list *selectors)
 {
-	REPLACE(dataplane, sa->selectors, or_abort(sa_selectors_create(selectors)),
-		sa_embeds(sa, old) ? release_nothing : free);
+	const struct sa_selectors *old = sa->selectors;
+
+	shared_publish(sa->selectors, or_abort(sa_selectors_create(selectors)));
+	sa_changed(dataplane, sa, release_selectors, old);
 }
 
 static void release_resize(void *resize)
@@ -233,14 +250,17 @@ static void release_resize(void *resize)
 
 void dataplane_resize_window(struct dataplane *dataplane, struct sa *sa, uint32_t size)
 {
-	REPLACE(dataplane, sa->resize, or_abort(sa_resize_create(sa, size)), release_resize);
+	const struct sa_resize *old = sa->resize;
+
+	shared_publish(sa->resize, or_abort(sa_resize_create(sa, size)));
 	shared_publish(sa->has_extras, true);
+	sa_changed(dataplane, sa, release_resize, old);
 }
 
 void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa)
 {
 	shared_store(sa->expired, true);
-	dataplane_advance_epoch(dataplane);
+	sa_changed(dataplane, sa, NULL, NULL);
 }
 
 uint32_t dataplane_inner_mtu(const struct dataplane *dataplane, const struct sa *sa)

@@ -71,9 +71,10 @@ void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel)
 
 /* An inbound SA is live from now. An outbound one goes ahead of its tunnel's others. */
 void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa);
-/* Unpublishes it, if it was added. The caller then retires it. */
+/* Unpublishes it, if it was added. The caller then hands it to dataplane_defer(). */
 void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa);
 void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends);
+/* Not for a negotiated SA, which is found by them. */
 void dataplane_set_sa_selectors(struct dataplane *dataplane, struct sa *sa,
 				const struct selector_list *selectors);
 /* Gives an inbound SA a window of this size, which forgets nothing that was seen. */
@@ -83,6 +84,8 @@ void dataplane_expire_sa(struct dataplane *dataplane, struct sa *sa);
 
 /* Calls release(object), from dataplane_reclaim(), once no stage or packet can hold the object. */
 void dataplane_retire(struct dataplane *dataplane, void (*release)(void *), void *object);
+/* The same for what the last change unpublished, but RX keeps its decisions for other tunnels. */
+void dataplane_defer(struct dataplane *dataplane, void (*release)(void *), void *object);
 /* Call it every few milliseconds while it returns true, which means that more is waiting. */
 bool dataplane_reclaim(struct dataplane *dataplane);
 

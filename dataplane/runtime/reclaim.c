@@ -8,16 +8,30 @@
  */
 #include "dataplane/runtime/state.h"
 
-void dataplane_advance_epoch(struct dataplane *dataplane)
+void dataplane_next_epoch(struct dataplane *dataplane, uint64_t *outdated)
 {
-	shared_publish(dataplane->tables.epoch, dataplane->tables.epoch + 1);
+	uint64_t epoch = dataplane->tables.epoch + 1;
+
+	if (outdated)
+		shared_store(*outdated, epoch);
+	shared_publish(dataplane->tables.epoch, epoch);
 	doorbell_ring(&dataplane->mailboxes.rx_bell, 1);
 	doorbell_ring(&dataplane->pipeline.tx_bell, 1);
+}
+
+void dataplane_advance_epoch(struct dataplane *dataplane)
+{
+	dataplane_next_epoch(dataplane, &dataplane->tables.rules_epoch);
 }
 
 void dataplane_retire(struct dataplane *dataplane, void (*release)(void *), void *object)
 {
 	dataplane_advance_epoch(dataplane);
+	dataplane_defer(dataplane, release, object);
+}
+
+void dataplane_defer(struct dataplane *dataplane, void (*release)(void *), void *object)
+{
 	if (!object)
 		return;
 	struct deferred *deferred = or_abort(malloc(sizeof(*deferred)));

@@ -60,7 +60,9 @@ void threads_stop(struct dataplane *dataplane);
 /* changes.c */
 void dataplane_init_tables(struct dataplane *dataplane);
 void dataplane_free_tables(struct dataplane *dataplane);
-/* reclaim.c: makes the stages look at the tables again. */
+/* reclaim.c: makes the stages look at the tables again, and notes the epoch in any *outdated. */
+void dataplane_next_epoch(struct dataplane *dataplane, uint64_t *outdated);
+/* The same, and outdates all of RX's decisions. */
 void dataplane_advance_epoch(struct dataplane *dataplane);
 
 /* For the small allocations of a change, which cannot be half made. */

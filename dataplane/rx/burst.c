@@ -23,9 +23,9 @@ struct burst {
 	struct policy_memo memo;
 	struct sa *sa;
 	const struct next_hop *hop;
-	uint32_t mtu;	      /* 0 if the packet needs more thought */
-	bool narrowed;	      /* the rule alone does not settle it */
-	union ip_bits source; /* the last one, if it is routed to the LAN */
+	uint32_t mtu;		       /* 0 if the packet needs more thought */
+	const struct tunnel *narrowed; /* the tunnel, if the rule alone does not settle the SA */
+	union ip_bits source;	       /* the last one, if it is routed to the LAN */
 	bool has_source;
 	/* Inbound: what sa was found by. */
 	uint32_t spi;
@@ -54,6 +54,17 @@ ALWAYS_INLINE uint32_t read_plain(const struct rte_mbuf *mbuf, const uint8_t *ip
 			     direction, flow);
 }
 
+ALWAYS_INLINE void take_sa(struct burst *burst, const struct tunnel *tunnel, struct sa *sa)
+{
+	struct sa_route route = {0};
+
+	if (sa && !RARELY(sa->slow || shared_load(sa->expired)))
+		route = rx_route_of(burst->rx, tunnel, sa);
+	burst->sa = sa;
+	burst->hop = route.hop;
+	burst->mtu = route.inner_mtu;
+}
+
 ALWAYS_INLINE void follow_rule(struct burst *burst, const struct flow *flow,
 			       const struct next_hop *route)
 {
@@ -68,15 +79,13 @@ ALWAYS_INLINE void follow_rule(struct burst *burst, const struct flow *flow,
 		burst->sa = NULL;
 		burst->hop = route;
 		burst->mtu = rule->action == POLICY_BYPASS ? route->mtu : 0;
-		burst->narrowed = false;
+		burst->narrowed = NULL;
 		return;
 	}
-	if (RARELY(tunnel->epoch != burst->rx->tables.epoch))
-		rx_refresh_tunnel(burst->rx, tunnel);
-	burst->sa = tunnel->sa;
-	burst->hop = tunnel->route.hop;
-	burst->mtu = tunnel->sa ? tunnel->route.inner_mtu : 0;
-	burst->narrowed = tunnel->narrowed;
+	struct sa *newest = shared_acquire(tunnel->outbound.newest);
+
+	burst->narrowed = newest && newest->negotiated ? tunnel : NULL;
+	take_sa(burst, tunnel, newest);
 }
 
 ALWAYS_INLINE bool lan_may_bring(struct burst *burst, const struct flow *flow)
@@ -84,7 +93,7 @@ ALWAYS_INLINE bool lan_may_bring(struct burst *burst, const struct flow *flow)
 	const struct rx *rx = burst->rx;
 
 	if (!burst->port->addressed ||
-	    (burst->has_source && classifier_same(flow->local, burst->source, flow->version)))
+	    (burst->has_source && ip_bits_same(flow->local, burst->source, flow->version)))
 		return true;
 	burst->source = flow->local;
 	burst->has_source = hop_faces(rx->ports,
@@ -119,7 +128,13 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 	} else if (!same_rule) {
 		follow_rule(burst, flow, &rx->ports->role_hops[PORT_WAN]);
 	}
-	return burst->mtu && (!burst->narrowed || sa_selects(burst->sa, flow));
+	if (burst->narrowed) {
+		struct sa *sa = sa_set_find(&burst->narrowed->outbound, flow);
+
+		if (sa != burst->sa)
+			take_sa(burst, burst->narrowed, sa);
+	}
+	return burst->mtu;
 }
 
 /* Takes the packet unless it grants a pass. */
@@ -190,7 +205,7 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 	uint32_t spi = get32(ip + offset);
 
 	if (!burst->sa || spi != burst->spi ||
-	    !classifier_same(flow.local, burst->destination, version)) {
+	    !ip_bits_same(flow.local, burst->destination, version)) {
 		burst->sa = sa_index_find(burst->rx->tables.sas, spi, false, version, flow.local);
 		burst->spi = spi;
 		burst->destination = flow.local;

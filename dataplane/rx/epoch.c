@@ -15,6 +15,27 @@ void rx_review_held(struct rx *rx)
 	retake(rx, &rx->held.queue, hold_queue_review(&rx->held, rx->tables.fib, rx->slow.now));
 }
 
+bool rx_decision_stands(const struct rx *rx, const struct arrival *arrival)
+{
+	const struct tunnel *tunnel = tables_find_tunnel(&rx->tables, arrival->carrier);
+
+	return (tunnel || !arrival->sa) && tables_uphold(&rx->tables, tunnel, arrival->epoch);
+}
+
+/* An epoch is seen once the batches that were open at its start have been published. */
+static void announce(struct rx *rx)
+{
+	if (!rx->old_qos)
+		shared_publish(rx->seen_epoch,
+			       RTE_MIN(rx->lanes[OUTBOUND].epoch, rx->lanes[INBOUND].epoch));
+}
+
+void rx_lane_let_go(struct rx *rx, struct rx_lane *lane)
+{
+	lane->epoch = rx->tables.epoch;
+	announce(rx);
+}
+
 /*
  * To the queues that are current now, or without any to the ring, as fast as that takes them. The
  * epoch counts as seen only once the old queues are empty, since that lets them be freed.
@@ -33,21 +54,26 @@ void rx_finish_adopting(struct rx *rx)
 	}
 	rx->old_qos = NULL;
 	rx_review_held(rx);
-	shared_publish(rx->seen_epoch, rx->tables.epoch);
+	announce(rx);
 }
 
-/* Afterwards nothing outside the rings points into the tables of an earlier epoch. */
 static void adopt(struct rx *rx, struct tables tables)
 {
 	struct qos *old_qos = rx->tables.qos;
 
+	/* With no batch open, each packet of a backlog goes to its back, so their order holds. */
+	for (struct rx_lane *lane = rx->lanes; lane < rx->lanes + DIRECTIONS; lane++) {
+		if (lane->backlog.count && lane->open && lane->open->count)
+			rx_publish(rx, lane);
+		if (lane->backlog.count)
+			lane->open = NULL;
+	}
+	for (struct rx_lane *lane = rx->lanes; lane < rx->lanes + DIRECTIONS; lane++)
+		if (!lane->open || !lane->open->count)
+			lane->epoch = tables.epoch;
 	rx->tables = tables;
 	rx->slow.trace = tables.trace;
 	for (struct rx_lane *lane = rx->lanes; lane < rx->lanes + DIRECTIONS; lane++) {
-		if (lane->open && lane->open->count)
-			rx_publish(rx, lane);
-		/* With no batch open, each goes to the back of the line, so their order holds. */
-		lane->open = NULL;
 		retake(rx, &lane->slow, lane->slow.count);
 		retake(rx, &lane->backlog, lane->backlog.count);
 	}

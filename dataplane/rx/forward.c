@@ -43,10 +43,10 @@ void rx_commit(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 		rx_drop(rx, arrival, DROP_QUEUE_FULL);
 }
 
-void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_facts *facts)
+void rx_queue(struct rx *rx, struct arrival *arrival, const struct qos_facts *facts)
 {
-	struct qos *qos = rx->tables.qos;
-	enum drop_reason reason = qos_enqueue(qos, arrival, facts, rx->slow.now);
+	arrival->carrier = facts->tunnel;
+	enum drop_reason reason = qos_enqueue(rx->tables.qos, arrival, facts, rx->slow.now);
 
 	if (reason)
 		rx_drop(rx, arrival, reason);

@@ -5,7 +5,7 @@
  */
 #include "dataplane/rx/state.h"
 
-#define FITS_IN_CACHE 256 /* rules or SAs */
+#define FITS_IN_CACHE 256 /* tunnels or SAs */
 
 /* The frame's IP header and version, or NULL. At least 48 bytes lie there, if only of tailroom. */
 ALWAYS_INLINE const uint8_t *guess_ip(const struct rte_mbuf *mbuf, unsigned *version)
@@ -18,50 +18,44 @@ ALWAYS_INLINE const uint8_t *guess_ip(const struct rte_mbuf *mbuf, unsigned *ver
 	return ip;
 }
 
-static unsigned find_buckets(const struct classifier *classifier, struct rte_mbuf **frames,
-			     unsigned count, const uint32_t **buckets)
+/* The first rule that the classifier would try, or the default. */
+ALWAYS_INLINE const struct policy_rule *guess_rule(const struct policy *policy, const uint8_t *ip,
+						   unsigned version)
 {
-	unsigned found = 0, version;
+	struct flow flow = {.ports = FLOW_PORTS_KNOWN};
 
-	for (unsigned i = 0; i < count; i++) {
-		const uint8_t *ip = guess_ip(frames[i], &version);
-		const struct classifier_group *group =
-			ip ? classifier->largest[version == 6] : NULL;
-
-		if (!group)
-			continue;
-		union ip_bits local =
-			classifier_mask(ip_source(ip, version), group->local_mask, version);
-		union ip_bits remote =
-			classifier_mask(ip_destination(ip, version), group->remote_mask, version);
-
-		buckets[found] = &group->buckets[classifier_bucket(group, local, remote, version)];
-		touch(buckets[found++]);
-	}
-	return found;
+	flow_fill(&flow, ip, version, OUTBOUND, IPPROTO_UDP);
+	return &policy->rules[classifier_guess(&policy->classifier, &flow)];
 }
 
 void rx_look_ahead_outbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count)
 {
 	const struct policy *policy = rx->tables.policy;
-	const uint32_t *buckets[BATCH_MAX];
+	const struct policy_rule *rules[BATCH_MAX];
+	unsigned found = 0, version;
 
-	if (policy->count < FITS_IN_CACHE)
+	if (policy->tunnel_count < FITS_IN_CACHE)
 		return;
-	count = find_buckets(&policy->classifier, frames, count, buckets);
 	for (unsigned i = 0; i < count; i++) {
-		touch(&policy->classifier.entries[*buckets[i]]);
-		touch(&policy->classifier.entries[*buckets[i]].conclusive);
-		touch(&policy->rules[*buckets[i]].tunnel);
-	}
-	for (unsigned i = 0; i < count; i++)
-		if (policy->rules[*buckets[i]].tunnel)
-			touch(policy->rules[*buckets[i]].tunnel);
-	for (unsigned i = 0; i < count; i++) {
-		const struct tunnel *tunnel = policy->rules[*buckets[i]].tunnel;
+		const uint8_t *ip = guess_ip(frames[i], &version);
 
-		if (tunnel && tunnel->epoch == rx->tables.epoch && tunnel->sa)
-			touch(&tunnel->sa->sequence);
+		if (ip)
+			rules[found++] = version == 4 ? guess_rule(policy, ip, 4)
+						      : guess_rule(policy, ip, 6);
+	}
+	for (unsigned i = 0; i < found; i++)
+		touch(rules[i]);
+	for (unsigned i = 0; i < found; i++)
+		if (rules[i]->tunnel)
+			touch(rules[i]->tunnel);
+	for (unsigned i = 0; i < found; i++) {
+		const struct tunnel *tunnel = rules[i]->tunnel;
+		const struct sa *sa = tunnel ? shared_acquire(tunnel->outbound.newest) : NULL;
+
+		if (sa) {
+			touch(&sa->mode);
+			touch(&sa->sequence);
+		}
 	}
 }
 

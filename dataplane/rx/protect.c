@@ -3,34 +3,29 @@
 
 #define ACQUIRE_INTERVAL (250 * MILLISECOND)
 
-void rx_refresh_tunnel(struct rx *rx, struct tunnel *tunnel)
+void rx_route_sa(const struct rx *rx, struct sa *sa)
 {
-	const struct sa_list *usable = shared_acquire(tunnel->outbound);
-	struct sa *sa = usable && usable->count ? usable->items[0] : NULL;
-
-	tunnel->epoch = rx->tables.epoch;
-	tunnel->usable = usable;
-	tunnel->sa = sa && !sa->slow && !shared_load(sa->expired) ? sa : NULL;
-	if (!tunnel->sa)
-		return;
-	tunnel->route = forward_route_sa(rx->ports, rx->tables.fib, sa);
-	tunnel->narrowed = sa->negotiated;
+	sa->route = forward_route_sa(rx->ports, rx->tables.fib, sa);
+	sa->route_epoch = rx->tables.epoch;
 }
 
-/* An error of ours goes back through the tunnel whatever its source address (RFC 4301 6.2). */
+/* RFC 4301 6.2: an error of ours takes the SA of a reply to its cause, whatever its own source. */
 static struct sa *choose_sa(const struct tunnel *tunnel, const struct arrival *arrival,
-			    const struct flow *flow, bool *any_expired)
+			    const struct parsed *parsed)
 {
-	for (uint32_t i = 0; tunnel->usable && i < tunnel->usable->count; i++) {
-		struct sa *sa = tunnel->usable->items[i];
+	const uint8_t *error = arrival->origin == ORIGIN_REPLY
+				       ? icmp_message(parsed->ip, parsed->length, parsed->layout)
+				       : NULL;
+	struct flow flow = parsed->flow;
+	struct quotation cause;
 
-		if (sa->negotiated && arrival->origin != ORIGIN_REPLY && !sa_selects(sa, flow))
-			continue;
-		if (!shared_load(sa->expired))
-			return sa;
-		*any_expired = true;
+	if (error &&
+	    icmp_read_quotation(flow.version, error, parsed->ip + parsed->length, &cause)) {
+		flow = flow_mirror(&cause.flow);
+		if (flow.ports == FLOW_PORTS_ICMP) /* a reply is of another type */
+			flow.ports = FLOW_PORTS_HIDDEN;
 	}
-	return NULL;
+	return sa_set_find(&tunnel->outbound, &flow);
 }
 
 static bool wait_for_sa(struct rx *rx, const struct arrival *arrival, const struct flow *flow,
@@ -62,7 +57,7 @@ static uint32_t mtu_for(const struct sa *sa, struct sa_route route, const struct
 static void send_through(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	struct sa *sa = arrival->sa;
-	struct sa_route route = forward_route_sa(rx->ports, rx->tables.fib, sa);
+	struct sa_route route = rx_route_of(rx, sa->tunnel, sa);
 	uint32_t mtu = mtu_for(sa, route, parsed);
 	unsigned flags = rx_ttl_flag(sa, arrival->flags);
 
@@ -78,13 +73,11 @@ static void send_through(struct rx *rx, struct arrival *arrival, const struct pa
 void rx_protect(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		struct tunnel *tunnel)
 {
-	bool any_expired = false;
+	struct sa *sa = choose_sa(tunnel, arrival, parsed);
 
-	if (tunnel->epoch != rx->tables.epoch)
-		rx_refresh_tunnel(rx, tunnel);
-	arrival->sa = choose_sa(tunnel, arrival, &parsed->flow, &any_expired);
+	arrival->sa = sa && !shared_load(sa->expired) ? sa : NULL;
 	if (!arrival->sa) {
-		enum drop_reason reason = any_expired ? DROP_SA_EXPIRED : DROP_NO_SA;
+		enum drop_reason reason = sa ? DROP_SA_EXPIRED : DROP_NO_SA;
 
 		if (wait_for_sa(rx, arrival, &parsed->flow, tunnel))
 			return;

@@ -64,6 +64,8 @@ void rx_publish(struct rx *rx, struct rx_lane *lane)
 	lane->was_full = count == BATCH_MAX;
 	lane->open = NULL;
 	ordered_ring_publish(&lane->lane->ring, lane->position);
+	if (RARELY(lane->epoch != rx->tables.epoch))
+		rx_lane_let_go(rx, lane);
 	rx->largest = RTE_MAX(rx->largest, count);
 	if (!rx->has_worker)
 		wake_a_worker(rx);
@@ -133,7 +135,8 @@ static unsigned serve_qos(struct rx *rx, struct qos *qos, unsigned room)
 		arrival->flags |= ARRIVAL_SCHEDULED;
 		if (RARELY(arrival->verdict))
 			rx_drop(rx, arrival, arrival->verdict);
-		else if (RARELY(arrival->epoch != rx->tables.epoch))
+		else if (RARELY(arrival->epoch != rx->tables.epoch) &&
+			 !rx_decision_stands(rx, arrival))
 			rx_take_packet(rx, arrival);
 		else
 			rx_commit(rx, &rx->lanes[OUTBOUND], arrival);

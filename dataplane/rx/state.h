@@ -14,6 +14,7 @@ struct rx_lane {
 	struct lane *lane;
 	struct batch *open; /* reserved and not yet published; NULL while the ring is full */
 	uint64_t position, packets;
+	uint64_t epoch; /* the oldest whose tables the open batch may point into */
 	unsigned next_port;
 	/* Decided but not numbered, for want of room. Later packets line up behind these. */
 	struct arrival_queue backlog;
@@ -56,6 +57,10 @@ void rx_adopt_epoch(struct rx *rx);
 void rx_adopt_epoch_with_packets_in_hand(struct rx *rx);
 void rx_finish_adopting(struct rx *rx);
 void rx_review_held(struct rx *rx);
+/* The lane's open batch is empty or gone. */
+void rx_lane_let_go(struct rx *rx, struct rx_lane *lane);
+/* Whether what RX decided for a packet from a QoS queue still holds. */
+bool rx_decision_stands(const struct rx *rx, const struct arrival *arrival);
 
 /* From here on, every function takes the packet unless it says otherwise. */
 
@@ -76,7 +81,7 @@ void rx_note_nat_peer(struct rx *rx, const struct parsed *parsed);
 /* protect.c */
 void rx_protect(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		struct tunnel *tunnel);
-void rx_refresh_tunnel(struct rx *rx, struct tunnel *tunnel);
+void rx_route_sa(const struct rx *rx, struct sa *sa);
 /* forward.c */
 void rx_forward_clear(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		      const struct next_hop *hop);
@@ -85,7 +90,7 @@ void rx_send_host_frame(struct rx *rx, struct arrival *arrival, const struct par
 void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *parsed,
 		enum forwarding forwarding, uint32_t mtu);
 
-void rx_queue(struct rx *rx, const struct arrival *arrival, const struct qos_facts *facts);
+void rx_queue(struct rx *rx, struct arrival *arrival, const struct qos_facts *facts);
 /* Numbers it into the lane's open batch, which has room. */
 void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival);
 /* The same, or into the backlog. */
@@ -119,6 +124,14 @@ ALWAYS_INLINE void rx_trace_note(const struct rx *rx, const struct rte_mbuf *mbu
 	}
 	if (tunnel)
 		record->tunnel = tunnel->id;
+}
+
+ALWAYS_INLINE struct sa_route rx_route_of(const struct rx *rx, const struct tunnel *tunnel,
+					  struct sa *sa)
+{
+	if (RARELY(!tables_uphold(&rx->tables, tunnel, sa->route_epoch)))
+		rx_route_sa(rx, sa);
+	return sa->route;
 }
 
 static inline void rx_drop(struct rx *rx, const struct arrival *arrival, enum drop_reason reason)

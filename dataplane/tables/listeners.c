@@ -5,6 +5,7 @@
 
 struct listeners {
 	struct classifier classifier;
+	struct selector selectors[];
 };
 
 /* Those with a port come first. */
@@ -41,12 +42,14 @@ static uint32_t list_selectors(const struct endpoints *ends, uint32_t count, str
 
 struct listeners *listeners_create(const struct endpoints *ends, uint32_t count)
 {
-	struct listeners *listeners = malloc(sizeof(*listeners));
 	struct selector *list = calloc(2ull * count + 1, sizeof(*list));
+	uint32_t kept = list ? list_selectors(ends, count, list) : 0;
+	struct listeners *listeners =
+		list ? malloc(sizeof(*listeners) + kept * sizeof(*list)) : NULL;
 
-	if (!listeners || !list ||
-	    !classifier_init(&listeners->classifier, list, sizeof(*list),
-			     list_selectors(ends, count, list))) {
+	if (listeners && !classifier_init(&listeners->classifier,
+					  memcpy(listeners->selectors, list, kept * sizeof(*list)),
+					  sizeof(*list), kept)) {
 		free(listeners);
 		listeners = NULL;
 	}
@@ -64,9 +67,9 @@ void listeners_destroy(struct listeners *listeners)
 enum listening listeners_find(const struct listeners *listeners, const struct flow *flow)
 {
 	const struct classifier *classifier = &listeners->classifier;
-	uint32_t index = classifier_find(classifier, flow, 0);
+	uint32_t index = classifier_find(classifier, flow);
 
 	if (index == classifier->count)
 		return LISTENING_NOT;
-	return classifier->entries[index].any_service ? LISTENING_ADDRESS : LISTENING_UDP;
+	return listeners->selectors[index].protocol ? LISTENING_UDP : LISTENING_ADDRESS;
 }

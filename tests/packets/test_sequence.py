@@ -177,3 +177,40 @@ def test_an_exhausted_sa_keeps_that_name_for_its_drops(gateway):
     gateway.configure(tunnel)
     result = gateway.replay([tunnel.outbound()] * 4, pace=["--pps", 8])
     assert result.drops == {"sequence_exhausted": 3}
+
+
+@pytest.mark.parametrize(
+    ("esp", "ah", "gap"),
+    [
+        ("aes128gcm16-esn", None, 1),
+        ("aes128-sha256-esn", None, 3),
+        ("aes128gcm16-esn", None, 9),
+        (None, "sha256-esn", 2),
+        ("aes128-sha1-esn", "sha256-esn", 1),
+    ],
+)
+def test_extended_numbers_find_their_way_back_after_a_gap(gateway, esp, ah, gap):
+    """RFC 4303 A3."""
+    tunnel = Tunnel(esp=esp, ah=ah)
+    gateway.configure(tunnel)
+    peer, clear = Peer(tunnel), tunnel.inbound()
+    first = peer.protect(clear, 1)
+    late = [peer.protect(clear, gap * 2**32 + 2 + n) for n in range(600)]
+
+    result = gateway.replay(wan=[first, *late, first, late[-1]], workers=1)
+
+    assert len(result.lan) > 100 and set(result.lan) == {ip.forwarded(clear)}
+    assert result.drops == {"bad_icv": 602 - len(result.lan), "replayed": 1}
+
+
+def test_forgeries_that_start_the_search_cost_no_good_packet(gateway):
+    tunnel = Tunnel(esp="aes128gcm16-esn")
+    gateway.configure(tunnel)
+    good = [Peer(tunnel).protect(tunnel.inbound(), n + 1) for n in range(100)]
+    wan = [
+        each
+        for n in range(0, 100, 10)
+        for each in [ip.flip_last_bit(good[n])] * 256 + good[n:][:10]
+    ]
+    result = gateway.replay(wan=wan)
+    assert (len(result.lan), result.drops) == (100, {"bad_icv": 2560})
