@@ -4,6 +4,7 @@
 #include "ctrl/gateway/sas.h"
 #include "ctrl/services/all.h"
 #include "ctrl/util/list.h"
+#include "ctrl/util/log.h"
 #include "dataplane/ports/eal.h"
 #include "dataplane/ports/ethdev.h"
 
@@ -116,6 +117,23 @@ static void open_gateways(const json_t *configs, bool profile)
 	list_sas(rig.gateways[count - 1], INBOUND);
 }
 
+/* What IKE makes of a tunnel with "remote: any" once a spoke has called for each of the SAs. */
+static void make_hub(const struct gateway *gateway)
+{
+	const struct ip_prefix anywhere = {.address.version = 4};
+	const struct policy_rule rule = {selector_between(&anywhere, &anywhere),
+					 gateway->tunnels[0]->tunnel, .action = POLICY_PROTECT};
+
+	for (uint32_t i = 0; i < sas[OUTBOUND].count; i++)
+		dataplane_remove_sa(gateway->dataplane, sas[OUTBOUND].items[i]);
+	for (uint32_t i = 0; i < sas[OUTBOUND].count; i++) {
+		sas[OUTBOUND].items[i]->tunnel = rule.tunnel;
+		sas[OUTBOUND].items[i]->negotiated = true;
+		dataplane_add_sa(gateway->dataplane, sas[OUTBOUND].items[i]);
+	}
+	dataplane_set_policy(gateway->dataplane, must(policy_create(&rule, 1, POLICY_DISCARD)));
+}
+
 static void open_wire(json_t *names)
 {
 	const char *devices[WIRE_ENDS];
@@ -138,19 +156,24 @@ static void open_wire(json_t *names)
 json_t *answer_open(json_t *request)
 {
 	json_t *configs = NULL, *devices = NULL;
-	int from_wan, profile = false, lossless = true, mtu;
+	int from_wan, profile = false, lossless = true, hub = false, turns_back = false, mtu;
 
-	unpack(request, "{s?o s?o sb s?b s?b si}", "configs", &configs, "devices", &devices,
-	       "from_wan", &from_wan, "profile", &profile, "lossless", &lossless, "mtu", &mtu);
+	unpack(request, "{s?o s?o sb s?b s?b s?b s?b si}", "configs", &configs, "devices", &devices,
+	       "from_wan", &from_wan, "profile", &profile, "lossless", &lossless, "hub", &hub,
+	       "turns_back", &turns_back, "mtu", &mtu);
 	if (rig.tester.buffers || !json_array_size(configs) == !devices)
 		quit(EXIT_BAD_INPUT, "esplane-bench: open either gateways or devices, once");
 	tester_init(&rig.tester, from_wan ? PORT_WAN : PORT_LAN, mtu);
 	rig.tester.source.lossless = lossless;
+	if (turns_back)
+		tester_turn_back(&rig.tester);
 	if (devices) {
 		open_wire(devices);
 		return json_object();
 	}
 	open_gateways(configs, profile);
+	if (hub)
+		make_hub(rig.gateways[0]);
 	return json_pack("{ss si si}", "crypto_engine",
 			 dataplane_crypto_engine(rig.gateways[0]->dataplane), "workers",
 			 rig.gateways[0]->placement.worker_count, "threads",

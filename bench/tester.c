@@ -237,6 +237,19 @@ static unsigned refuse(struct port *port __rte_unused, struct rte_mbuf **frames 
 	return 0;
 }
 
+static unsigned collect_at_source(struct port *port, struct rte_mbuf **frames, unsigned count,
+				  uint64_t now)
+{
+	return collect(&container_of(port, struct tester, source)->sink, frames, count, now);
+}
+
+void tester_turn_back(struct tester *tester)
+{
+	static const struct port_ops both = {generate, collect_at_source};
+
+	tester->source.ops = &both;
+}
+
 struct port plain_port(const struct port_ops *ops, enum port_role role, uint32_t mtu)
 {
 	struct port port = {.ops = ops, .role = role, .mtu = mtu, .link_up = true};

@@ -69,5 +69,7 @@ struct tester {
 struct port plain_port(const struct port_ops *ops, enum port_role role, uint32_t mtu);
 
 void tester_init(struct tester *tester, enum port_role source_role, uint32_t mtu);
+/* What leaves by the source's port goes to the sink. */
+void tester_turn_back(struct tester *tester);
 /* Nothing may be in flight. */
 void tester_begin(struct tester *tester, const struct trial_plan *plan);

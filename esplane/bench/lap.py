@@ -26,11 +26,13 @@ def host(tunnel: Json, side: str) -> bytes:
     return network[min(10, network.num_addresses // 2)].packed
 
 
-def udp_packet(index: int, addresses: bytes, payload: bytes) -> bytes:
+def udp_packet(
+    index: int, addresses: bytes, payload: bytes, port: int = DISCARD_PORT, offset: int = 0
+) -> bytes:
     """The IP id and the source port hold the index. A UDP checksum of 0 means none."""
     length = 8 + len(payload)
-    start = struct.pack("!HHHHBB", 0x4500, 20 + length, index & 0xFFFF, 0, TTL, UDP)
-    rest = struct.pack("!HHHH", FIRST_PORT + (index >> 16), DISCARD_PORT, length, 0)
+    start = struct.pack("!HHHHBB", 0x4500, 20 + length, index & 0xFFFF, offset, TTL, UDP)
+    rest = struct.pack("!HHHH", FIRST_PORT + (index >> 16), port, length, 0)
     return start + checksum(start + addresses).to_bytes(2, "big") + addresses + rest + payload
 
 

@@ -5,7 +5,7 @@ import re
 import struct
 import zlib
 from collections.abc import Sequence
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, ip_network
 from types import SimpleNamespace
 
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
@@ -141,8 +141,9 @@ def unprotect(tunnel: Json, packet: bytes) -> bytes:
 
 def check_clear(sent: Sequence[bytes], packet: bytes) -> None:
     """It must be one of the lap's packets, changed only as routers change them."""
-    refuse_fragment(packet)
     index = lap.index_of(packet)
+    if not (0 <= index < len(sent) and sent[index][6:8] == packet[6:8]):
+        refuse_fragment(packet)
     require(0 <= index < len(sent), "a packet came out that was never sent")
     original = sent[index]
     same = all(packet[part] == original[part] for part in (slice(8), slice(9, 10), slice(12, None)))
@@ -151,13 +152,15 @@ def check_clear(sent: Sequence[bytes], packet: bytes) -> None:
     require(lap.checksum(packet[:IP_HEADER]) == 0, "an inner header's checksum is wrong")
 
 
+def holds(tunnel: Json, side: str, address: bytes) -> bool:
+    networks = tunnel.get(f"{side}_ts", [tunnel[side]])
+    return len(address) == 4 and any(IPv4Address(address) in ip_network(each) for each in networks)
+
+
 class Oracle:
     """The tunnels are the sender's."""
 
     def __init__(self, tunnels: Sequence[Json]) -> None:
-        self.tunnels = {
-            (lap.host(tunnel, "local"), lap.host(tunnel, "remote")): tunnel for tunnel in tunnels
-        }
         self.by_ends = {
             IPv4Address(tunnel["local"]).packed + IPv4Address(tunnel["remote"]).packed: tunnel
             for tunnel in tunnels
@@ -174,8 +177,8 @@ class Oracle:
             raise WrongOutput("an ICV does not match") from None
         except (IndexError, ValueError, struct.error, zlib.error):
             raise WrongOutput("a packet is malformed") from None
-        owner = self.tunnels.get((inner[12:16], inner[16:IP_HEADER]))
-        require(owner is tunnel, "a packet left through the wrong tunnel")
+        ours = holds(tunnel, "local", inner[12:16]) and holds(tunnel, "remote", inner[16:IP_HEADER])
+        require(ours, "a packet left through the wrong tunnel")
         return inner
 
     def check(self, sent: Sequence[bytes], output: Sequence[bytes], protected: bool) -> int:

@@ -8,7 +8,7 @@ from itertools import product
 from operator import itemgetter
 from statistics import median
 
-from esplane.bench import measure
+from esplane.bench import lookups, measure
 from esplane.bench.compare import LOADS
 from esplane.bench.gateway import Gateway, wait_until
 from esplane.bench.program import Json, Program, usable_cpus
@@ -120,6 +120,17 @@ class Targets:
         title = "900,000 routes, the slowest change from announcement to FIB"
         yield target("route_change", title, found["change_ms"], "ms", at_most=10)
 
+    def large_tables(self) -> Iterator[Json]:
+        for name, row in lookups.ROWS.items():
+            with ExitStack() as stack:
+                testers = []
+                for setup in (row.setup(), row.base()):
+                    testers.append(self.open(stack, setup.scenario, setup.rig))
+                    testers[-1].load_lap(setup.packets)
+                ours, base = measure.saturate_in_turn(testers, self.seconds)
+            share = 100 * ratio(ours, base, measure.cpu_pps)
+            yield target(f"lookup_{name}", row.title, share, "%", at_least=row.goal)
+
     def voice(self) -> Iterator[Json]:
         with ExitStack() as stack:
             tester = self.open(stack, Scenario(), Rig())
@@ -177,6 +188,7 @@ GROUPS = {
     "stages": Targets.serial_stages,
     "tunnels": Targets.many_tunnels,
     "routes": Targets.routes,
+    "lookups": Targets.large_tables,
     "voip": Targets.voice,
     "idle": Targets.idle,
     "window": Targets.replay_window,

@@ -118,12 +118,20 @@ def sections(result: Json, with_figures: bool) -> list[Section]:
 
 def manual(result: Json) -> list[Block]:
     others = [entry for entry in result.get("targets", []) if entry["name"] not in rates.STAGES]
-    measured = without(target_table(result | {"targets": others}), "goal", "met")
+    tables = [entry for entry in others if entry["name"].startswith("lookup_")]
+    measured, large = (
+        without(target_table(result | part), "goal", "met")
+        for part in (
+            {"targets": [entry for entry in others if entry not in tables]},
+            {"targets": tables, "round_trip_ns": None},
+        )
+    )
     window = without(window_table(result), "replay window of 1024", "no window")
     title = "CBC + SHA1, decapsulate: the rate with a replay window of 1024 over that with none"
     return [
         without(comparison_table(result), "goal", "met"),
         replace(measured, title="Cores, tunnels and delay"),
+        replace(large, title="Large tables, as shares of one plain flow's rate: GCM, 64 bytes"),
         stage_table(result),
         replace(window, title=title),
     ]

@@ -33,6 +33,8 @@ class Rig:
     devices: Sequence[str] = ()  # to send on and to receive on, if the gateway is elsewhere
     peer_mac: bytes = lap.LINK_HEADER[:6]
     lossless: bool = True  # the gateway takes packets only as it has room
+    hub: bool = False  # the first tunnel gets the outbound SAs of all, as with `remote: any`
+    turns_back: bool = False  # the packets leave by the port that they came to
     settings: Json = field(default_factory=dict)  # further keys for the configuration
 
     def cpus(self) -> list[list[int]]:
@@ -70,9 +72,10 @@ class Tester:
 
     def __init__(self, scenario: Scenario, rig: Rig, program: Program, folder: Path) -> None:
         self.scenario, self.rig, self.program, self.folder = scenario, rig, program, folder
-        self.oracle = Oracle(scenario.sender_tunnels)
+        self.oracle = Oracle(scenario.tunnels if rig.turns_back else scenario.sender_tunnels)
         self.sends_protected = scenario.protects and scenario.direction == INBOUND and not rig.pair
         self.gets_protected = scenario.protects and scenario.direction != INBOUND and not rig.pair
+        self.gets_protected |= rig.turns_back
         self.rewinds = self.sends_protected and scenario.replay_window > 0
         self.about: Json = {}  # the gateway's crypto_engine, workers and threads
         self.clear: Sequence[bytes] = ()
@@ -101,6 +104,8 @@ class Tester:
             from_wan=scenario.direction == INBOUND and not rig.pair,
             profile=rig.profile,
             lossless=rig.lossless,
+            hub=rig.hub,
+            turns_back=rig.turns_back,
             mtu=max(largest + OVERHEAD_MAX, MTU_MIN),
         )
 
