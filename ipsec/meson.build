@@ -1,6 +1,7 @@
-ipsec_sources = files('address.c', 'ah.c', 'classifier.c', 'classifier_build.c', 'drop.c', 'ip.c',
-  'ipcomp.c', 'policy.c', 'protect.c', 'replay_window.c', 'resync.c', 'sa.c', 'sa_index.c',
-  'sa_set.c', 'selector.c', 'transform.c', 'unprotect.c')
+ipsec_sources = files('address.c', 'ah.c', 'drop.c', 'ip.c', 'ipcomp.c', 'protect.c',
+  'replay_window.c', 'resync.c', 'sa.c', 'selector.c', 'transform.c', 'unprotect.c',
+  'lookup/classifier.c', 'lookup/classifier_build.c', 'lookup/policy.c', 'lookup/sa_index.c',
+  'lookup/sa_set.c')
 ipsec = declare_dependency(
   include_directories: root,
   dependencies: [memory, crypto, deflate],

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "crypto/crypto.h"
-#include "ipsec/classifier.h"
+#include "ipsec/lookup/classifier.h"
 #include "ipsec/replay_window.h"
 #include "ipsec/terms.h"
 

@@ -22,7 +22,6 @@ SOURCES = [
 ]
 PRODUCT = [path for path in SOURCES if path.parts[0] != "tests"]
 
-CROWDED = {"ipsec": 30}  # may only shrink
 FILES_MAX = 27
 
 
@@ -67,7 +66,7 @@ def test_a_private_header_stays_in_its_folder():
 
 def test_no_folder_has_more_than_about_25_source_files():
     counts = collections.Counter(str(path.parent) for path in SOURCES)
-    assert {name: n for name, n in counts.items() if n > CROWDED.get(name, FILES_MAX)} == {}
+    assert {name: n for name, n in counts.items() if n > FILES_MAX} == {}
 
 
 def symbols(source, which):

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "ctrl/config/sections.h"
-#include "ipsec/classifier.h"
+#include "ipsec/lookup/classifier.h"
 
 #define STEPS_MAX 1000000000 /* a few seconds' work, in comparisons of two selectors */
 #define STEPS_TO_HALVE 250

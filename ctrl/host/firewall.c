@@ -11,7 +11,7 @@
 
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
-#include "ipsec/policy.h"
+#include "ipsec/lookup/policy.h"
 
 #define FORWARDING_NOTE "ipv6_forwarding_is_ours"
 

@@ -11,7 +11,7 @@
 #include "dataplane/runtime/placement.h"
 #include "dataplane/tables/listeners.h"
 #include "dataplane/tables/tunnel.h"
-#include "ipsec/policy.h"
+#include "ipsec/lookup/policy.h"
 
 /* Buffers that the stages, their queues and their threads' caches may hold, without QoS. */
 #define DATAPLANE_BUFFERS(threads) (12288 + 768 * ((threads) + 2))

@@ -1,7 +1,7 @@
 /* The addresses and UDP ports at which IPsec packets end here. Immutable. */
 #pragma once
 
-#include "ipsec/classifier.h"
+#include "ipsec/lookup/classifier.h"
 #include "ipsec/sa.h"
 
 enum listening {

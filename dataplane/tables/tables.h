@@ -14,8 +14,8 @@
 
 #include "dataplane/tables/listeners.h"
 #include "dataplane/tables/tunnel.h"
-#include "ipsec/policy.h"
-#include "ipsec/sa_index.h"
+#include "ipsec/lookup/policy.h"
+#include "ipsec/lookup/sa_index.h"
 
 struct tables {
 	uint64_t epoch;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/tables/fib.h"
-#include "ipsec/sa_set.h"
+#include "ipsec/lookup/sa_set.h"
 
 #define TUNNEL_SLOT_BITS 18
 #define NO_TUNNEL 0

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "ipsec/ip.h"
-#include "ipsec/policy.h"
-#include "ipsec/sa_set.h"
+#include "ipsec/lookup/policy.h"
+#include "ipsec/lookup/sa_set.h"
 
 #define SEEDS 120
 #define FLOWS 200

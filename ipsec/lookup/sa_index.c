@@ -1,4 +1,4 @@
-#include "ipsec/sa_index.h"
+#include "ipsec/lookup/sa_index.h"
 
 #include <stdlib.h>
 

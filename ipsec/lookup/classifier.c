@@ -1,5 +1,5 @@
 /* The lookups that are not inlined. classifier_build.c makes the trees. */
-#include "ipsec/classifier.h"
+#include "ipsec/lookup/classifier.h"
 
 static uint32_t search(const struct classifier *classifier, const uint32_t roots[2],
 		       const struct flow *flow, uint32_t from)

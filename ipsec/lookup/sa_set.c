@@ -1,4 +1,4 @@
-#include "ipsec/sa_set.h"
+#include "ipsec/lookup/sa_set.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "ipsec/classifier.h"
+#include "ipsec/lookup/classifier.h"
 
 #define LIST_MAX 3	   /* selectors that are quicker to try than to cut apart */
 #define SLOTS_PER_BOX 4	   /* at most, in one cut */

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "ipsec/sa_index.h"
+#include "ipsec/lookup/sa_index.h"
 
 struct sa_shape {
 	uint8_t local_length, remote_length;

@@ -1,7 +1,7 @@
 /* The ordered security policy database (RFC 4301 4.4.1). Immutable. */
 #pragma once
 
-#include "ipsec/classifier.h"
+#include "ipsec/lookup/classifier.h"
 #include "ipsec/terms.h"
 
 struct tunnel;

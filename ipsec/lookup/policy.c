@@ -1,4 +1,4 @@
-#include "ipsec/policy.h"
+#include "ipsec/lookup/policy.h"
 
 #include <stdlib.h>
 
