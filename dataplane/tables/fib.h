@@ -87,23 +87,46 @@ ALWAYS_INLINE bool fib_changed_since(const struct fib *fib, uint64_t changes)
 	return changes & 1 || fib_changes(fib) != changes;
 }
 
-ALWAYS_INLINE const struct fib_group *fib_descend(const struct fib_node *node, unsigned version,
-						  union ip_bits address)
+ALWAYS_INLINE bool fib_node_holds(const struct fib_node *node, union ip_bits address)
 {
-	uint32_t v4 = be32toh(address.v4);
-	uintptr_t best = shared_acquire(node->cover), slot = shared_acquire(node->slots[v4 >> 16]);
+	return ip_bits_equal(ip_bits_mask(address, 8 * node->depth), node->bits);
+}
 
-	for (; slot & FIB_IS_NODE; v4 <<= 8) {
-		node = (const struct fib_node *)(slot - FIB_IS_NODE);
-		best = shared_acquire(node->cover) ?: best;
-		if (version == 4)
-			slot = shared_acquire(node->slots[v4 >> 8 & 0xff]);
-		else if (ip_bits_equal(ip_bits_mask(address, 8 * node->depth), node->bits))
-			slot = shared_acquire(node->slots[address.bytes[node->depth]]);
-		else
-			slot = 0;
+/*
+ * Leaves the last node in *node. Only a wary descent checks the bytes that IPv6 skips. A node's
+ * cover is in another cache line than most of its slots, so it is read only if it may be needed.
+ */
+ALWAYS_INLINE const struct fib_group *fib_descend(const struct fib_node **node, unsigned version,
+						  union ip_bits address, bool wary)
+{
+	uint32_t v4 = be32toh((uint32_t)address.words[0]);
+	uintptr_t best = 0, slot = shared_acquire((*node)->slots[v4 >> 16]);
+
+	for (; !slot || slot & FIB_IS_NODE; v4 <<= 8) {
+		best = shared_acquire((*node)->cover) ?: best;
+		if (!slot)
+			return (const struct fib_group *)best;
+		*node = (const struct fib_node *)(slot - FIB_IS_NODE);
+		unsigned index = version == 4 ? v4 >> 8 & 0xff : address.bytes[(*node)->depth];
+
+		slot = wary && !fib_node_holds(*node, address)
+			       ? 0
+			       : shared_acquire((*node)->slots[index]);
 	}
-	return (const struct fib_group *)(slot ?: best);
+	return (const struct fib_group *)slot;
+}
+
+/* If the last node holds the address, so do all above it. */
+ALWAYS_INLINE const struct fib_group *fib_find(const struct fib *fib, unsigned version,
+					       union ip_bits address)
+{
+	const struct fib_node *node = fib->roots[version == 6];
+	const struct fib_group *group = fib_descend(&node, version, address, false);
+
+	if (version == 4 || fib_node_holds(node, address))
+		return group;
+	node = fib->roots[1];
+	return fib_descend(&node, 6, address, true);
 }
 
 /* A descent across two changes could miss both a new route and the one that it relieves. */
@@ -115,7 +138,7 @@ ALWAYS_INLINE const struct hop_set *fib_match(const struct fib *fib, unsigned ve
 
 	do {
 		changes = shared_acquire(fib->changes);
-		set = shared_acquire(fib_descend(fib->roots[version == 6], version, address)->set);
+		set = shared_acquire(fib_find(fib, version, address)->set);
 	} while (RARELY(shared_acquire(fib->changes) != changes));
 	return set;
 }

@@ -79,7 +79,8 @@ static void check(const struct rib *rib)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
-	static struct config config = {.port_count = 1};
+	static struct config_port config_port = {.role = CONFIG_ROLE_WAN};
+	static struct config config = {.ports = &config_port, .port_count = 1};
 	static struct port port = {.mtu = 1500};
 	static struct gateway gateway = {.config = &config, .ports = {&port}};
 	static struct rib rib;
