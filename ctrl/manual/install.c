@@ -154,6 +154,9 @@ static bool install(struct manual *manual, struct gateway_tunnel *tunnel, enum d
 		return true;
 	if (must_wait(entries[ESP], direction) || must_wait(entries[AH], direction))
 		return false;
+	/* What it received before then, the next start could not know. */
+	if (gateway->live && !manual->saver.has_saved)
+		return false;
 	struct gateway_sa *sa = state->sas[direction] = create(manual, tunnel, &spec);
 
 	if (direction == OUTBOUND && gateway->live) {

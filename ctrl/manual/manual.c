@@ -20,7 +20,7 @@ static void release_keys(struct manual *manual, const struct manual_keys *keys)
 
 /* What the keys of the next configuration ask of the ledger. */
 struct needs {
-	bool numbers; /* that are not on the disk yet */
+	bool save; /* of new numbers, or a run's first */
 	bool lost_record;
 };
 
@@ -40,10 +40,11 @@ static void hold_keys(struct manual *manual, struct sa_spec *spec, struct manual
 			needs->lost_record |= is_new;
 		} else if (manual->gateway->live && spec->direction == OUTBOUND) {
 			reserve_plan(manual, entry, wanted->sequence);
-			needs->numbers |=
+			needs->save |=
 				is_new || wanted->sequence > RTE_MAX(entry->last, entry->saved);
-		} else if (!entry->ours) {
+		} else if (is_new) {
 			ledger_touch(&manual->ledger, entry);
+			needs->save |= manual->gateway->live && !manual->saver.has_saved;
 		}
 	}
 }
@@ -82,7 +83,7 @@ static bool prepare(void *state, const struct config *next, char error[CONFIG_ER
 		abandon(manual);
 		return fail(error, "%s", manual->ledger.damage);
 	}
-	if (needs.numbers)
+	if (needs.save)
 		save_before_reload(manual);
 	return true;
 }

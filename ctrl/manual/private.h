@@ -41,6 +41,7 @@ struct saver {
 	struct ledger_file file;
 	struct ledger_save save;
 	sem_t written;
+	bool has_saved;		  /* so the file names this run's tallies */
 	bool due;		  /* another follows it */
 	uint64_t count;		  /* of saves begun */
 	uint64_t reload_waits;	  /* for the save of this number, or 0 */

@@ -11,6 +11,7 @@
 #define BLOCK_MAX (1ull << 22) /* half of it lasts 100 ms at 20 Mpps */
 #define BLOCK_HALVINGS_MAX 6u
 #define SETTLED_AFTER (600 * SECOND)
+#define IDLE_NOTE_PERIOD (60 * SECOND) /* in case the clock has been set */
 #define TICK (10 * MILLISECOND)
 
 static uint64_t add_saturating(uint64_t a, uint64_t b)
@@ -82,18 +83,27 @@ static void top_up(struct manual *manual, struct manual_tunnel *state, uint64_t 
 			     protocol_position(sa->sa, protocol), margin);
 }
 
+static bool was_active(const struct gateway_sa *sa, uint64_t since)
+{
+	return RTE_MAX(sa->installed, shared_load(sa->sa->last_used)) + SECOND >= since;
+}
+
 static void look(struct manual *manual, uint64_t now)
 {
 	bool notes = now - manual->noted >= SECOND;
+	bool notes_all = now / IDLE_NOTE_PERIOD != manual->noted / IDLE_NOTE_PERIOD;
 
 	for (uint32_t i = 0; i < manual->gateway->config->tunnel_count; i++) {
 		struct manual_tunnel *state = manual->gateway->tunnels[i]->manual;
 
 		if (state->sas[OUTBOUND])
 			top_up(manual, state, now - manual->looked);
-		for (unsigned direction = 0; notes && direction < DIRECTIONS; direction++)
-			if (state->sas[direction])
-				reserve_note_use(manual, state->sas[direction]);
+		for (unsigned direction = 0; notes && direction < DIRECTIONS; direction++) {
+			const struct gateway_sa *sa = state->sas[direction];
+
+			if (sa && (notes_all || was_active(sa, manual->noted)))
+				reserve_note_use(manual, sa);
+		}
 	}
 	manual->looked = now;
 	if (notes)

@@ -77,6 +77,7 @@ static void grant_all(struct manual *manual, const struct ledger_save *save)
 		if (entry->sender)
 			save_grant(entry->sender);
 	}
+	manual->saver.has_saved = true;
 	event_active(manual->resume, EV_TIMEOUT, 0);
 }
 

@@ -73,6 +73,17 @@ def test_a_ruined_file_stops_the_keys_that_it_may_have_had_under_any_socket(runn
     assert [each.read_bytes() for each in running.state.iterdir()] == [contents]
 
 
+def test_there_is_no_file_until_an_sa_needs_one(running):
+    running.tunnels = []
+    running.start()
+    assert not running.state.exists()
+    running.tunnels = [tunnel := Tunnel()]
+    del tunnel.sas["esp", "out"]
+    running.reload()
+    assert running.sa("inbound") and len(list(running.state.iterdir())) == 1
+    assert "no outbound keys" in running.tunnel()["reason"]
+
+
 def test_a_file_that_is_deleted_under_the_gateway_is_written_again(running):
     def delete_and_stop():
         next(running.state.iterdir()).unlink()
@@ -119,7 +130,7 @@ def test_a_stalled_disk_holds_up_only_the_reload_that_needs_numbers(running):
 def test_a_failing_disk_keeps_a_new_tunnel_down_until_it_mends(running):
     (disk := Disk(running)).broken.touch()
     running.start().process.wait_for("cannot reserve sequence numbers: Input/output error")
-    assert not running.tunnel()["up"]
+    assert (running.tunnel()["up"], running.tunnel()["sas"]) == (False, [])
     assert "state_directory must be" in running.tunnel()["reason"]
     running.tunnels.append(Tunnel(1))
     with pytest.raises(Failure, match=r"Input/output error.*the running configuration stays"):

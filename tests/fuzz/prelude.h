@@ -4,6 +4,7 @@
  */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <x86intrin.h>
 
@@ -17,4 +18,5 @@ const char *fuzz_confine(const char *path);
 #define __rdtsc() fuzz_time
 #define open(path, ...) open(fuzz_confine(path), __VA_ARGS__)
 #define stat(path, status) stat(fuzz_confine(path), status)
+#define shm_open(name, ...) memfd_create(name, MFD_CLOEXEC)
 #define kill(process, signal) ((void)(process))

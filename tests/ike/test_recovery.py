@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from esplane.toolkit.errors import Failure
 from support import ike
 from support.ike import ike_tunnel, lossless_stream, spis, status, wait_for_state
 from support.netns import wait_until
-from support.sites import EAST_HOST, WEST_HOST, WEST_WAN, TwoSites, mirrored
+from support.sites import EAST_HOST, EAST_WAN, WEST_HOST, WEST_WAN, TwoSites, mirrored
 
 pytestmark = pytest.mark.root
 
@@ -104,6 +106,31 @@ def test_a_restarted_gateway_calls_a_peer_that_sends_into_its_old_sas(lab):
     sites.east.launch()
     wait_until(lambda: sites.west_host.ping(EAST_HOST[4], count=1, wait=0.5), "an answer")
     wait_until_in_step(sites, old)
+
+
+def test_forged_esp_causes_one_call_and_only_to_a_known_peer(lab):
+    sites = TwoSites(lab, router=True).join(ike_tunnel())
+    sites.east.config["tunnels"][0]["ike"]["psk"] = "another key, so that each call fails at once"
+    ike.start(sites)
+    forger = sites.internet.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_RAW)
+
+    def forge(source):
+        before = sites.west.drops.get("unknown_spi", 0)
+        forger.sendto(
+            bytes(IP(src=source, dst=WEST_WAN[4], proto=50) / (b"spi!" * 16)), (WEST_WAN[4], 0)
+        )
+        wait_until(lambda: sites.west.drops.get("unknown_spi", 0) > before, "the drop")
+        return status(sites.west)["state"]
+
+    assert {forge("203.0.113.77") for _ in range(3)} == {"idle"}
+    forge(EAST_WAN[4])
+    ike.wait_for_reason(sites.west, "refused our authentication")
+    wait_until(lambda: status(sites.west)["state"] == "down", "the call to end")
+    with sites.internet.capture("west", "udp port 500") as frames:
+        for _ in range(5):
+            forge(EAST_WAN[4])
+            time.sleep(0.3)
+    assert not frames
 
 
 def test_new_lifetimes_and_windows_end_no_sa_and_hold_for_the_next(lab):
