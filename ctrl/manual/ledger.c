@@ -112,6 +112,7 @@ static void forget(struct ledger *ledger, struct ledger_entry *entry)
 		TAILQ_REMOVE(&ledger->dirty, entry, dirty_link);
 	if (entry->tally)
 		tally_give_back(&ledger->tallies, entry->tally);
+	ledger->has_forgotten = true;
 	tdelete(entry, &ledger->tree, compare_fingerprints);
 	free(entry);
 }

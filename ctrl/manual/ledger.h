@@ -43,6 +43,7 @@ struct ledger {
 	struct ledger_entries held, idle; /* idle ones are in the order that they became so */
 	struct ledger_entries dirty;	  /* changed since the last save began */
 	uint32_t idle_count;
+	bool has_forgotten;	/* an entry, since the last save began */
 	unsigned unclean_stops; /* in a row, as the next start is to see it */
 	struct tallies tallies;
 	char damage[CONFIG_ERROR_MAX]; /* to any file that was read, or "" */

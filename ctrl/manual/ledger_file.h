@@ -38,6 +38,7 @@ struct ledger_file {
 struct placed_record {
 	uint32_t line;
 	struct ledger_record record;
+	struct ledger_entry *entry; /* not for the thread that writes */
 };
 
 /* All that a save needs, so that another thread can make it. */

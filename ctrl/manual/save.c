@@ -15,7 +15,7 @@ static void add_record(struct saver *saver, struct ledger_entry *entry)
 {
 	if (!entry->line)
 		entry->line = ++saver->lines;
-	*list_add(&saver->save.records) = (struct placed_record){entry->line, entry->record};
+	*list_add(&saver->save.records) = (struct placed_record){entry->line, entry->record, entry};
 }
 
 static void add_all(struct saver *saver, const struct ledger_entries *entries)
@@ -40,6 +40,7 @@ static void collect(struct saver *saver, struct ledger *ledger)
 		add_record(saver, entry);
 	}
 	TAILQ_INIT(&ledger->dirty);
+	ledger->has_forgotten = false;
 	if (saver->room && saver->lines <= saver->room)
 		return;
 	saver->lines = saver->save.records.count = 0;
@@ -68,7 +69,10 @@ static void grant_all(struct manual *manual, const struct ledger_save *save)
 {
 	for (uint32_t i = 0; i < save->records.count; i++) {
 		const struct ledger_record *written = &save->records.items[i].record;
-		struct ledger_entry *entry = ledger_find(&manual->ledger, written->fingerprint);
+		struct ledger_entry *entry =
+			manual->ledger.has_forgotten
+				? ledger_find(&manual->ledger, written->fingerprint)
+				: save->records.items[i].entry;
 
 		if (!entry)
 			continue;
