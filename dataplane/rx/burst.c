@@ -9,6 +9,14 @@
 
 #define PREFETCH_AHEAD 4
 
+/* What a run of packets has in common. Each is a constant where it is used. */
+struct variant {
+	enum direction direction;
+	unsigned version;
+	bool routed, classed;
+	bool decrypted; /* IP packets out of one tunnel, for another */
+};
+
 /* The packet in hand, and where it will go in the batch. */
 struct burst {
 	struct rx *rx;
@@ -104,7 +112,8 @@ ALWAYS_INLINE bool lan_may_bring(struct burst *burst, const struct flow *flow)
 }
 
 /* Finds the SA, if any, and the hop. False if the packet needs more thought than that. */
-ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow, bool routed)
+ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
+				   struct variant variant)
 {
 	const struct rx *rx = burst->rx;
 	bool same_rule = policy_memo_holds(&burst->memo, flow);
@@ -114,13 +123,13 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 		return false;
 	if (!same_rule)
 		policy_memo_look_up(&burst->memo, rx->tables.policy, flow);
-	if (routed) {
+	if (variant.routed) {
 		const struct next_hop *route =
 			forward_next_hop(rx->ports, rx->tables.fib, PORT_WAN, flow->version,
 					 flow->local, flow->remote);
 
 		if (RARELY(route->kind == HOP_HOST || !flow_is_routable(flow) ||
-			   !lan_may_bring(burst, flow)))
+			   !(variant.decrypted || lan_may_bring(burst, flow))))
 			return false;
 		follow_rule(burst, flow, route);
 		if (hold_queue_is_stale(&rx->held, rx->tables.fib))
@@ -134,7 +143,7 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 		if (sa != burst->sa)
 			take_sa(burst, burst->narrowed, sa);
 	}
-	return burst->mtu;
+	return burst->mtu && (burst->sa || !variant.decrypted);
 }
 
 /* Takes the packet unless it grants a pass. */
@@ -164,19 +173,22 @@ ALWAYS_INLINE struct qos_pass pass_or_queue(const struct burst *burst, struct rt
 }
 
 ALWAYS_INLINE bool take_outbound(struct burst *burst, struct rte_mbuf *mbuf, uint8_t *ip,
-				 unsigned version, bool routed, bool classed)
+				 struct variant variant)
 {
 	struct flow flow;
-	uint32_t length = read_plain(mbuf, ip, version, OUTBOUND, &flow);
+	uint32_t length =
+		variant.decrypted
+			? ip_read_plain(ip, mbuf->pkt_len, variant.version, true, OUTBOUND, &flow)
+			: read_plain(mbuf, ip, variant.version, OUTBOUND, &flow);
 
-	if (RARELY(!length || !decide_outbound(burst, &flow, routed) ||
+	if (RARELY(!length || !decide_outbound(burst, &flow, variant) ||
 		   forward_check(ip, length, burst->hop, burst->mtu, 0) != FORWARD_SEND))
 		return false;
 	rx_trace_note(burst->rx, mbuf, OUTBOUND, &flow, burst->memo.rule,
 		      burst->sa ? burst->sa->tunnel : NULL);
 	struct qos_pass pass = {true, NO_CLASS, DSCP_COPY};
 
-	if (classed) {
+	if (variant.classed) {
 		if (RARELY(burst->rx->ports->items[burst->hop->port]->role != PORT_WAN))
 			return false;
 		pass = pass_or_queue(burst, mbuf, ip, length, flow);
@@ -222,18 +234,13 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 	return true;
 }
 
-/* What a run of packets has in common. Each is a constant where it is used. */
-struct variant {
-	enum direction direction;
-	unsigned version;
-	bool routed, classed;
-};
-
 ALWAYS_INLINE bool take(struct burst *burst, struct rte_mbuf *mbuf, struct variant variant)
 {
 	uint8_t *frame = buffer_data(mbuf), *ip = frame + RTE_ETHER_HDR_LEN;
 	uint16_t type = variant.version == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6;
 
+	if (variant.decrypted)
+		return take_outbound(burst, mbuf, frame, variant);
 	if (RARELY(!buffer_is_whole(mbuf) || mbuf->pkt_len < RTE_ETHER_HDR_LEN + IPV4_HEADER + 8 ||
 		   get16(frame + LINK_MACS) != type))
 		return false;
@@ -242,7 +249,7 @@ ALWAYS_INLINE bool take(struct burst *burst, struct rte_mbuf *mbuf, struct varia
 		return false;
 	if (variant.direction == INBOUND)
 		return take_inbound(burst, mbuf, ip, variant.version);
-	return take_outbound(burst, mbuf, ip, variant.version, variant.routed, variant.classed);
+	return take_outbound(burst, mbuf, ip, variant);
 }
 
 /* Takes frames until one is not of this variant. Returns how many. */
@@ -301,6 +308,10 @@ VARIANT(classed4, OUTBOUND, 4, .classed = true)
 VARIANT(classed6, OUTBOUND, 6, .classed = true)
 VARIANT(routed_classed4, OUTBOUND, 4, .routed = true, .classed = true)
 VARIANT(routed_classed6, OUTBOUND, 6, .routed = true, .classed = true)
+VARIANT(decrypted4, OUTBOUND, 4, .decrypted = true)
+VARIANT(decrypted6, OUTBOUND, 6, .decrypted = true)
+VARIANT(routed_decrypted4, OUTBOUND, 4, .routed = true, .decrypted = true)
+VARIANT(routed_decrypted6, OUTBOUND, 6, .routed = true, .decrypted = true)
 
 static run_function *choose_variant(const struct rx *rx, const struct port *port,
 				    const struct rte_mbuf *frame)
@@ -340,5 +351,28 @@ void rx_take_burst(struct rx *rx, unsigned port, struct rte_mbuf **frames, const
 
 		rx_take_frame(rx, &arrival);
 		taken = 1;
+	}
+}
+
+void rx_take_decrypted(struct rx *rx, struct arrival *arrivals, unsigned count)
+{
+	static run_function *const runs[2][2] = {{decrypted4, decrypted6},
+						 {routed_decrypted4, routed_decrypted6}};
+	struct rte_mbuf *packets[BATCH_MAX];
+	uint64_t times[BATCH_MAX];
+
+	for (unsigned i = 0; i < count; i++) {
+		packets[i] = arrivals[i].mbuf;
+		times[i] = arrivals[i].time;
+	}
+	for (unsigned i = 0, taken; i < count; i += taken ?: 1) {
+		run_function *run =
+			runs[rx->tables.fib != NULL][ip_version(buffer_data(packets[i])) == 6];
+
+		taken = rx->general_paths || rx->tables.qos
+				? 0
+				: run(rx, arrivals[i].port, packets + i, times + i, count - i);
+		if (!taken)
+			rx_take_packet(rx, &arrivals[i]);
 	}
 }

@@ -114,6 +114,10 @@ static unsigned serve_other_threads(struct rx *rx, struct rte_ring *queue, unsig
 		rte_ring_sc_dequeue_burst_elem(queue, arrivals, sizeof(*arrivals), room, NULL);
 
 	look_at_epoch_again(rx);
+	if (queue == rx->slow.mailboxes->hairpin) {
+		rx_take_decrypted(rx, arrivals, count);
+		return count;
+	}
 	for (struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
 		if (arrival->origin == ORIGIN_INTERFACE || arrival->origin == ORIGIN_TWIN)
 			rx_trace_start(rx, arrival, arrival->origin == ORIGIN_TWIN);

@@ -67,6 +67,8 @@ bool rx_decision_stands(const struct rx *rx, const struct arrival *arrival);
 /* burst.c: frames from a port. The usual ones take a short path, the others rx_take_frame(). */
 void rx_take_burst(struct rx *rx, unsigned port, struct rte_mbuf **frames, const uint64_t *times,
 		   unsigned count);
+/* Likewise, what has come out of one tunnel and may go into another. */
+void rx_take_decrypted(struct rx *rx, struct arrival *arrivals, unsigned count);
 /* lookahead.c: these two leave the frames. */
 void rx_look_ahead_outbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count);
 void rx_look_ahead_inbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count);
