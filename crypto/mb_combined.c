@@ -4,6 +4,8 @@
 #include "crypto/mb.h"
 
 #define IV_LENGTH 8
+#define GCM_KEYS_AHEAD 3
+#define GCM_KEY_LINES 8 /* the round keys, and the first powers of the hash key */
 #define PAYLOAD_OFFSET (ESP_HEADER_LENGTH + IV_LENGTH)
 
 static bool is_ah(const struct crypto_key *key)
@@ -61,6 +63,12 @@ static void run_gcm(struct mb_engine *mb, struct crypto_job *const *jobs, unsign
 		const struct crypto_job *job = jobs[i];
 		uint8_t *payload = job->data + PAYLOAD_OFFSET;
 
+		/* Among thousands of tunnels, a key's misses are hidden behind the jobs before it.
+		 */
+		if (i + GCM_KEYS_AHEAD < count && jobs[i + GCM_KEYS_AHEAD]->key != job->key)
+			for (unsigned line = 0; line < GCM_KEY_LINES; line++)
+				__builtin_prefetch(jobs[i + GCM_KEYS_AHEAD]->key->schedule +
+						   64 * line);
 		run((const struct gcm_key_data *)job->key->schedule, &context, payload, payload,
 		    job->length - PAYLOAD_OFFSET, mb->nonces[i], associated_data(mb, job, i),
 		    associated_length(job), direction == CRYPTO_SEAL ? job->icv : mb->computed[i],
