@@ -60,11 +60,11 @@ ALWAYS_INLINE bool esp_prepare_open(struct ipsec_packet *packet, struct crypto_j
 	if (RARELY(padded < ESP_TRAILER ||
 		   (esp->block_length > 4 && (padded & (esp->block_length - 1)))))
 		return false;
+	packet->sequence = sequence_extend(esp, &packet->sa->window, header + 4);
 	*job = (struct crypto_job){.key = esp->key,
 				   .data = header,
 				   .icv = header + length,
-				   .sequence =
-					   sequence_extend(esp, &packet->sa->window, header + 4),
+				   .sequence = packet->sequence,
 				   .length = length};
 	return true;
 }

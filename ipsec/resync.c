@@ -54,12 +54,25 @@ COLD void resync_search(struct transformer *transformer, struct sa *sa, enum sa_
 	}
 }
 
-COLD void resync_count(struct sa *sa, enum sa_layer layer, bool authentic)
+static void count(struct sa *sa, enum sa_layer layer, bool authentic)
 {
 	uint8_t failures = shared_load(sa->bad_icvs[layer]);
 
 	if (!authentic && failures < UINT8_MAX)
 		shared_store(sa->bad_icvs[layer], failures + 1);
-	else if (authentic && !found_ahead(sa, layer))
+	else if (authentic && failures && !found_ahead(sa, layer))
 		shared_store(sa->bad_icvs[layer], 0);
+}
+
+COLD void resync_after(const struct transformer *transformer, struct ipsec_packet *packets,
+		       enum sa_layer layer, unsigned jobs)
+{
+	for (unsigned job = 0; job < jobs; job++) {
+		struct ipsec_packet *packet = &packets[transformer->owners[job]];
+
+		if (layer == LAYER_ESP)
+			packet->sequence = transformer->jobs[job].sequence;
+		if (resync_applies(packet->sa, layer))
+			count(packet->sa, layer, transformer->jobs[job].authentic);
+	}
 }

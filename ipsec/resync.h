@@ -14,20 +14,22 @@
 
 void resync_search(struct transformer *transformer, struct sa *sa, enum sa_layer layer,
 		   struct crypto_job *job);
-void resync_count(struct sa *sa, enum sa_layer layer, bool authentic);
+/* Counts bad ICVs, and gives ESP the numbers that were used. Once the jobs have run, if
+ * resync_before() or any ICV gave cause. */
+void resync_after(const struct transformer *transformer, struct ipsec_packet *packets,
+		  enum sa_layer layer, unsigned jobs);
 
-/* May change the number of a job that has not run yet. */
-ALWAYS_INLINE void resync_before(struct transformer *transformer, struct sa *sa,
-				 enum sa_layer layer, struct crypto_job *job)
+static inline bool resync_applies(const struct sa *sa, enum sa_layer layer)
 {
-	if ((layer == LAYER_AH ? sa->ah.esn : sa->esp.esn) &&
-	    RARELY(shared_load(sa->bad_icvs[layer])))
-		resync_search(transformer, sa, layer, job);
+	return layer == LAYER_AH ? sa->ah.esn : sa->esp.esn;
 }
 
-ALWAYS_INLINE void resync_after(struct sa *sa, enum sa_layer layer, const struct crypto_job *job)
+/* May change the number of a job that has not run yet. True if the SA's last ICV was bad. */
+ALWAYS_INLINE bool resync_before(struct transformer *transformer, struct sa *sa,
+				 enum sa_layer layer, struct crypto_job *job)
 {
-	if ((layer == LAYER_AH ? sa->ah.esn : sa->esp.esn) &&
-	    RARELY(!job->authentic || shared_load(sa->bad_icvs[layer])))
-		resync_count(sa, layer, job->authentic);
+	if (!resync_applies(sa, layer) || !RARELY(shared_load(sa->bad_icvs[layer])))
+		return false;
+	resync_search(transformer, sa, layer, job);
+	return true;
 }

@@ -190,7 +190,7 @@ ALWAYS_INLINE bool sa_selects(const struct sa *sa, const struct flow *flow)
 	const struct classifier *classifier = selectors->classifier;
 
 	if (RARELY(classifier))
-		return classifier_find_in(classifier, &classifier->all, *flow) < selectors->count;
+		return classifier_find(classifier, flow) < selectors->count;
 	for (uint32_t i = 0; i < selectors->count; i++)
 		if (selector_matches(&selectors->items[i], flow))
 			return true;

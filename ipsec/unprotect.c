@@ -110,7 +110,6 @@ static void finish_ah(struct transformer *transformer, struct ipsec_packet *pack
 	struct payload payload = ah_payload(packet);
 
 	packet->offset = 0;
-	resync_after(packet->sa, LAYER_AH, job);
 	if (!job->authentic) {
 		packet->verdict = DROP_BAD_ICV;
 	} else if (!sa->esp.key) {
@@ -131,6 +130,7 @@ static void finish_ah(struct transformer *transformer, struct ipsec_packet *pack
 
 static void open_ah(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
 {
+	bool suspect = false;
 	unsigned jobs = 0;
 
 	for (unsigned i = 0; i < count; i++) {
@@ -139,8 +139,8 @@ static void open_ah(struct transformer *transformer, struct ipsec_packet *packet
 		packets[i].verdict = DROP_MALFORMED;
 		if (ah_prepare_open(&packets[i], &transformer->saved[jobs],
 				    &transformer->jobs[jobs])) {
-			resync_before(transformer, packets[i].sa, LAYER_AH,
-				      &transformer->jobs[jobs]);
+			suspect |= resync_before(transformer, packets[i].sa, LAYER_AH,
+						 &transformer->jobs[jobs]);
 			transformer->owners[jobs++] = i;
 		} else {
 			packets[i].offset = 0;
@@ -152,7 +152,10 @@ static void open_ah(struct transformer *transformer, struct ipsec_packet *packet
 
 		ah_restore(&packets[i], &transformer->saved[job]);
 		finish_ah(transformer, &packets[i], i, &transformer->jobs[job]);
+		suspect |= !transformer->jobs[job].authentic;
 	}
+	if (RARELY(suspect))
+		resync_after(transformer, packets, LAYER_AH, jobs);
 }
 
 ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
@@ -161,10 +164,8 @@ ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
 {
 	struct payload payload;
 
-	resync_after(packet->sa, LAYER_ESP, job);
 	if (RARELY(!job->authentic))
 		return DROP_BAD_ICV;
-	packet->sequence = job->sequence;
 	packet->flags |= PACKET_AUTHENTIC;
 	enum drop_reason reason = esp_unwrap(&packet->sa->esp, job, &payload);
 
@@ -178,7 +179,7 @@ ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
 
 void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
 {
-	bool any_ah = false;
+	bool any_ah = false, suspect = false;
 	unsigned jobs = 0;
 
 	for (unsigned i = 0; i < count; i++)
@@ -191,7 +192,8 @@ void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packe
 		packets[i].verdict = DROP_MALFORMED;
 		if (!esp_prepare_open(&packets[i], &transformer->jobs[jobs]))
 			continue;
-		resync_before(transformer, packets[i].sa, LAYER_ESP, &transformer->jobs[jobs]);
+		suspect |= resync_before(transformer, packets[i].sa, LAYER_ESP,
+					 &transformer->jobs[jobs]);
 		transformer->owners[jobs++] = i;
 	}
 	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
@@ -200,5 +202,9 @@ void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packe
 
 		packets[i].verdict =
 			finish_esp(transformer, &packets[i], i, &transformer->jobs[job]);
+		if (RARELY(packets[i].verdict))
+			suspect = true;
 	}
+	if (RARELY(suspect))
+		resync_after(transformer, packets, LAYER_ESP, jobs);
 }

@@ -11,6 +11,7 @@
 #include "ipsec/lookup/classifier.h"
 
 #define STEPS_MAX 1000000000 /* a few seconds' work, in comparisons of two selectors */
+#define STEPS_TO_LOOK_UP 10
 #define STEPS_TO_HALVE 250
 
 struct rule {
@@ -31,7 +32,6 @@ struct index {
 	struct classifier classifier;
 	struct entry *entries;
 	uint32_t count;
-	uint32_t crowd; /* the most entries between one pair of networks, which are tried in turn */
 };
 
 struct search {
@@ -118,7 +118,7 @@ static const struct entry *taker_of_corner(struct search *search, const struct s
 	}
 	uint32_t found = classifier_find(&index->classifier, &corner);
 
-	search->steps += names_service(part) ? index->crowd : 1;
+	search->steps += STEPS_TO_LOOK_UP;
 	return found < index->count ? &index->entries[found] : NULL;
 }
 
@@ -324,23 +324,9 @@ static void list_rules(struct search *search)
 	search->rule_count = next - search->rules;
 }
 
-static uint32_t count_in_crowd(struct reader *reader, struct lookup *crowds,
-			       const struct selector *selector)
-{
-	const uint64_t ends[] = {selector->local.words[0], selector->local.words[1],
-				 selector->remote.words[0], selector->remote.words[1],
-				 selector->local_length << 8 | selector->remote_length};
-	uint32_t **count = (uint32_t **)lookup_place(reader, crowds, ends, sizeof(ends));
-
-	if (!*count)
-		*count = reader_scratch(reader, 1, sizeof(**count));
-	return ++**count;
-}
-
 static void fill_index(struct search *search, struct index *index, bool with_services)
 {
 	struct reader *reader = search->reader;
-	struct lookup crowds = {};
 
 	index->entries = reader_scratch(reader, reader->selector_count + 1, sizeof(struct entry));
 	for (const struct rule *rule = search->rules;
@@ -350,11 +336,6 @@ static void fill_index(struct search *search, struct index *index, bool with_ser
 
 			if (names_service(selector) && !with_services)
 				continue;
-			uint32_t crowd = names_service(selector)
-						 ? count_in_crowd(reader, &crowds, selector)
-						 : 1;
-
-			index->crowd = MAX(index->crowd, crowd);
 			index->entries[index->count++] = (struct entry){*selector, rule};
 		}
 	if (!classifier_init(&index->classifier, &index->entries->selector, sizeof(struct entry),

@@ -12,8 +12,9 @@ struct question {
 	const struct port_table *ports;
 	const struct tables *tables;
 	const struct arrival *arrival;
-	const struct flow *flow;
-	const uint8_t *icmp; /* or NULL */
+	struct flow *flow;
+	const struct policy_rule **rule; /* that had a say */
+	const uint8_t *icmp;		 /* or NULL */
 	bool has_quotation;
 	struct quotation quotation;
 };
@@ -33,10 +34,9 @@ static struct verdict in_clear(const struct next_hop *hop)
 	return (struct verdict){ZONE_CLEAR, .hop = hop};
 }
 
-static struct verdict into(struct tunnel *tunnel, const struct flow *flow)
+static struct verdict into(struct tunnel *tunnel)
 {
-	return tunnel ? (struct verdict){ZONE_TUNNEL, .tunnel = tunnel, .flow = *flow}
-		      : drop(DROP_NO_SA);
+	return tunnel ? (struct verdict){ZONE_TUNNEL, .tunnel = tunnel} : drop(DROP_NO_SA);
 }
 
 static struct verdict discard(const struct question *q, const struct policy_rule *rule)
@@ -45,8 +45,8 @@ static struct verdict discard(const struct question *q, const struct policy_rule
 }
 
 /* The way to a flow's remote end, which is expected on that side. */
-static const struct next_hop *hop_to_remote(const struct question *q, enum port_role side,
-					    const struct flow *flow)
+ALWAYS_INLINE const struct next_hop *hop_to_remote(const struct question *q, enum port_role side,
+						   const struct flow *flow)
 {
 	return forward_next_hop(q->ports, q->tables->fib, side, flow->version, flow->local,
 				flow->remote);
@@ -62,10 +62,12 @@ static const struct next_hop *hop_to_local(const struct question *q, const struc
 static bool is_owned(const struct question *q, const struct flow *flow,
 		     const struct policy_rule *rule)
 {
+	if (rule->action == POLICY_PROTECT)
+		return true;
 	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, flow);
 
 	if (rule->tunnel)
-		return rule->action == POLICY_PROTECT || !hop_faces(q->ports, hop, PORT_LAN);
+		return !hop_faces(q->ports, hop, PORT_LAN);
 	if (hop->kind != HOP_TUNNEL)
 		return false;
 	/* A default route into a tunnel leaves a WAN port's own address its way to the WAN. */
@@ -145,24 +147,24 @@ bool boundary_lan_may_bring(const struct boundary *boundary, struct flow flow)
 static bool find_owner(const struct question *q, const struct policy_rule *rule,
 		       struct verdict *verdict)
 {
-	struct flow flow = *q->flow;
-
 	if (q->has_quotation && !rule_forbids(q->tables->policy, rule)) {
 		struct flow reply = flow_mirror(&q->quotation.flow);
 		const struct policy_rule *quoted = policy_lookup(q->tables->policy, &reply);
 
 		if (is_owned(q, &reply, quoted)) {
-			flow = reply;
+			if (rule_forbids(q->tables->policy, quoted))
+				return false;
+			*q->flow = reply;
 			rule = quoted;
 		}
 	}
-	if (!is_owned(q, &flow, rule) || rule_forbids(q->tables->policy, rule))
+	if (!is_owned(q, q->flow, rule) || rule_forbids(q->tables->policy, rule))
 		return false;
-	struct tunnel *tunnel =
-		boundary_choose_tunnel(q->tables, &flow, rule, hop_to_remote(q, PORT_WAN, &flow));
+	struct tunnel *tunnel = boundary_choose_tunnel(q->tables, q->flow, rule,
+						       hop_to_remote(q, PORT_WAN, q->flow));
 
-	*verdict = tunnel ? into(tunnel, &flow) : drop(DROP_NO_ROUTE);
-	verdict->rule = rule;
+	*verdict = tunnel ? into(tunnel) : drop(DROP_NO_ROUTE);
+	*q->rule = rule;
 	return true;
 }
 
@@ -281,11 +283,12 @@ static bool may_break_out(const struct question *q, const struct policy_rule *ru
 /* The worker has checked it against its SA. */
 static struct verdict from_tunnel(const struct question *q, const struct policy_rule *rule)
 {
-	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, q->flow);
 	struct verdict verdict;
 
 	if (find_owner(q, rule, &verdict))
 		return verdict;
+	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, q->flow);
+
 	if (hop_faces(q->ports, hop, PORT_LAN)) /* the tables have changed since */
 		return in_clear(hop);
 	if (clear_action(q, rule) == POLICY_DISCARD)
@@ -303,9 +306,9 @@ static struct verdict from_linux_into(const struct question *q, const struct pol
 	/* Linux may choose by its own rules, but not among networks that another tunnel names. */
 	if (!tunnel || !rule->tunnel || !rule->selector.remote_length ||
 	    boundary_claim(q->tables->policy, *q->flow, tunnel) >= rule->selector.remote_length)
-		return into(tunnel, q->flow);
+		return into(tunnel);
 	tunnel = boundary_choose_tunnel(q->tables, q->flow, rule, hop);
-	return tunnel ? into(tunnel, q->flow) : drop(DROP_NO_ROUTE);
+	return tunnel ? into(tunnel) : drop(DROP_NO_ROUTE);
 }
 
 static struct verdict to_wan_by_source(const struct question *q)
@@ -335,7 +338,7 @@ static struct verdict from_linux(const struct question *q, const struct policy_r
 
 	if (find_owner(q, rule, &owner))
 		/* Linux's firewall took it for a packet that stays in clear. */
-		return by_twin && owner.rule->action != POLICY_PROTECT ? drop(DROP_NO_ROUTE)
+		return by_twin && (*q->rule)->action != POLICY_PROTECT ? drop(DROP_NO_ROUTE)
 								       : owner;
 	/* Only the twin has the firewall's say on what is forwarded, or quoted, to the WAN. */
 	if (!by_twin && (!is_own || q->has_quotation))
@@ -375,7 +378,7 @@ static struct verdict judge(const struct question *q, const struct policy_rule *
 	case ORIGIN_DECRYPTED:
 		return from_tunnel(q, rule);
 	case ORIGIN_REPLY:
-		return arrival->tunnel != NO_TUNNEL ? into(named, q->flow) : from_gateway(q);
+		return arrival->tunnel != NO_TUNNEL ? into(named) : from_gateway(q);
 	case ORIGIN_TWIN:
 		return on_wan ? from_linux(q, rule) : (struct verdict){ZONE_LINK};
 	default:
@@ -396,18 +399,19 @@ static bool read_error(const uint8_t *icmp, const uint8_t *ip, uint32_t length,
 }
 
 struct verdict boundary_judge(const struct boundary *boundary, const struct arrival *arrival,
-			      const struct parsed *parsed)
+			      struct parsed *parsed, const struct policy_rule **rule)
 {
-	struct question question = {boundary->ports, boundary->tables, arrival, &parsed->flow,
+	struct question question = {boundary->ports,
+				    boundary->tables,
+				    arrival,
+				    &parsed->flow,
+				    rule,
 				    icmp_message(parsed->ip, parsed->length, parsed->layout)};
-	const struct policy_rule *rule = policy_lookup(boundary->tables->policy, &parsed->flow);
 
+	*rule = policy_lookup(boundary->tables->policy, &parsed->flow);
 	question.has_quotation =
 		read_error(question.icmp, parsed->ip, parsed->length, &question.quotation);
-	struct verdict verdict = judge(&question, rule);
-
-	verdict.rule = verdict.rule ?: rule;
-	return verdict;
+	return judge(&question, *rule);
 }
 
 /* Of two that have a source, the one with the longer prefix wins, and equals are backups. */

@@ -34,20 +34,24 @@ enum zone {
 	ZONE_LINUX,
 };
 
+/* Small enough for two registers: copies on the stack cost a packet more than the judgement. */
 struct verdict {
-	enum zone to;
-	enum drop_reason reason;     /* for ZONE_NONE */
-	const struct next_hop *hop;  /* for ZONE_CLEAR */
-	struct tunnel *tunnel;	     /* for ZONE_TUNNEL */
-	enum host_traffic allowance; /* for ZONE_LINUX */
+	uint8_t to;	   /* enum zone */
+	uint8_t reason;	   /* for ZONE_NONE: enum drop_reason */
+	uint8_t allowance; /* for ZONE_LINUX: enum host_traffic */
 	bool skips_qos;
-	const struct policy_rule *rule; /* that had a say, or NULL */
-	struct flow flow;		/* that chooses the SA */
+	union {
+		const struct next_hop *hop; /* for ZONE_CLEAR */
+		struct tunnel *tunnel;	    /* for ZONE_TUNNEL */
+	};
 };
 
-/* For any packet that RX has, but for ESP and AH to one of our SAs. */
+/*
+ * For any packet that RX has, but for ESP and AH to one of our SAs. *rule is the one that had a
+ * say. For ZONE_TUNNEL, the packet's flow becomes the one that chooses the SA.
+ */
 struct verdict boundary_judge(const struct boundary *boundary, const struct arrival *arrival,
-			      const struct parsed *parsed);
+			      struct parsed *parsed, const struct policy_rule **rule);
 
 /* The rest are the parts of it that the short paths and the workers ask for themselves. */
 

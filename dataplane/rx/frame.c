@@ -76,14 +76,15 @@ void rx_take_frame(struct rx *rx, struct arrival *arrival)
 
 static void dispatch(struct rx *rx, struct arrival *arrival, struct parsed *parsed)
 {
-	struct verdict verdict = boundary_judge(&rx->boundary, arrival, parsed);
+	const struct policy_rule *rule;
+	struct verdict verdict = boundary_judge(&rx->boundary, arrival, parsed, &rule);
 
-	rx_trace_note(rx, arrival->mbuf, OUTBOUND, NULL, verdict.rule, verdict.tunnel);
+	rx_trace_note(rx, arrival->mbuf, OUTBOUND, NULL, rule,
+		      verdict.to == ZONE_TUNNEL ? verdict.tunnel : NULL);
 	if (verdict.skips_qos)
 		arrival->flags |= ARRIVAL_SCHEDULED;
 	switch (verdict.to) {
 	case ZONE_TUNNEL:
-		parsed->flow = verdict.flow;
 		rx_protect(rx, arrival, parsed, verdict.tunnel);
 		break;
 	case ZONE_CLEAR:

@@ -28,12 +28,58 @@ ALWAYS_INLINE const struct policy_rule *guess_rule(const struct policy *policy, 
 	return &policy->rules[classifier_guess(&policy->classifier, &flow)];
 }
 
+/* The SAs of a hub's tunnel, by the first pair of prefix lengths, which most spokes will share. */
+static void look_among_spokes(const struct sa_table *table, struct rte_mbuf **frames,
+			      unsigned count)
+{
+	uint32_t keys[BATCH_MAX];
+	const struct sa *sas[BATCH_MAX];
+	unsigned found = 0, version;
+
+	for (unsigned i = 0; i < count; i++) {
+		const uint8_t *ip = guess_ip(frames[i], &version);
+
+		keys[i] = ip ? sa_shape_key(table->shapes[0], ip_source(ip, version),
+					    ip_destination(ip, version))
+			     : 0;
+		touch(&table->index->slots[sa_index_home(table->index, keys[i])]);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		uint32_t at = sa_index_home(table->index, keys[i]);
+
+		sas[found] = sa_index_next(table->index, keys[i], &at);
+		found += sas[found] != NULL;
+	}
+	for (unsigned i = 0; i < found; i++) {
+		touch(&sas[i]->mode);
+		touch(&sas[i]->sequence);
+		touch(sas[i]->first_selectors);
+		touch(&((const struct sa_selectors *)sas[i]->first_selectors)->items[0].protocol);
+	}
+}
+
+/* The table of the frame's tunnel, if that has many SAs. */
+static const struct sa_table *guess_hub(const struct policy *policy, const struct rte_mbuf *frame)
+{
+	unsigned version;
+	const uint8_t *ip = guess_ip(frame, &version);
+	const struct tunnel *tunnel = ip ? guess_rule(policy, ip, version)->tunnel : NULL;
+	const struct sa_table *table = tunnel ? shared_acquire(tunnel->outbound.table) : NULL;
+
+	return table && table->index->mask >= FITS_IN_CACHE && shared_acquire(table->shape_count)
+		       ? table
+		       : NULL;
+}
+
 void rx_look_ahead_outbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count)
 {
 	const struct policy *policy = rx->tables.policy;
+	const struct sa_table *hub = count > 1 ? guess_hub(policy, frames[0]) : NULL;
 	const struct policy_rule *rules[BATCH_MAX];
 	unsigned found = 0, version;
 
+	if (hub)
+		look_among_spokes(hub, frames, count);
 	if (policy->tunnel_count < FITS_IN_CACHE)
 		return;
 	for (unsigned i = 0; i < count; i++) {

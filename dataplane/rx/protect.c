@@ -16,16 +16,17 @@ static struct sa *choose_sa(const struct tunnel *tunnel, const struct arrival *a
 	const uint8_t *error = arrival->origin == ORIGIN_REPLY
 				       ? icmp_message(parsed->ip, parsed->length, parsed->layout)
 				       : NULL;
-	struct flow flow = parsed->flow;
+	const struct flow *flow = &parsed->flow;
 	struct quotation cause;
 
 	if (error &&
-	    icmp_read_quotation(flow.version, error, parsed->ip + parsed->length, &cause)) {
-		flow = flow_mirror(&cause.flow);
-		if (flow.ports == FLOW_PORTS_ICMP) /* a reply is of another type */
-			flow.ports = FLOW_PORTS_HIDDEN;
+	    icmp_read_quotation(flow->version, error, parsed->ip + parsed->length, &cause)) {
+		cause.flow = flow_mirror(&cause.flow);
+		if (cause.flow.ports == FLOW_PORTS_ICMP) /* a reply is of another type */
+			cause.flow.ports = FLOW_PORTS_HIDDEN;
+		flow = &cause.flow;
 	}
-	return sa_set_find(&tunnel->outbound, &flow);
+	return sa_set_find(&tunnel->outbound, flow);
 }
 
 static bool wait_for_sa(struct rx *rx, const struct arrival *arrival, const struct flow *flow,

@@ -9,6 +9,15 @@ static uint32_t search(const struct classifier *classifier, const uint32_t roots
 	return root ? classifier_search(classifier, root, flow, from) : classifier->count;
 }
 
+uint32_t classifier_find_ipv4(const struct classifier *classifier, uint32_t local, uint32_t remote,
+			      uint32_t ports, uint8_t protocol, enum flow_ports kind)
+{
+	const struct flow flow = {
+		{.words = {local}}, {.words = {remote}}, ports, ports >> 16, 4, protocol, kind};
+
+	return classifier_search(classifier, classifier->all.sure[0], &flow, 0);
+}
+
 static struct flow without_what_it_hides(struct flow flow)
 {
 	if (flow.ports == FLOW_PROTOCOL_HIDDEN)

@@ -75,6 +75,9 @@ void classifier_free(struct classifier *classifier);
 /* What a fragment hides counts as matching. */
 uint32_t classifier_find_in(const struct classifier *classifier, const struct classifier_tree *tree,
 			    struct flow flow);
+/* For classifier_find(). The flow comes in registers, since reading a fresh copy would stall. */
+uint32_t classifier_find_ipv4(const struct classifier *classifier, uint32_t local, uint32_t remote,
+			      uint32_t ports, uint8_t protocol, enum flow_ports kind);
 /* What a fragment hides counts as not matching. */
 uint32_t classifier_find_sure(const struct classifier *classifier, struct flow flow);
 /* Leaves out the indexes below from. The flow hides nothing. */
@@ -118,6 +121,7 @@ ALWAYS_INLINE uint32_t classifier_follow(const struct classifier_node *node,
 	return slot < node->count ? node->links[slot] : 0;
 }
 
+/* From a root of the flow's IP version. */
 ALWAYS_INLINE uint32_t classifier_search(const struct classifier *classifier, uint32_t link,
 					 const struct flow *flow, uint32_t from)
 {
@@ -170,10 +174,12 @@ ALWAYS_INLINE uint32_t classifier_guess(const struct classifier *classifier,
 	return link ? link / 2 : classifier->count;
 }
 
-/* For the packet path. What a fragment hides counts as matching. */
+/* What a fragment hides counts as matching. */
 ALWAYS_INLINE uint32_t classifier_find(const struct classifier *classifier, const struct flow *flow)
 {
-	if (RARELY(flow->ports >= FLOW_PORTS_HIDDEN))
+	if (flow->version == 6 || RARELY(flow->ports >= FLOW_PORTS_HIDDEN))
 		return classifier_find_in(classifier, &classifier->all, *flow);
-	return classifier_search(classifier, classifier->all.sure[flow->version == 6], flow, 0);
+	return classifier_find_ipv4(classifier, flow->local.v4, flow->remote.v4,
+				    flow->local_port | (uint32_t)flow->remote_port << 16,
+				    flow->protocol, flow->ports);
 }

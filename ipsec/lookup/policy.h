@@ -83,7 +83,9 @@ ALWAYS_INLINE bool policy_memo_holds(const struct policy_memo *memo, const struc
 ALWAYS_INLINE void policy_memo_look_up(struct policy_memo *memo, const struct policy *policy,
 				       const struct flow *flow)
 {
-	const struct policy_rule *rule = &policy->rules[classifier_find(&policy->classifier, flow)];
+	const struct classifier *classifier = &policy->classifier;
+	const struct policy_rule *rule = &policy->rules[classifier_search(
+		classifier, classifier->all.sure[flow->version == 6], flow, 0)];
 	const struct selector *selector = &rule->selector;
 
 	if (rule->conclusive)

@@ -49,7 +49,7 @@ ALWAYS_INLINE uint32_t sa_shape_key(struct sa_shape shape, union ip_bits local,
 		       be64toh(remote.words[1]) * 0xa0761d6478bd642f +
 		       be64toh(local.words[1]) * 0xe7037ed1a0b428db;
 
-	return sum >> 32 ^ sum;
+	return (sum >> 32 ^ sum) + (shape.local_length << 8 | shape.remote_length);
 }
 
 ALWAYS_INLINE bool sa_takes(const struct sa *sa, const struct flow *flow)

@@ -15,43 +15,51 @@ byte content[SLOTS], visits[SLOTS], slot_sa[SLOTS];
 
 byte current_sa; /* 0, until the control thread replaces it with 1 */
 bool freed[2];
-byte epoch, rx_epoch;
+byte epoch, tunnel_epoch, rx_epoch;
 
 active proctype rx()
 {
 	byte position, seen, sa, latest;
-	bool open;
+	byte queued_sa, queued_epoch;
+	bool open, queued = true; /* a packet waits in a QoS queue from the start */
 
 	do
 	:: position == BATCHES -> break
 	:: else ->
 		latest = epoch;
+		seen = latest;
+#ifdef BREAK_OPEN_BATCH
+		rx_epoch = seen;
+#else
 		if
-		:: latest != seen ->
-			seen = latest;
-			sa = current_sa;
-#ifndef BREAK_OPEN_BATCH
-			if
-			:: open -> position++; published = position; open = false
-			:: else
-			fi;
-#endif
-			rx_epoch = seen
+		:: !open -> rx_epoch = seen
 		:: else
 		fi;
+#endif
 		if
-		:: !open && position < BATCHES ->
+		:: !open ->
 #ifndef BREAK_FULL_RING
 			position - retired < SLOTS;
 #endif
+			sa = current_sa;
+			if
+			:: queued ->
+				queued = false;
+#ifndef BREAK_QUEUED
+				latest = tunnel_epoch;
+				sa = (queued_epoch >= latest -> queued_sa : sa)
+#else
+				sa = queued_sa
+#endif
+			:: true
+			fi;
 			assert(!freed[sa]);
 			content[position % SLOTS] = position;
 			visits[position % SLOTS] = 0;
 			slot_sa[position % SLOTS] = sa;
 			open = true
-		:: open -> position++; published = position; open = false
+		:: open -> position++; published = position; open = false; rx_epoch = seen
 		:: open -> skip /* it goes on filling */
-		:: else
 		fi
 	od;
 	epoch == 1;
@@ -106,6 +114,7 @@ active proctype control()
 	byte fence;
 
 	current_sa = 1;
+	tunnel_epoch = 1;
 	epoch = 1;
 #ifndef BREAK_EPOCH
 	rx_epoch == 1;

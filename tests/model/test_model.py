@@ -22,6 +22,8 @@ def test_no_interleaving_reorders_a_batch_frees_an_sa_in_use_or_sticks(tmp_path)
     assert "max search depth too small" not in report
 
 
-@pytest.mark.parametrize("part", ["FULL_RING", "CLAIM", "STAMP", "OPEN_BATCH", "EPOCH", "FENCE"])
+@pytest.mark.parametrize(
+    "part", ["FULL_RING", "CLAIM", "STAMP", "OPEN_BATCH", "QUEUED", "EPOCH", "FENCE"]
+)
 def test_the_search_fails_without_each_safeguard(tmp_path, part):
     assert "assertion violated" in search(tmp_path, f"BREAK_{part}")
