@@ -76,16 +76,16 @@ static struct best find_best(const struct host *host, const path_list *paths)
 				break;
 			only_tunnels = dead_tunnel;
 		}
-		if (path->kind == PATH_LOCAL || path->kind == PATH_REJECT)
-			end = path;
-		else if (only_tunnels && !path->tunnel)
+		bool ends = path->kind == PATH_LOCAL || path->kind == PATH_REJECT;
+
+		if (only_tunnels && !path->tunnel && !ends)
 			continue;
+		if (ends || (!link && !path->tunnel && !path->dead))
+			end = path;
 		else if (link && link->carrier && !path->dead && best.count < PATHS_MAX)
 			best.paths[best.count++] = path;
 		else if (path->tunnel)
 			dead_tunnel = dead_tunnel ?: path;
-		else if (!link && !path->dead)
-			end = path;
 	}
 	if (!best.count)
 		best.paths[best.count++] = dead_tunnel ?: end ?: paths->items;

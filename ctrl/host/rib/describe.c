@@ -4,7 +4,7 @@
 #include "ctrl/socket/control.h"
 
 /* Nobody reads a full Internet table, and `ip route` has it. */
-#define PREFIXES_SHOWN_MAX 20000u
+#define ROUTES_SHOWN_MAX 20000u
 
 struct cursor {
 	const struct rib *rib;
@@ -75,14 +75,14 @@ static void add_neighbours(json_t *objects, const struct rib *rib, unsigned port
 void rib_describe(const struct rib *rib, struct control_client *client)
 {
 	uint32_t count = rib ? rib->destinations.count : 0;
-	struct cursor cursor = {rib, .prefixes_left = PREFIXES_SHOWN_MAX};
+	struct cursor cursor = {rib, .prefixes_left = ROUTES_SHOWN_MAX};
 	json_t *neighbours = json_array();
 
 	for (unsigned port = 0; rib && port < PORTS_MAX; port++)
 		add_neighbours(neighbours, rib, port);
 	control_answer_list(client,
 			    json_pack("{si si so}", "version", RESULT_VERSION, "routes_omitted",
-				      count - RTE_MIN(count, PREFIXES_SHOWN_MAX), "neighbours",
+				      count - RTE_MIN(count, ROUTES_SHOWN_MAX), "neighbours",
 				      neighbours),
 			    "routes", next_route, &cursor, sizeof(cursor));
 }
