@@ -5,7 +5,7 @@
 
 #define LIMIT_MAX 8192
 #define WEIGHT_MAX 10000
-#define CLASS_SELECTORS_MAX 1024 /* RX tries them in turn */
+#define CLASS_SELECTORS_MAX 1024
 
 static const struct config_class_match everything = {.dscps = EVERY_DSCP, .sizes = {0, UINT16_MAX}};
 

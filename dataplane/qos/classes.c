@@ -55,7 +55,9 @@ bool classes_init(struct classes *classes, const struct qos_plan *plan)
 						 sizeof(struct selector));
 		match->tunnels.items =
 			copy_of(match->tunnels.items, match->tunnels.count, sizeof(uint32_t));
-		if (!match->selectors.items || !match->tunnels.items)
+		if (!match->selectors.items || !match->tunnels.items ||
+		    !classifier_init(&classes->classifiers[i], match->selectors.items,
+				     sizeof(struct selector), match->selectors.count))
 			return false;
 		qsort(match->tunnels.items, match->tunnels.count, sizeof(uint32_t), compare_ids);
 		for (unsigned dscp = 0; dscp < DSCP_VALUES; dscp++)
@@ -74,26 +76,29 @@ bool classes_init(struct classes *classes, const struct qos_plan *plan)
 void classes_free(struct classes *classes)
 {
 	for (unsigned i = 0; i < TRAFFIC_CLASSES_MAX; i++) {
+		classifier_free(&classes->classifiers[i]);
 		free(classes->matches[i].selectors.items);
 		free(classes->matches[i].tunnels.items);
 	}
 }
 
 /* A fragment that hides its ports meets no match on ports, or bulk could pass for voice. */
-static bool is_selected(const struct selector_list *list, const struct flow *flow)
+static bool is_selected(const struct classifier *classifier, const struct flow *flow)
 {
-	for (const struct selector *selector = list->items; selector < list->items + list->count;
-	     selector++)
-		if (selector_matches(selector, flow) &&
-		    (flow->ports < FLOW_PORTS_HIDDEN || !selector_names_ports(selector)))
-			return true;
-	return !list->count;
+	if (!classifier->count)
+		return true;
+	return (flow->ports < FLOW_PORTS_HIDDEN
+			? classifier_find(classifier, flow)
+			: classifier_find_sure(classifier, *flow)) < classifier->count;
 }
 
-bool classes_match_rest(const struct qos_match *match, const struct qos_facts *facts)
+bool classes_match_rest(const struct classes *classes, unsigned class,
+			const struct qos_facts *facts)
 {
+	const struct qos_match *match = &classes->matches[class];
+
 	return port_in_range(facts->length, match->sizes) &&
-	       is_selected(&match->selectors, facts->flow) &&
+	       is_selected(&classes->classifiers[class], facts->flow) &&
 	       (!match->tunnels.count ||
 		bsearch(&facts->tunnel, match->tunnels.items, match->tunnels.count,
 			sizeof(uint32_t), compare_ids));

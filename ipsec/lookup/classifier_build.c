@@ -338,9 +338,11 @@ static uint32_t build(struct builder *builder, struct boxes boxes, const struct 
 		return boxes.count ? add_list(builder, boxes) : 0;
 	struct box region = *around;
 
+	copies *= boxes.count;
 	shrink_region(builder, boxes, &region);
 	if (!builder->classifier->keeps_shadowed)
 		drop_shadowed(builder, &boxes, &region);
+	copies = MIN(copies / boxes.count, COPIES_IN_ALL);
 	struct cut cut = {.cost = boxes.count - 0.5};
 
 	for (unsigned field = 0;
