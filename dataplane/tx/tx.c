@@ -166,7 +166,8 @@ ALWAYS_INLINE unsigned take_run(struct tx *tx, enum direction direction, struct 
 	struct tx_lane *lane = &tx->lanes[direction];
 	const struct next_hop *hop = batch->metadata[first].hop;
 	unsigned port = hop ? hop->port : 0, i = first;
-	struct port_queue *queue = &lane->queues[port];
+	/* An address of Linux's may be on no port. Such a packet is diverted, and never queued. */
+	struct port_queue *queue = &lane->queues[port == NO_PORT ? 0 : port];
 	unsigned end = first + tx_make_room(tx, lane, queue, batch->count - first);
 	struct rte_mbuf **frame = queue->frames + queue->count;
 	struct sample *sample = lane->samples + lane->sample_count;
