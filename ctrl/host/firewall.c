@@ -144,7 +144,11 @@ static void write_protected(FILE *out, struct protected *protected)
 		write_set(out, "local", version, &protected->local);
 		write_set(out, "remote", version, &protected->remote);
 	}
+	/* Selectors of everything cover these too, but no tunnel carries what stays on its link. */
 	fputs("chain mark_protected {\n"
+	      "ip6 saddr fe80::/10 return\n"
+	      "ip6 daddr { fe80::/10, ff02::/16 } return\n"
+	      "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } return\n"
 	      "ip saddr @local4 ip daddr @remote4 meta mark set $reroute\n"
 	      "ip6 saddr @local6 ip6 daddr @remote6 meta mark set $reroute\n",
 	      out);
