@@ -334,21 +334,27 @@ static struct verdict from_linux(const struct question *q, const struct policy_r
 		verdict.skips_qos = true;
 		return verdict;
 	}
+	struct flow reply = flow_mirror(&q->quotation.flow);
+	bool is_own_error = is_own && q->has_quotation;
+	bool quotes_owned =
+		is_own_error && is_owned(q, &reply, policy_lookup(q->tables->policy, &reply));
 	struct verdict owner;
 
-	if (find_owner(q, rule, &owner))
+	if (find_owner(q, rule, &owner)) {
+		/* What it quotes came in clear, perhaps from the WAN under a far site's address. */
+		if (is_own_error && !quotes_owned)
+			return drop(DROP_NO_ROUTE);
 		/* Linux's firewall took it for a packet that stays in clear. */
 		return by_twin && (*q->rule)->action != POLICY_PROTECT ? drop(DROP_NO_ROUTE)
 								       : owner;
+	}
 	/* Only the twin has the firewall's say on what is forwarded, or quoted, to the WAN. */
 	if (!by_twin && (!is_own || q->has_quotation))
 		return discard(q, rule);
-	if (!q->has_quotation || !is_own)
-		return is_admitted(q, q->flow) ? verdict : discard(q, rule);
-	struct flow reply = flow_mirror(&q->quotation.flow);
-
-	return is_owned(q, &reply, policy_lookup(q->tables->policy, &reply)) ? discard(q, rule)
-									     : verdict;
+	if (is_own_error ? quotes_owned || rule_forbids(q->tables->policy, rule)
+			 : !is_admitted(q, q->flow))
+		return discard(q, rule);
+	return verdict;
 }
 
 /* An ICMP error, which must not take a route to the other side, or a NAT keepalive. */
@@ -436,8 +442,10 @@ bool boundary_tunnel_may_bring(const struct boundary *boundary, const struct tun
 		return mine >= others;
 	const struct tunnel *routed = tables_find_tunnel(tables, back->tunnel);
 
+	/* A standby stands in for routed tunnels, and not for one that the policy names. */
 	if (routed == tunnel ||
-	    fib_tunnel_is_feasible(tables->fib, flow.version, flow.remote, tunnel->id))
+	    ((!others || first->action != POLICY_PROTECT) &&
+	     fib_tunnel_is_feasible(tables->fib, flow.version, flow.remote, tunnel->id)))
 		return RTE_MAX(mine, back->prefix_length) >= others;
 	/* Two routed tunnels that both name a network may both bring it. */
 	return mine >= others &&
@@ -464,4 +472,20 @@ enum drop_reason boundary_check_icmp(const struct boundary *boundary, const stru
 	    (fib && fib_lookup(fib, flow.version, flow.local, flow.remote)->kind == HOP_HOST))
 		return DROP_SELECTOR_MISMATCH;
 	return boundary_check_flow(boundary, sa, &quotation.flow);
+}
+
+bool boundary_can_answer(const struct boundary *boundary, const uint8_t *ip, uint32_t length,
+			 struct flow flow)
+{
+	struct question question = {boundary->ports, boundary->tables};
+	struct ip_layout layout;
+
+	if (!address_is_routable(flow.remote, flow.version) ||
+	    !address_is_routable(flow.local, flow.version) ||
+	    is_owned(&question, &flow, policy_lookup(boundary->tables->policy, &flow)))
+		return true;
+	const uint8_t *icmp =
+		ip_find_payload(ip, length, &layout) ? icmp_message(ip, length, layout) : NULL;
+
+	return icmp && icmp_is_error(flow.version, icmp);
 }

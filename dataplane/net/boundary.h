@@ -63,6 +63,9 @@ bool boundary_tunnel_may_bring(const struct boundary *boundary, const struct tun
 			       struct flow flow, const struct next_hop *back);
 enum drop_reason boundary_check_icmp(const struct boundary *boundary, const struct sa *sa,
 				     const uint8_t *ip, uint32_t length, struct flow flow);
+/* Whether a tunnel would carry Linux's answer to a decrypted packet, if it draws one. */
+bool boundary_can_answer(const struct boundary *boundary, const uint8_t *ip, uint32_t length,
+			 struct flow flow);
 
 /* RFC 1812 5.3.7, RFC 3927 7, RFC 4291 2.5.6: no group, loopback or link-local address. */
 ALWAYS_INLINE bool address_is_routable(union ip_bits bits, unsigned version)

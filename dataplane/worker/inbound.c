@@ -45,6 +45,9 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 	if (RARELY(may_be_tcp_syn(packet->data)))
 		worker_clamp_mss(view->worker, packet);
 	if (RARELY(zone != ZONE_CLEAR)) {
+		if (zone == ZONE_LINUX &&
+		    !boundary_can_answer(&view->boundary, packet->data, packet->length, *flow))
+			return DROP_NO_ROUTE;
 		leave_to_tx(mbuf, packet, meta, zone == ZONE_LINUX ? EXIT_HOST : EXIT_HAIRPIN);
 		return zone == ZONE_NONE ? DROP_NOT_FOR_US : DROP_NONE;
 	}
