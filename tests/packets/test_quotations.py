@@ -1,0 +1,47 @@
+"""An ICMP error is judged by the packet that it quotes (RFC 4301 6.1.1, 6.2)."""
+
+import pytest
+from scapy.layers.inet import ICMP, IP
+from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6
+
+from support import ip
+from support.config import Tunnel
+
+STRANGER = {4: "198.51.100.9", 6: "2001:db8:c::9"}
+
+pytestmark = pytest.mark.parametrize("version", [4, 6])
+
+
+def unreachable(source, to, quoted):
+    if "." in to:
+        return bytes(IP(src=source, dst=to) / ICMP(type=3, code=1) / quoted)
+    return bytes(IPv6(src=source, dst=to) / ICMPv6DestUnreach() / quoted)
+
+
+def test_a_peer_may_quote_only_its_own_tunnels_traffic(gateway, tunnel, peer, version):
+    gateway.configure(tunnel, other := Tunnel(1))
+    near, far = tunnel.hosts(version)
+    genuine = unreachable(far, near, tunnel.outbound(version=version))
+    forged = [
+        unreachable(far, near, other.outbound(version=version)),
+        unreachable(far, near, ip.udp(near, STRANGER[version])),
+        unreachable(far, near, tunnel.outbound(version=version)[:12]),
+        unreachable(far, near + "1", tunnel.outbound(version=version)),
+    ]
+
+    result = gateway.replay(wan=list(map(peer.protect, [*forged, genuine])))
+
+    assert (result.lan, result.wan) == ([ip.forwarded(genuine)], [])
+    assert result.drops == {"selector_mismatch": len(forged)}
+
+
+def test_an_error_in_clear_may_not_quote_protected_traffic(gateway, tunnel, version):
+    gateway.configure(tunnel, default="bypass")
+    near, router = tunnel.hosts(version)[0], STRANGER[version]
+    genuine = unreachable(router, near, ip.udp(near, router))
+
+    result = gateway.replay(
+        wan=[unreachable(router, near, tunnel.outbound(version=version)), genuine]
+    )
+
+    assert (result.lan, result.drops) == ([ip.forwarded(genuine)], {"unprotected": 1})
