@@ -50,7 +50,7 @@ def owners(state, local, remote, port=None):
     if not named:
         return by_route if by_route or any(remote in each for each in state.was_routed) else None
     claim = length(named[0].selectors, local, remote)
-    equals = {t.name for t in named if length(t.selectors, local, remote) == claim}
+    equals = {t.name for t in named if length(t.selectors, local, remote) >= claim}
     return equals | (by_route if longest >= claim else by_route & {t.name for t in named})
 
 
@@ -223,7 +223,7 @@ def must(state, p):
         return set()
     if p.to in state.own:
         return places & {"linux"} if state.own[p.to] == "lan" else set()
-    if way & WIRES:
+    if way & WIRES or (p.origin == "linux" and way - carrier(p.source, p.to, p.port)):
         return set()
     far = any(p.to in remote for t in state.tunnels for _, remote in t.selectors)
     clear = WAN | {"management"} if outwards(state, p) is None and not far else set()
