@@ -192,6 +192,13 @@ def may_answer(state, p):
     return {p.origin} | (owners(state, p.to, p.source, p.service) or set())
 
 
+def may_answer_late(states, p):
+    """Linux answers by the tunnel that a change has given the traffic to since it was let in."""
+    let_in = (i for i, state in enumerate(states) if p.origin in WAN and may(state, p))
+    later = states[next(let_in, len(states)) :]
+    return set().union(*(owners(state, p.to, p.source) or () for state in later))
+
+
 def must(state, p):
     """The places of which one must get a plain packet. Empty where the manual leaves a doubt."""
     places, (_, way), (_, back) = may(state, p), routed(state, p.to), routed(state, p.source)

@@ -388,6 +388,8 @@ class Trial:
                 answers = place != "linux" and icmp_type(data) in ANSWERS[ip.version_of(data)]
                 rule = model.may_answer if answers and kind != "error" else model.may
                 allowed = any(place in rule(each, packet) for each in self.states[first:])
+                if not allowed and rule is model.may_answer:
+                    allowed = place in model.may_answer_late(self.states[first:], packet)
                 self.judged += 1
                 assert allowed, (
                     f"{packet} ({kind}) came out at {place}"
