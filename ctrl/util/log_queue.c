@@ -86,7 +86,8 @@ static void *take_from_children(__attribute__((unused)) void *argument)
 {
 	FILE *lines = must(fdopen(children[READ_END], "r"));
 
-	for (char line[PIPE_BUF]; fgets(line, sizeof(line), lines);)
+	/* Unlocked, or exit() would wait for this stream for ever, from glibc 2.38 on. */
+	for (char line[PIPE_BUF]; fgets_unlocked(line, sizeof(line), lines);)
 		log_info("%.*s", (int)strcspn(line, "\n"), line);
 	return NULL;
 }
