@@ -7,6 +7,8 @@
 
 #define SLOW_QUEUE_MAX 256
 #define SLOW_BATCH_TIME MILLISECOND
+/* No cipher is this slow, so a worker that measured more was kept from its CPU. */
+#define BYTE_TIME_MAX (20 * MICROSECOND)
 
 void rx_defer(struct rx *rx, struct rx_lane *lane, const struct arrival *arrival)
 {
@@ -22,6 +24,7 @@ unsigned rx_serve_slow_suites(struct rx *rx, struct rx_lane *lane)
 	uint64_t byte_time = shared_load(rx->pipeline->slow_byte_time), time = 0;
 	unsigned count = 0;
 
+	byte_time = RTE_MIN(byte_time, BYTE_TIME_MAX);
 	/* While other traffic keeps the workers busy, they get half of their time. */
 	if (!rx_lane_room(lane) || batch->slow_bytes ||
 	    (rx->slow.now < lane->slow_due &&
