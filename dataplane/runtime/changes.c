@@ -205,6 +205,8 @@ void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa)
 		return;
 	}
 	shared_store(sa->df, sa->tunnel->settings.df);
+	/* Ahead of time, so that RX knows that an epoch is to come when it finds the SA. */
+	shared_store(sa->tunnel->epoch, dataplane->tables.epoch + 1);
 	or_abort(sa_set_add(set, sa) ? sa : NULL);
 	sa_changed(dataplane, sa, release_table, old == set->table ? NULL : old);
 }

@@ -12,7 +12,9 @@ static void retake(struct rx *rx, struct arrival_queue *queue, unsigned count)
 
 void rx_review_held(struct rx *rx)
 {
+	rx->reviewing = true;
 	retake(rx, &rx->held.queue, hold_queue_review(&rx->held, rx->tables.fib, rx->slow.now));
+	rx->reviewing = false;
 }
 
 bool rx_decision_stands(const struct rx *rx, const struct arrival *arrival)

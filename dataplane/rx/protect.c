@@ -3,10 +3,23 @@
 
 #define ACQUIRE_INTERVAL (250 * MILLISECOND)
 
-void rx_route_sa(const struct rx *rx, struct sa *sa)
+static void route_sa(const struct rx *rx, struct sa *sa)
 {
 	sa->route = forward_route_sa(rx->ports, rx->tables.fib, sa);
 	sa->route_epoch = rx->tables.epoch;
+}
+
+/* RX can meet a new SA before it has seen the epoch, while earlier packets still wait for it. */
+static bool is_awaited(const struct rx *rx, const struct sa *sa)
+{
+	return RARELY(!sa->route_epoch) && rx->held.shares[hold_share(sa->tunnel->id)];
+}
+
+/* An SA without a route has no MTU, so the short path leaves its packets. */
+void rx_route_sa(const struct rx *rx, struct sa *sa)
+{
+	if (!is_awaited(rx, sa))
+		route_sa(rx, sa);
 }
 
 /* RFC 4301 6.2: an error of ours takes the SA of a reply to its cause, whatever its own source. */
@@ -55,9 +68,26 @@ static uint32_t mtu_for(const struct sa *sa, struct sa_route route, const struct
 	return RTE_MIN(route.inner_mtu, sa_largest_clear_length(sa, room) + options);
 }
 
+/* Sends those that wait first. If their review has begun, takes the packet for the next one. */
+static bool keep_order(struct rx *rx, const struct arrival *arrival)
+{
+	const struct tunnel *tunnel = arrival->sa->tunnel;
+
+	if (rx->reviewing && shared_load(tunnel->epoch) > rx->tables.epoch &&
+	    rx_hold(rx, arrival, tunnel->id))
+		return true;
+	route_sa(rx, arrival->sa);
+	if (!rx->reviewing)
+		rx_review_held(rx);
+	return false;
+}
+
 static void send_through(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
 	struct sa *sa = arrival->sa;
+
+	if (is_awaited(rx, sa) && keep_order(rx, arrival))
+		return;
 	struct sa_route route = rx_route_of(rx, sa->tunnel, sa);
 	uint32_t mtu = mtu_for(sa, route, parsed);
 	unsigned flags = rx_ttl_flag(sa, arrival->flags);

@@ -43,6 +43,7 @@ struct rx {
 	bool drained;
 	struct rx_lane lanes[DIRECTIONS] CACHE_ALIGNED;
 	struct hold_queue held;
+	bool reviewing; /* what is held */
 	struct reassembly reassembly;
 	uint64_t nat_peers[64]; /* a bit for the hash of each address that Linux has sent ESP to */
 };

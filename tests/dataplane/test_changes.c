@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "dataplane/net/ethernet.h"
 #include "dataplane/ports/eal.h"
 #include "dataplane/runtime/state.h"
 #include "dataplane/rx/state.h"
@@ -136,12 +137,73 @@ static void an_open_batch_stays_open_and_keeps_what_it_holds(void **state __rte_
 	rte_pktmbuf_free(batch->mbufs[0]);
 }
 
+static struct rte_mbuf *arrive_from_lan(void)
+{
+	const struct ip_address from = {{{10, 1, 0, 1}}, 4}, to = {{{10, 2, 0, 1}}, 4};
+	struct rte_mbuf *mbuf = buffer_take(&buffers, 100);
+	uint8_t *ip = memset(buffer_data(mbuf), 0, 100);
+
+	ip_start_header(ip, &from, &to, IPPROTO_UDP);
+	ip[IPV4_TTL] = 64;
+	ip_finish_header(ip, 100);
+	link_frame_ip(mbuf, ip, 100, &dataplane->ports.role_hops[PORT_LAN]);
+	rx_take_burst(dataplane->rx, PORT_LAN, &mbuf, &dataplane->rx->slow.now, 1);
+	return mbuf;
+}
+
+static void an_sa_that_comes_within_a_burst_first_takes_what_waited(void **state __rte_unused)
+{
+	struct tunnel *tunnel = sas[0]->tunnel;
+	const struct policy_rule rule = {
+		{.version = 4, .local_ports = PORTS_ANY, .remote_ports = PORTS_ANY},
+		tunnel,
+		.action = POLICY_PROTECT};
+
+	dataplane_remove_sa(dataplane, sas[0]);
+	sa_destroy(sas[0]);
+	dataplane_set_tunnel(dataplane, tunnel, &(struct tunnel_settings){.acquires = true});
+	dataplane_set_policy(dataplane, policy_create(&rule, 1, POLICY_DISCARD));
+	rx_step(dataplane->rx);
+	struct batch *batch = dataplane->rx->lanes[OUTBOUND].open;
+	struct rte_mbuf *packets[4] = {arrive_from_lan()};
+
+	assert_int_equal(batch->count, 0);
+	sas[0] = add_sa(tunnel);
+	dataplane->rx->reviewing = true; /* as if the first had just been held again */
+	packets[1] = arrive_from_lan();
+	dataplane->rx->reviewing = false;
+	packets[2] = arrive_from_lan();
+	packets[3] = arrive_from_lan();
+	rx_adopt_epoch(dataplane->rx);
+	assert_int_equal(batch->count, RTE_DIM(packets));
+	assert_memory_equal(batch->mbufs, packets, sizeof(packets));
+	rte_pktmbuf_free_bulk(packets, RTE_DIM(packets));
+}
+
+static void a_worker_that_was_held_up_does_not_stop_slow_suites(void **state __rte_unused)
+{
+	struct rx *rx = dataplane->rx;
+	struct rx_lane *lane = &rx->lanes[OUTBOUND];
+	struct arrival arrival = {.mbuf = buffer_take(&buffers, 1400), .sa = sas[0]};
+
+	buffer_set(arrival.mbuf, buffer_data(arrival.mbuf), 1400);
+	dataplane->pipeline.slow_byte_time = SECOND / 100; /* a second, over one small packet */
+	rx_defer(rx, lane, &arrival);
+	assert_int_equal(rx_serve_slow_suites(rx, lane), 1);
+	assert_in_range(lane->slow_due - rx->slow.now, 1, 100 * MILLISECOND);
+	rte_pktmbuf_free(arrival.mbuf);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(a_change_outdates_only_its_own_tunnel, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(an_open_batch_stays_open_and_keeps_what_it_holds,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			an_sa_that_comes_within_a_burst_first_takes_what_waited, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_worker_that_was_held_up_does_not_stop_slow_suites,
 						set_up, tear_down),
 	};
 	const struct buffer_plan plan = {2048, 2048, 4};
