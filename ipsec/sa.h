@@ -125,13 +125,18 @@ struct sa {
 	/* Written by any worker: a lost update only costs a wasted attempt to compress. */
 	uint32_t compress_failures;
 	uint64_t compress_resume;
-	uint64_t found_sequences[LAYERS]; /* for resync.h */
-	uint32_t guesses[LAYERS];
 
+	union {
+		struct { /* inbound: likewise, for resync.h */
+			uint64_t found_sequences[LAYERS];
+			uint32_t guesses[LAYERS];
+		};
+		struct { /* outbound: its sa_set's */
+			struct sa *older, *newer;
+			uint64_t serial; /* higher for a newer one */
+		};
+	};
 	uint64_t counter_end, lifetime_end;
-	struct sa *older, *newer; /* in an sa_set; its writer's */
-	uint64_t serial;	  /* higher for a newer one */
-
 	struct crypto_suite esp_suite, ah_suite;
 	uint64_t first_sequence, reserved;
 	size_t size;
