@@ -72,6 +72,8 @@ def test_one_tunnel_serves_every_spoke_of_an_authority(lab, tmp_path):
     wait_until(lambda: len(ike.sas(sites.east)) == ike.count_up(sites.west) == 2, "both spokes")
     for address in WEST_HOST.values():
         assert sites.east_host.ping(address) == 3
+    for address in EAST_HOST.values():  # the hub's own error finds the spoke that caused it
+        assert "exceeded" in sites.west_host.run(f"ping -n -c 1 -W 10 -t 2 {address} || true")
 
 
 def test_a_peer_is_found_by_its_host_name(lab):
