@@ -95,10 +95,10 @@ def tunnel_may_bring(state, name, local, remote, port):
 def possible(state, p):
     """Whether the source can be where the packet comes from."""
     _, places = routed(state, p.source)
-    if p.origin == "linux" or (p.origin == "management" and not state.whole):
+    if p.origin in ("linux", "management"):  # Linux's own settings judge those
         return True
-    if p.source in state.own and state.whole:  # Linux itself lets such IPv6 sources in
-        return p.origin == "management" and p.source.version == 6
+    if p.source in state.own and state.whole:
+        return False
     if p.origin == "lan":
         far = any(
             length(t.selectors, p.to, p.source) > 0 for t in naming(state, p.to, p.source)[:1]
@@ -107,8 +107,6 @@ def possible(state, p):
         return "lan" in places or not state.whole or not (far or places - {"management"})
     if p.origin in WAN:
         return "lan" not in places or not state.whole
-    if p.origin == "management":
-        return True
     discarded = rule_for(state, p.to, p.source, p.service).action == "discard"
     return not discarded and tunnel_may_bring(state, p.origin, p.to, p.about or p.source, p.service)
 
