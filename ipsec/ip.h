@@ -136,6 +136,11 @@ ALWAYS_INLINE uint8_t ip_traffic_class(const uint8_t *ip)
 	return ip_version(ip) == 4 ? ip[1] : get16(ip) >> 4;
 }
 
+ALWAYS_INLINE bool ipv4_is_fragment(const uint8_t *ip)
+{
+	return get16(ip + IPV4_FRAGMENT) & (IPV4_MF | IPV4_OFFSET);
+}
+
 ALWAYS_INLINE bool ip_may_fragment(const uint8_t *ip)
 {
 	return ip_version(ip) == 4 && !(get16(ip + IPV4_FRAGMENT) & IPV4_DF);
@@ -282,7 +287,7 @@ ALWAYS_INLINE uint32_t ip_read_plain(const uint8_t *ip, uint32_t available, unsi
 		return 0;
 	if (version == 4 &&
 	    RARELY(ip[0] != 0x45 || !(checksum_passed || ipv4_plain_header_is_intact(ip)) ||
-		   (get16(ip + IPV4_FRAGMENT) & (IPV4_MF | IPV4_OFFSET))))
+		   ipv4_is_fragment(ip)))
 		return 0;
 	if (version == 6 && RARELY(ip_version(ip) != 6 || protocol == IPPROTO_HOPOPTS ||
 				   protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||

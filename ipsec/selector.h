@@ -67,8 +67,10 @@ static inline bool selector_is_icmp(const struct selector *selector)
 
 static inline bool selector_names_ports(const struct selector *selector)
 {
-	return selector->local_ports.first || selector->remote_ports.first ||
-	       (selector->local_ports.last & selector->remote_ports.last) != UINT16_MAX;
+	const struct port_range any = PORTS_ANY;
+
+	return memcmp(&selector->local_ports, &any, sizeof(any)) != 0 ||
+	       memcmp(&selector->remote_ports, &any, sizeof(any)) != 0;
 }
 
 static inline bool port_in_range(uint16_t port, struct port_range range)
@@ -83,11 +85,11 @@ ALWAYS_INLINE bool selector_matches_service(const struct selector *selector,
 	if (selector->protocol && selector->protocol != flow->protocol &&
 	    flow->ports != FLOW_PROTOCOL_HIDDEN)
 		return false;
+	if (!selector_names_ports(selector))
+		return true;
 	if (flow->ports == FLOW_PORTS_KNOWN)
 		return port_in_range(flow->local_port, selector->local_ports) &&
 		       port_in_range(flow->remote_port, selector->remote_ports);
-	if (!selector_names_ports(selector))
-		return true;
 	if (flow->ports == FLOW_PORTS_NONE ||
 	    (protocol_is_icmp(flow->protocol) && !selector->protocol))
 		return false;

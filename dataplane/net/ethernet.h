@@ -20,21 +20,28 @@ ALWAYS_INLINE void link_frame(struct rte_mbuf *mbuf, uint8_t *payload, uint32_t 
 			      const uint8_t *macs, uint16_t vlan, uint16_t type)
 {
 	uint8_t *frame = payload - RTE_ETHER_HDR_LEN;
-	uint8_t addresses[LINK_MACS];
+	uint64_t head; /* as two words, which stay in registers */
+	uint32_t tail;
 
-	memcpy(addresses, macs, LINK_MACS);
+	memcpy(&head, macs, sizeof(head));
+	memcpy(&tail, macs + sizeof(head), sizeof(tail));
 	put16(frame + LINK_MACS, type);
 	if (RARELY(vlan)) {
 		frame -= RTE_VLAN_HLEN;
 		put32(frame + LINK_MACS, (uint32_t)RTE_ETHER_TYPE_VLAN << 16 | vlan);
 	}
-	memcpy(frame, addresses, LINK_MACS);
+	memcpy(frame, &head, sizeof(head));
+	memcpy(frame + sizeof(head), &tail, sizeof(tail));
 	buffer_set(mbuf, frame, payload - frame + length);
+}
+
+ALWAYS_INLINE uint16_t link_type_of(unsigned version)
+{
+	return version == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6;
 }
 
 ALWAYS_INLINE void link_frame_ip(struct rte_mbuf *mbuf, uint8_t *ip, uint32_t length,
 				 const struct next_hop *hop)
 {
-	link_frame(mbuf, ip, length, hop->macs, hop->vlan,
-		   ip_version(ip) == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6);
+	link_frame(mbuf, ip, length, hop->macs, hop->vlan, link_type_of(ip_version(ip)));
 }

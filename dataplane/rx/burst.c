@@ -219,14 +219,14 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 	if (!burst->sa || spi != burst->spi ||
 	    !ip_bits_same(flow.local, burst->destination, version)) {
 		burst->sa = sa_index_find(burst->rx->tables.sas, spi, false, version, flow.local);
+		if (RARELY(!burst->sa || burst->sa->slow))
+			return false;
 		burst->spi = spi;
 		burst->destination = flow.local;
 	}
-	struct sa *sa = burst->sa;
-
-	if (RARELY(!sa || sa->slow) || (in_udp && !rx_sa_takes_udp(burst->rx, sa, &flow)))
+	if (in_udp && !rx_sa_takes_udp(burst->rx, burst->sa, &flow))
 		return false;
-	rx_trace_note(burst->rx, mbuf, INBOUND, &flow, NULL, NULL);
+
 	struct ipsec_packet *packet = append(burst, mbuf, ip, length, NO_CLASS);
 
 	packet->offset = offset;
@@ -237,12 +237,11 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 ALWAYS_INLINE bool take(struct burst *burst, struct rte_mbuf *mbuf, struct variant variant)
 {
 	uint8_t *frame = buffer_data(mbuf), *ip = frame + RTE_ETHER_HDR_LEN;
-	uint16_t type = variant.version == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6;
 
 	if (variant.decrypted)
 		return take_outbound(burst, mbuf, frame, variant);
 	if (RARELY(!buffer_is_whole(mbuf) || mbuf->pkt_len < RTE_ETHER_HDR_LEN + IPV4_HEADER + 8 ||
-		   get16(frame + LINK_MACS) != type))
+		   get16(frame + LINK_MACS) != link_type_of(variant.version)))
 		return false;
 	if (variant.routed && burst->port->addressed &&
 	    RARELY(burst->port->vlan || memcmp(frame, burst->port->mac, RTE_ETHER_ADDR_LEN) != 0))

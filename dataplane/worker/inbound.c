@@ -22,28 +22,22 @@ static void note_source(struct ipsec_packet *packet, struct udp_source *source)
 	}
 }
 
+/* For a packet that its SA may bring. It writes last, so that what it has read stays known. */
 ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf *mbuf,
 				       const struct ipsec_packet *packet, struct metadata *meta,
 				       const struct flow *flow)
 {
-	struct trace_record *record = trace_record_of(view->tables.trace, mbuf);
-	enum drop_reason reason =
-		meta->checks_ports ? DROP_NONE
-				   : boundary_check_decrypted(&view->boundary, packet->sa,
-							      packet->data, packet->length, flow);
-
-	if (record)
-		record->flow = *flow;
-	if (RARELY(reason))
-		return reason;
-	const struct next_hop *hop = meta->hop =
+	const struct next_hop *hop =
 		forward_next_hop(view->boundary.ports, view->tables.fib, PORT_LAN, flow->version,
 				 flow->remote, flow->local);
 	enum zone zone = boundary_from_tunnel(&view->boundary, packet->sa, flow, hop);
 	bool is_hop = packet->sa->mode == MODE_TUNNEL;
+	uint8_t *ip = packet->data;
+	uint32_t length = packet->length;
 
-	if (RARELY(may_be_tcp_syn(packet->data)))
-		worker_clamp_mss(view->worker, packet);
+	if (ip_version(ip) != flow->version)
+		__builtin_unreachable();
+	meta->hop = hop;
 	if (RARELY(zone != ZONE_CLEAR)) {
 		if (zone == ZONE_LINUX &&
 		    !boundary_can_answer(&view->boundary, packet->data, packet->length, *flow))
@@ -51,17 +45,17 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 		leave_to_tx(mbuf, packet, meta, zone == ZONE_LINUX ? EXIT_HOST : EXIT_HAIRPIN);
 		return zone == ZONE_NONE ? DROP_NOT_FOR_US : DROP_NONE;
 	}
-	enum forwarding forwarding = forward_check(packet->data, packet->length, hop, hop->mtu,
-						   is_hop ? 0 : FORWARD_KEEP_TTL);
+	enum forwarding forwarding =
+		forward_check(ip, length, hop, hop->mtu, is_hop ? 0 : FORWARD_KEEP_TTL);
 
 	if (RARELY(forwarding > FORWARD_RESOLVE))
 		return (enum drop_reason)forwarding;
 	if (is_hop)
-		ip_decrement_ttl(packet->data);
+		ip_decrement_ttl(ip);
 	if (RARELY(forwarding != FORWARD_SEND))
 		leave_to_tx(mbuf, packet, meta, EXIT_FORWARD);
 	else
-		link_frame_ip(mbuf, packet->data, packet->length, hop);
+		link_frame(mbuf, ip, length, hop->macs, hop->vlan, link_type_of(flow->version));
 	return DROP_NONE;
 }
 
@@ -70,7 +64,6 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 							      const struct ipsec_packet *packet,
 							      struct metadata *meta)
 {
-
 	struct ip_layout layout;
 	struct flow flow;
 
@@ -79,14 +72,51 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 	if (layout.fragment) {
 		struct flow portless = flow;
 
-		/* Only TX sees the fragments in order, so it does the checks that ports have a part
-		 * in. */
+		/* Only TX sees the fragments in order, so it does the checks that need ports. */
 		portless.ports = FLOW_PORTS_NONE;
 		meta->checks_ports =
 			view->tables.policy->names_services || !sa_selects(packet->sa, &portless);
 	}
+	enum drop_reason reason =
+		meta->checks_ports ? DROP_NONE
+				   : boundary_check_decrypted(&view->boundary, packet->sa,
+							      packet->data, packet->length, &flow);
 
+	if (reason)
+		return reason;
+	if (may_be_tcp_syn(packet->data))
+		worker_clamp_mss(view->worker, packet);
 	return deliver(view, mbuf, packet, meta, &flow);
+}
+
+/* A whole IPv4 packet with no options, and neither ICMP nor a SYN. It has passed ip_check(). */
+ALWAYS_INLINE bool read_plain(const struct ipsec_packet *packet, struct flow *flow)
+{
+	const uint8_t *ip = packet->data;
+
+	if (RARELY(packet->length < IPV4_HEADER + 8 || ip[0] != 0x45 || ipv4_is_fragment(ip) ||
+		   ip[IPV4_PROTOCOL] == IPPROTO_ICMP || may_be_tcp_syn(ip)))
+		return false;
+	flow_fill(flow, ip, 4, INBOUND, ip[IPV4_PROTOCOL]);
+	flow_fill_ports(flow, ip + IPV4_HEADER, INBOUND);
+	return true;
+}
+
+/* Before decryption, for what fails it, and again after. */
+COLD static void note_flows(struct trace *trace, const struct batch *batch)
+{
+	for (unsigned i = 0; i < batch->count; i++) {
+		struct trace_record *record = trace_record_of(trace, batch->mbufs[i]);
+		const struct ipsec_packet *packet = &batch->packets[i];
+		struct ip_layout layout;
+		struct flow flow;
+
+		if (record && packet->sa && !packet->verdict &&
+		    ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout)) {
+			record->flow = flow;
+			record->direction = INBOUND;
+		}
+	}
 }
 
 void worker_inbound(struct worker *worker, struct batch *batch)
@@ -99,7 +129,11 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 	for (unsigned i = 0, count = batch->count; i < count; i++)
 		if (batch->packets[i].flags & PACKET_IN_UDP)
 			note_source(&batch->packets[i], &batch->sources[i]);
+	if (RARELY(view.tables.trace))
+		note_flows(view.tables.trace, batch);
 	ipsec_unprotect(worker->transformer, batch->packets, batch->count);
+	if (RARELY(view.tables.trace))
+		note_flows(view.tables.trace, batch);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
 		struct metadata *meta = &batch->metadata[i];
@@ -109,9 +143,11 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 			finish_clear(batch->mbufs[i], packet, meta);
 		else if (RARELY(packet->verdict))
 			continue;
-		else if (short_path &&
-			 ip_read_plain(packet->data, packet->length, 4, true, INBOUND, &flow))
-			packet->verdict = deliver(&view, batch->mbufs[i], packet, meta, &flow);
+		else if (short_path && read_plain(packet, &flow))
+			packet->verdict =
+				boundary_check_decrypted(&view.boundary, packet->sa, packet->data,
+							 packet->length, &flow)
+					?: deliver(&view, batch->mbufs[i], packet, meta, &flow);
 		else
 			packet->verdict = deliver_any(&view, batch->mbufs[i], packet, meta);
 	}
