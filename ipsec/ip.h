@@ -215,22 +215,25 @@ ALWAYS_INLINE bool ip_protocol_has_ports(uint8_t protocol)
 /* Checks the header, and gives the packet's own length, which available may exceed. */
 ALWAYS_INLINE enum drop_reason ip_check(const uint8_t *ip, uint32_t available, uint32_t *length)
 {
-	if (RARELY(!available))
-		return DROP_TRUNCATED;
-	unsigned version = ip_version(ip);
+	unsigned header = IPV4_HEADER;
 
-	if (RARELY(version != 4 && version != 6))
-		return DROP_MALFORMED;
-	if (RARELY(available < ip_base_header_length(version)))
-		return DROP_TRUNCATED;
-	if (version == 6) {
-		*length = get16(ip + IPV6_LENGTH) + IPV6_HEADER;
-		return *length > available	 ? DROP_TRUNCATED
-		       : *length > IP_LENGTH_MAX ? DROP_TOO_BIG
-						 : DROP_NONE;
+	if (RARELY(available < IPV4_HEADER) || ip[0] != 0x45) {
+		if (RARELY(!available))
+			return DROP_TRUNCATED;
+		unsigned version = ip_version(ip);
+
+		if (RARELY(version != 4 && version != 6))
+			return DROP_MALFORMED;
+		if (RARELY(available < ip_base_header_length(version)))
+			return DROP_TRUNCATED;
+		if (version == 6) {
+			*length = get16(ip + IPV6_LENGTH) + IPV6_HEADER;
+			return *length > available	 ? DROP_TRUNCATED
+			       : *length > IP_LENGTH_MAX ? DROP_TOO_BIG
+							 : DROP_NONE;
+		}
+		header = ipv4_header_length(ip);
 	}
-	unsigned header = RARELY(ip[0] != 0x45) ? ipv4_header_length(ip) : IPV4_HEADER;
-
 	*length = get16(ip + IPV4_LENGTH);
 	if (RARELY(header < IPV4_HEADER || header > *length))
 		return DROP_MALFORMED;

@@ -9,6 +9,7 @@
 struct port_table {
 	struct port *items[PORTS_MAX];
 	unsigned count;
+	uint8_t roles[PORTS_MAX];	      /* each item's, at hand */
 	struct next_hop port_hops[PORTS_MAX]; /* to each port's peer_mac */
 	struct next_hop
 		role_hops[PORT_ROLES]; /* HOP_READY if the role's first port has no address */
@@ -25,7 +26,7 @@ static inline uint64_t hop_neighbour_hash(const struct next_hop *hop, union ip_b
 ALWAYS_INLINE bool hop_faces(const struct port_table *ports, const struct next_hop *hop,
 			     enum port_role side)
 {
-	return hop_is_port(hop) && ports->items[hop->port]->role == side;
+	return hop_is_port(hop) && ports->roles[hop->port] == side;
 }
 
 /* The way to a destination that is expected on one side. The FIB may say otherwise. */
@@ -46,8 +47,7 @@ ALWAYS_INLINE const struct next_hop *forward_next_hop(const struct port_table *p
 ALWAYS_INLINE bool hop_is_address_on(const struct port_table *ports, const struct next_hop *hop,
 				     enum port_role side)
 {
-	return hop->kind == HOP_HOST && hop->port < ports->count &&
-	       ports->items[hop->port]->role == side;
+	return hop->kind == HOP_HOST && hop->port < ports->count && ports->roles[hop->port] == side;
 }
 
 /*

@@ -43,6 +43,7 @@ static void port_table_init(struct port_table *ports, const struct dataplane_pla
 			.vlan = port->vlan, .kind = HOP_READY, .port = i, .mtu = port->mtu};
 		memcpy(hop->macs, port->peer_mac, sizeof(port->peer_mac));
 		memcpy(hop->macs + sizeof(port->peer_mac), port->mac, sizeof(port->mac));
+		ports->roles[i] = port->role;
 		ports->role_hops[port->role] = *hop;
 		if (port->addressed)
 			ports->role_hops[port->role].kind = HOP_NONE;

@@ -189,7 +189,7 @@ ALWAYS_INLINE bool take_outbound(struct burst *burst, struct rte_mbuf *mbuf, uin
 	struct qos_pass pass = {true, NO_CLASS, DSCP_COPY};
 
 	if (variant.classed) {
-		if (RARELY(burst->rx->ports->items[burst->hop->port]->role != PORT_WAN))
+		if (RARELY(burst->rx->ports->roles[burst->hop->port] != PORT_WAN))
 			return false;
 		pass = pass_or_queue(burst, mbuf, ip, length, flow);
 		if (!pass.granted)
@@ -336,7 +336,7 @@ void rx_take_burst(struct rx *rx, unsigned port, struct rte_mbuf **frames, const
 
 		rx_trace_start(rx, &arrival, true);
 	}
-	if (rx->ports->items[port]->role == PORT_LAN)
+	if (rx->ports->roles[port] == PORT_LAN)
 		rx_look_ahead_outbound(rx, frames, count);
 	else
 		rx_look_ahead_inbound(rx, frames, count);

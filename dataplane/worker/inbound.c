@@ -103,7 +103,7 @@ ALWAYS_INLINE bool read_plain(const struct ipsec_packet *packet, struct flow *fl
 }
 
 /* Before decryption, for what fails it, and again after. */
-COLD static void note_flows(struct trace *trace, const struct batch *batch)
+COLD static void note_flows(struct trace *trace, const struct batch *batch, bool decrypted)
 {
 	for (unsigned i = 0; i < batch->count; i++) {
 		struct trace_record *record = trace_record_of(trace, batch->mbufs[i]);
@@ -111,7 +111,7 @@ COLD static void note_flows(struct trace *trace, const struct batch *batch)
 		struct ip_layout layout;
 		struct flow flow;
 
-		if (record && packet->sa && !packet->verdict &&
+		if (record && packet->sa && !(decrypted && packet->verdict) &&
 		    ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout)) {
 			record->flow = flow;
 			record->direction = INBOUND;
@@ -130,10 +130,10 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 		if (batch->packets[i].flags & PACKET_IN_UDP)
 			note_source(&batch->packets[i], &batch->sources[i]);
 	if (RARELY(view.tables.trace))
-		note_flows(view.tables.trace, batch);
+		note_flows(view.tables.trace, batch, false);
 	ipsec_unprotect(worker->transformer, batch->packets, batch->count);
 	if (RARELY(view.tables.trace))
-		note_flows(view.tables.trace, batch);
+		note_flows(view.tables.trace, batch, true);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
 		struct metadata *meta = &batch->metadata[i];
