@@ -57,15 +57,15 @@ static void run_gcm(struct mb_engine *mb, struct crypto_job *const *jobs, unsign
 	aes_gcm_enc_dec_t run = direction == CRYPTO_SEAL
 					? FOR_AES_KEY(key->key_length, mb->widest->gcm, _enc)
 					: FOR_AES_KEY(key->key_length, mb->widest->gcm, _dec);
-	struct gcm_context_data context;
+	alignas(64) struct gcm_context_data context; /* across cache lines it costs a twentieth */
+	/* Among thousands of tunnels, a key's misses are hidden behind the jobs before it. */
+	unsigned prefetched = jobs[count - 1]->key != key ? count : 0;
 
 	for (unsigned i = 0; i < count; i++) {
 		const struct crypto_job *job = jobs[i];
 		uint8_t *payload = job->data + PAYLOAD_OFFSET;
 
-		/* Among thousands of tunnels, a key's misses are hidden behind the jobs before it.
-		 */
-		if (i + GCM_KEYS_AHEAD < count && jobs[i + GCM_KEYS_AHEAD]->key != job->key)
+		if (i + GCM_KEYS_AHEAD < prefetched)
 			for (unsigned line = 0; line < GCM_KEY_LINES; line++)
 				__builtin_prefetch(jobs[i + GCM_KEYS_AHEAD]->key->schedule +
 						   64 * line);
@@ -86,7 +86,7 @@ static void run_gmac(struct mb_engine *mb, struct crypto_job *const *jobs, unsig
 	aes_gmac_update_t add = FOR_AES_KEY(key_length, mb->widest->gmac, _update);
 	aes_gmac_finalize_t finish = FOR_AES_KEY(key_length, mb->widest->gmac, _finalize);
 	bool ah = is_ah(jobs[0]->key);
-	struct gcm_context_data context;
+	alignas(64) struct gcm_context_data context;
 
 	for (unsigned i = 0; i < count; i++) {
 		const struct crypto_job *job = jobs[i];

@@ -45,12 +45,14 @@ static inline bool ip_bits_equal(union ip_bits a, union ip_bits b)
 	return !((a.words[0] ^ b.words[0]) | (a.words[1] ^ b.words[1]));
 }
 
+static inline union ip_bits ip_bits_and(union ip_bits a, union ip_bits b)
+{
+	return (union ip_bits){.words = {a.words[0] & b.words[0], a.words[1] & b.words[1]}};
+}
+
 static inline union ip_bits ip_bits_mask(union ip_bits bits, unsigned length)
 {
-	const union ip_bits *mask = &ip_prefix_masks[length];
-
-	return (union ip_bits){
-		.words = {bits.words[0] & mask->words[0], bits.words[1] & mask->words[1]}};
+	return ip_bits_and(bits, ip_prefix_masks[length]);
 }
 
 /* Quicker than ip_bits_equal() where the version is a constant. */

@@ -273,7 +273,8 @@ ALWAYS_INLINE void flow_fill_ports(struct flow *flow, const uint8_t *payload,
 
 /*
  * The short path's ip_check() and ip_read_flow(), for a whole packet with no options or extension
- * headers and at least 8 bytes of payload. Returns its length, or 0 for any other packet.
+ * headers and at least 8 bytes of payload. Returns its length, or 0 for any other packet, and for
+ * ICMP, whose errors are judged by the packet that they quote.
  */
 ALWAYS_INLINE uint32_t ip_read_plain(const uint8_t *ip, uint32_t available, unsigned version,
 				     bool checksum_passed, enum direction direction,
@@ -286,7 +287,8 @@ ALWAYS_INLINE uint32_t ip_read_plain(const uint8_t *ip, uint32_t available, unsi
 	uint32_t length = version == 4 ? get16(ip + IPV4_LENGTH) : get16(ip + IPV6_LENGTH) + header;
 	uint8_t protocol = ip[version == 4 ? IPV4_PROTOCOL : IPV6_NEXT];
 
-	if (RARELY(length > available || length < header + 8 || length > IP_LENGTH_MAX))
+	if (RARELY(length > available || length < header + 8 || length > IP_LENGTH_MAX ||
+		   ip_protocol_ports(protocol) == FLOW_PORTS_ICMP))
 		return 0;
 	if (version == 4 &&
 	    RARELY(ip[0] != 0x45 || !(checksum_passed || ipv4_plain_header_is_intact(ip)) ||

@@ -7,6 +7,7 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define COLD __attribute__((cold, noinline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define ASSUME(fact) ((fact) ? (void)0 : __builtin_unreachable())
 
 /* Brings a line into the cache. A CPU may drop a prefetch when many are under way, but not this. */
 #define touch(address) ((void)__atomic_load_n((const volatile char *)(address), __ATOMIC_RELAXED))

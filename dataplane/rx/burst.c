@@ -79,8 +79,7 @@ ALWAYS_INLINE void follow_rule(struct burst *burst, const struct flow *flow,
 	const struct policy_rule *rule = burst->memo.rule;
 
 	/* No flow fits an empty memo, so it has been looked up. */
-	if (!rule)
-		__builtin_unreachable();
+	ASSUME(rule);
 	struct tunnel *tunnel = boundary_choose_tunnel(&burst->rx->tables, flow, rule, route);
 
 	if (!tunnel) {
@@ -118,9 +117,6 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 	const struct rx *rx = burst->rx;
 	bool same_rule = policy_memo_holds(&burst->memo, flow);
 
-	/* An ICMP error is judged by the packet that it quotes. */
-	if (RARELY(flow->protocol == icmp_protocol(flow->version)))
-		return false;
 	if (!same_rule)
 		policy_memo_look_up(&burst->memo, rx->tables.policy, flow);
 	if (variant.routed) {
@@ -172,6 +168,18 @@ ALWAYS_INLINE struct qos_pass pass_or_queue(const struct burst *burst, struct rt
 	return pass;
 }
 
+/* Reads the flow again, so that the loop need not keep it. */
+COLD static void trace_outbound(const struct rx *rx, const struct rte_mbuf *mbuf, const uint8_t *ip,
+				uint32_t length, const struct policy_rule *rule,
+				const struct sa *sa)
+{
+	struct ip_layout layout;
+	struct flow flow;
+
+	if (ip_read_flow(ip, length, OUTBOUND, &flow, &layout))
+		rx_trace_note(rx, mbuf, OUTBOUND, &flow, rule, sa ? sa->tunnel : NULL);
+}
+
 ALWAYS_INLINE bool take_outbound(struct burst *burst, struct rte_mbuf *mbuf, uint8_t *ip,
 				 struct variant variant)
 {
@@ -181,11 +189,13 @@ ALWAYS_INLINE bool take_outbound(struct burst *burst, struct rte_mbuf *mbuf, uin
 			? ip_read_plain(ip, mbuf->pkt_len, variant.version, true, OUTBOUND, &flow)
 			: read_plain(mbuf, ip, variant.version, OUTBOUND, &flow);
 
-	if (RARELY(!length || !decide_outbound(burst, &flow, variant) ||
-		   forward_check(ip, length, burst->hop, burst->mtu, 0) != FORWARD_SEND))
+	if (RARELY(!length || !decide_outbound(burst, &flow, variant)))
 		return false;
-	rx_trace_note(burst->rx, mbuf, OUTBOUND, &flow, burst->memo.rule,
-		      burst->sa ? burst->sa->tunnel : NULL);
+	ASSUME(ip_version(ip) == variant.version);
+	if (RARELY(forward_check(ip, length, burst->hop, burst->mtu, 0) != FORWARD_SEND))
+		return false;
+	if (RARELY(burst->rx->tables.trace))
+		trace_outbound(burst->rx, mbuf, ip, length, burst->memo.rule, burst->sa);
 	struct qos_pass pass = {true, NO_CLASS, DSCP_COPY};
 
 	if (variant.classed) {

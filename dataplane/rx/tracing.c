@@ -1,4 +1,5 @@
 /* RX's part of a trace record. */
+#include "dataplane/net/ethernet.h"
 #include "dataplane/rx/state.h"
 
 void rx_trace_start(struct rx *rx, const struct arrival *arrival, bool framed)
@@ -19,8 +20,7 @@ void rx_trace_start(struct rx *rx, const struct arrival *arrival, bool framed)
 	record->captured = RTE_MIN(mbuf->nb_segs == 1 ? record->length : mbuf->data_len,
 				   (uint32_t)TRACE_BYTES);
 	if (!framed)
-		put16(record->frame + LINK_MACS,
-		      ip_version(data) == 6 ? RTE_ETHER_TYPE_IPV6 : RTE_ETHER_TYPE_IPV4);
+		put16(record->frame + LINK_MACS, link_type_of(ip_version(data)));
 	memcpy(record->frame + header, data, record->captured - header);
 	mbuf->ol_flags |= TRACE_FLAG;
 	mbuf->hash.usr = (uint32_t)trace->serial << 16 | trace->started;

@@ -35,8 +35,7 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 	uint8_t *ip = packet->data;
 	uint32_t length = packet->length;
 
-	if (ip_version(ip) != flow->version)
-		__builtin_unreachable();
+	ASSUME(ip_version(ip) == flow->version);
 	meta->hop = hop;
 	if (RARELY(zone != ZONE_CLEAR)) {
 		if (zone == ZONE_LINUX &&
@@ -95,7 +94,7 @@ ALWAYS_INLINE bool read_plain(const struct ipsec_packet *packet, struct flow *fl
 	const uint8_t *ip = packet->data;
 
 	if (RARELY(packet->length < IPV4_HEADER + 8 || ip[0] != 0x45 || ipv4_is_fragment(ip) ||
-		   ip[IPV4_PROTOCOL] == IPPROTO_ICMP || may_be_tcp_syn(ip)))
+		   ip_protocol_ports(ip[IPV4_PROTOCOL]) == FLOW_PORTS_ICMP || may_be_tcp_syn(ip)))
 		return false;
 	flow_fill(flow, ip, 4, INBOUND, ip[IPV4_PROTOCOL]);
 	flow_fill_ports(flow, ip + IPV4_HEADER, INBOUND);

@@ -72,11 +72,9 @@ ALWAYS_INLINE struct policy_memo policy_memo_empty(void)
 
 ALWAYS_INLINE bool policy_memo_holds(const struct policy_memo *memo, const struct flow *flow)
 {
-	for (unsigned i = 0; i < (flow->version == 4 ? 1 : 2); i++)
-		if ((flow->remote.words[i] & memo->remote_mask.words[i]) != memo->remote.words[i] ||
-		    (flow->local.words[i] & memo->local_mask.words[i]) != memo->local.words[i])
-			return false;
-	return true;
+	return ip_bits_same(ip_bits_and(flow->remote, memo->remote_mask), memo->remote,
+			    flow->version) &&
+	       ip_bits_same(ip_bits_and(flow->local, memo->local_mask), memo->local, flow->version);
 }
 
 /* For flows of one IP version that hide nothing. Sets memo->rule. */
