@@ -194,22 +194,22 @@ ALWAYS_INLINE bool ipv4_plain_header_is_intact(const uint8_t *ip)
 	return sum % 0xffff == 0;
 }
 
+ALWAYS_INLINE bool ip_protocol_has_ports(uint8_t protocol)
+{
+	static const bool has_ports[256] = {
+		[IPPROTO_TCP] = true,  [IPPROTO_UDP] = true,	 [IPPROTO_DCCP] = true,
+		[IPPROTO_SCTP] = true, [IPPROTO_UDPLITE] = true,
+	};
+
+	return has_ports[protocol];
+}
+
 /* What the start of this protocol's header gives a flow. */
 ALWAYS_INLINE enum flow_ports ip_protocol_ports(uint8_t protocol)
 {
-	static const uint8_t kinds[256] = {
-		[IPPROTO_TCP] = FLOW_PORTS_KNOWN,     [IPPROTO_UDP] = FLOW_PORTS_KNOWN,
-		[IPPROTO_DCCP] = FLOW_PORTS_KNOWN,    [IPPROTO_SCTP] = FLOW_PORTS_KNOWN,
-		[IPPROTO_UDPLITE] = FLOW_PORTS_KNOWN, [IPPROTO_ICMP] = FLOW_PORTS_ICMP,
-		[IPPROTO_ICMPV6] = FLOW_PORTS_ICMP,
-	};
-
-	return kinds[protocol];
-}
-
-ALWAYS_INLINE bool ip_protocol_has_ports(uint8_t protocol)
-{
-	return ip_protocol_ports(protocol) == FLOW_PORTS_KNOWN;
+	return protocol_is_icmp(protocol)	 ? FLOW_PORTS_ICMP
+	       : ip_protocol_has_ports(protocol) ? FLOW_PORTS_KNOWN
+						 : FLOW_PORTS_NONE;
 }
 
 /* Checks the header, and gives the packet's own length, which available may exceed. */
@@ -267,7 +267,7 @@ ALWAYS_INLINE void flow_fill_ports(struct flow *flow, const uint8_t *payload,
 	flow->local_port = get16(payload + (direction == OUTBOUND ? 0 : 2));
 	flow->remote_port = get16(payload + (direction == OUTBOUND ? 2 : 0));
 	flow->ports = ip_protocol_ports(flow->protocol);
-	if (RARELY(flow->ports == FLOW_PORTS_ICMP))
+	if (RARELY(protocol_is_icmp(flow->protocol)))
 		flow->local_port = flow->remote_port = get16(payload);
 }
 
@@ -288,7 +288,7 @@ ALWAYS_INLINE uint32_t ip_read_plain(const uint8_t *ip, uint32_t available, unsi
 	uint8_t protocol = ip[version == 4 ? IPV4_PROTOCOL : IPV6_NEXT];
 
 	if (RARELY(length > available || length < header + 8 || length > IP_LENGTH_MAX ||
-		   ip_protocol_ports(protocol) == FLOW_PORTS_ICMP))
+		   protocol_is_icmp(protocol)))
 		return 0;
 	if (version == 4 &&
 	    RARELY(ip[0] != 0x45 || !(checksum_passed || ipv4_plain_header_is_intact(ip)) ||

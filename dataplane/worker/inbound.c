@@ -94,7 +94,7 @@ ALWAYS_INLINE bool read_plain(const struct ipsec_packet *packet, struct flow *fl
 	const uint8_t *ip = packet->data;
 
 	if (RARELY(packet->length < IPV4_HEADER + 8 || ip[0] != 0x45 || ipv4_is_fragment(ip) ||
-		   ip_protocol_ports(ip[IPV4_PROTOCOL]) == FLOW_PORTS_ICMP || may_be_tcp_syn(ip)))
+		   protocol_is_icmp(ip[IPV4_PROTOCOL]) || may_be_tcp_syn(ip)))
 		return false;
 	flow_fill(flow, ip, 4, INBOUND, ip[IPV4_PROTOCOL]);
 	flow_fill_ports(flow, ip + IPV4_HEADER, INBOUND);
