@@ -71,6 +71,14 @@ ALWAYS_INLINE uint32_t get32(const uint8_t *bytes)
 	return be32toh(value);
 }
 
+ALWAYS_INLINE uint64_t get64(const uint8_t *bytes)
+{
+	uint64_t value;
+
+	memcpy(&value, bytes, sizeof(value));
+	return be64toh(value);
+}
+
 ALWAYS_INLINE void put16(uint8_t *bytes, uint16_t value)
 {
 	value = htobe16(value);
@@ -271,11 +279,36 @@ ALWAYS_INLINE void flow_fill_ports(struct flow *flow, const uint8_t *payload,
 		flow->local_port = flow->remote_port = get16(payload);
 }
 
+ALWAYS_INLINE uint8_t ip_next_protocol(const uint8_t *ip, unsigned version)
+{
+	return ip[version == 4 ? IPV4_PROTOCOL : IPV6_NEXT];
+}
+
 /*
- * The short path's ip_check() and ip_read_flow(), for a whole packet with no options or extension
- * headers and at least 8 bytes of payload. Returns its length, or 0 for any other packet, and for
- * ICMP, whose errors are judged by the packet that they quote.
+ * What the short paths take: a whole packet with no options or extension headers, and at least 8
+ * bytes of payload. ICMP is left out, since its errors are judged by the packet that they quote.
  */
+ALWAYS_INLINE bool ip_is_plain(const uint8_t *ip, uint32_t length, unsigned version)
+{
+	uint8_t protocol = ip_next_protocol(ip, version);
+
+	if (RARELY(length < ip_base_header_length(version) + 8 || protocol_is_icmp(protocol)))
+		return false;
+	if (version == 4)
+		return !RARELY(ip[0] != 0x45 || ipv4_is_fragment(ip));
+	return !RARELY(ip_version(ip) != 6 || protocol == IPPROTO_HOPOPTS ||
+		       protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||
+		       protocol == IPPROTO_DSTOPTS);
+}
+
+ALWAYS_INLINE void flow_fill_plain(struct flow *flow, const uint8_t *ip, unsigned version,
+				   enum direction direction)
+{
+	flow_fill(flow, ip, version, direction, ip_next_protocol(ip, version));
+	flow_fill_ports(flow, ip + ip_base_header_length(version), direction);
+}
+
+/* ip_check() and ip_read_flow() for a plain packet. Returns its length, or 0 for any other. */
 ALWAYS_INLINE uint32_t ip_read_plain(const uint8_t *ip, uint32_t available, unsigned version,
 				     bool checksum_passed, enum direction direction,
 				     struct flow *flow)
@@ -285,21 +318,12 @@ ALWAYS_INLINE uint32_t ip_read_plain(const uint8_t *ip, uint32_t available, unsi
 	if (RARELY(available < header + 8))
 		return 0;
 	uint32_t length = version == 4 ? get16(ip + IPV4_LENGTH) : get16(ip + IPV6_LENGTH) + header;
-	uint8_t protocol = ip[version == 4 ? IPV4_PROTOCOL : IPV6_NEXT];
 
-	if (RARELY(length > available || length < header + 8 || length > IP_LENGTH_MAX ||
-		   protocol_is_icmp(protocol)))
+	if (RARELY(length > available || length > IP_LENGTH_MAX) ||
+	    !ip_is_plain(ip, length, version) ||
+	    (version == 4 && RARELY(!checksum_passed && !ipv4_plain_header_is_intact(ip))))
 		return 0;
-	if (version == 4 &&
-	    RARELY(ip[0] != 0x45 || !(checksum_passed || ipv4_plain_header_is_intact(ip)) ||
-		   ipv4_is_fragment(ip)))
-		return 0;
-	if (version == 6 && RARELY(ip_version(ip) != 6 || protocol == IPPROTO_HOPOPTS ||
-				   protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||
-				   protocol == IPPROTO_DSTOPTS))
-		return 0;
-	flow_fill(flow, ip, version, direction, protocol);
-	flow_fill_ports(flow, ip + header, direction);
+	flow_fill_plain(flow, ip, version, direction);
 	return length;
 }
 

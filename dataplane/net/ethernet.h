@@ -35,6 +35,11 @@ ALWAYS_INLINE void link_frame(struct rte_mbuf *mbuf, uint8_t *payload, uint32_t 
 	buffer_set(mbuf, frame, payload - frame + length);
 }
 
+ALWAYS_INLINE unsigned link_ethernet_length(uint16_t vlan)
+{
+	return RTE_ETHER_HDR_LEN + (vlan ? RTE_VLAN_HLEN : 0);
+}
+
 ALWAYS_INLINE uint16_t link_type_of(unsigned version)
 {
 	return version == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6;

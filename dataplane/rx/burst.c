@@ -1,5 +1,5 @@
 /*
- * The short path: a whole, untagged, plain IP packet that can leave at once. It has no side effect
+ * The short path: a whole, plain IP packet that can leave at once. It has no side effect
  * until it is sure of a packet, and leaves every other case, drops included, to the general path.
  * tests/dataplane/test_paths.c checks that the two agree.
  */
@@ -26,6 +26,8 @@ struct burst {
 	struct metadata *meta;
 	uint64_t time;
 	uint8_t port_index;
+	uint32_t link_length;	  /* of each frame's header */
+	uint64_t link, link_mask; /* its last 8 bytes: the port's tag, if any, and the type */
 	/* Outbound: the last decision, which stands while the memo holds and there are no routes.
 	 */
 	struct policy_memo memo;
@@ -52,13 +54,14 @@ ALWAYS_INLINE struct ipsec_packet *append(struct burst *burst, struct rte_mbuf *
 	return burst->packet++;
 }
 
-ALWAYS_INLINE uint32_t read_plain(const struct rte_mbuf *mbuf, const uint8_t *ip, unsigned version,
-				  enum direction direction, struct flow *flow)
+ALWAYS_INLINE uint32_t read_plain(const struct burst *burst, const struct rte_mbuf *mbuf,
+				  const uint8_t *ip, unsigned version, enum direction direction,
+				  struct flow *flow)
 {
 	bool port_checked =
 		(mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
 
-	return ip_read_plain(ip, mbuf->pkt_len - RTE_ETHER_HDR_LEN, version, port_checked,
+	return ip_read_plain(ip, mbuf->pkt_len - burst->link_length, version, port_checked,
 			     direction, flow);
 }
 
@@ -127,7 +130,8 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 		if (RARELY(route->kind == HOP_HOST || !flow_is_routable(flow) ||
 			   !(variant.decrypted || lan_may_bring(burst, flow))))
 			return false;
-		follow_rule(burst, flow, route);
+		if (!same_rule || burst->memo.rule->action != POLICY_PROTECT)
+			follow_rule(burst, flow, route);
 		if (hold_queue_is_stale(&rx->held, rx->tables.fib))
 			return false;
 	} else if (!same_rule) {
@@ -155,6 +159,7 @@ ALWAYS_INLINE struct qos_pass pass_or_queue(const struct burst *burst, struct rt
 		pass = qos_pass(qos, ip, &facts, rx->slow.now);
 	if (pass.granted)
 		return pass;
+	memmove(ip - RTE_ETHER_HDR_LEN, ip - burst->link_length, LINK_MACS);
 	buffer_set(mbuf, ip, length);
 	rx_queue(rx,
 		 &(struct arrival){.mbuf = mbuf,
@@ -187,7 +192,7 @@ ALWAYS_INLINE bool take_outbound(struct burst *burst, struct rte_mbuf *mbuf, uin
 	uint32_t length =
 		variant.decrypted
 			? ip_read_plain(ip, mbuf->pkt_len, variant.version, true, OUTBOUND, &flow)
-			: read_plain(mbuf, ip, variant.version, OUTBOUND, &flow);
+			: read_plain(burst, mbuf, ip, variant.version, OUTBOUND, &flow);
 
 	if (RARELY(!length || !decide_outbound(burst, &flow, variant)))
 		return false;
@@ -215,7 +220,7 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 				unsigned version)
 {
 	struct flow flow;
-	uint32_t length = read_plain(mbuf, ip, version, INBOUND, &flow);
+	uint32_t length = read_plain(burst, mbuf, ip, version, INBOUND, &flow);
 
 	if (RARELY(!length))
 		return false;
@@ -246,19 +251,29 @@ ALWAYS_INLINE bool take_inbound(struct burst *burst, struct rte_mbuf *mbuf, uint
 
 ALWAYS_INLINE bool take(struct burst *burst, struct rte_mbuf *mbuf, struct variant variant)
 {
-	uint8_t *frame = buffer_data(mbuf), *ip = frame + RTE_ETHER_HDR_LEN;
+	uint8_t *frame = buffer_data(mbuf), *ip = frame + burst->link_length;
 
 	if (variant.decrypted)
 		return take_outbound(burst, mbuf, frame, variant);
 	if (RARELY(!buffer_is_whole(mbuf) || mbuf->pkt_len < RTE_ETHER_HDR_LEN + IPV4_HEADER + 8 ||
-		   get16(frame + LINK_MACS) != link_type_of(variant.version)))
+		   (get64(ip - 8) & burst->link_mask) != burst->link))
 		return false;
 	if (variant.routed && burst->port->addressed &&
-	    RARELY(burst->port->vlan || memcmp(frame, burst->port->mac, RTE_ETHER_ADDR_LEN) != 0))
+	    RARELY(memcmp(frame, burst->port->mac, RTE_ETHER_ADDR_LEN) != 0))
 		return false;
 	if (variant.direction == INBOUND)
 		return take_inbound(burst, mbuf, ip, variant.version);
 	return take_outbound(burst, mbuf, ip, variant);
+}
+
+ALWAYS_INLINE void expect_link_header(struct burst *burst, unsigned version)
+{
+	uint64_t vlan = burst->port->vlan;
+
+	burst->link_length = link_ethernet_length(vlan);
+	burst->link = link_type_of(version) |
+		      (vlan ? (uint64_t)RTE_ETHER_TYPE_VLAN << 32 | vlan << 16 : 0);
+	burst->link_mask = vlan ? 0xffff0fffffff : 0xffff;
 }
 
 /* Takes frames until one is not of this variant. Returns how many. */
@@ -271,6 +286,7 @@ ALWAYS_INLINE unsigned take_run(struct rx *rx, unsigned port, struct rte_mbuf **
 	struct batch *batch = rx_lane_room(lane) ? lane->open : NULL;
 	unsigned taken = 0;
 
+	expect_link_header(&burst, variant.version);
 	if (batch) {
 		burst.mbuf = &batch->mbufs[batch->count];
 		burst.packet = &batch->packets[batch->count];
@@ -330,8 +346,9 @@ static run_function *choose_variant(const struct rx *rx, const struct port *port
 		{{bridged4, bridged6}, {routed4, routed6}},
 		{{classed4, classed6}, {routed_classed4, routed_classed6}},
 	};
-	bool v6 = frame->data_len >= RTE_ETHER_HDR_LEN &&
-		  get16(buffer_data(frame) + LINK_MACS) == RTE_ETHER_TYPE_IPV6;
+	unsigned header = link_ethernet_length(port->vlan);
+	bool v6 = frame->data_len >= header &&
+		  get16(buffer_data(frame) + header - 2) == RTE_ETHER_TYPE_IPV6;
 
 	if (port->role == PORT_WAN)
 		return inbound[v6];

@@ -3,6 +3,7 @@
  * for a whole burst one link at a time, so that the misses overlap. They only read: the frames
  * are not checked yet, and a wrong guess costs nothing but time.
  */
+#include "dataplane/net/ethernet.h"
 #include "dataplane/rx/state.h"
 
 #define FITS_IN_CACHE 256 /* tunnels or SAs */
@@ -10,10 +11,12 @@
 /* The frame's IP header and version, or NULL. At least 48 bytes lie there, if only of tailroom. */
 ALWAYS_INLINE const uint8_t *guess_ip(const struct rte_mbuf *mbuf, unsigned *version)
 {
-	const uint8_t *ip = buffer_data(mbuf) + RTE_ETHER_HDR_LEN;
-
 	if (!buffer_is_whole(mbuf))
 		return NULL;
+	const uint8_t *frame = buffer_data(mbuf);
+	const uint8_t *ip =
+		frame + link_ethernet_length(get16(frame + LINK_MACS) == RTE_ETHER_TYPE_VLAN);
+
 	*version = ip_version(ip) == 6 ? 6 : 4;
 	return ip;
 }

@@ -18,36 +18,43 @@ static void add_volume(struct volume *total, struct volume part)
 	shared_add(total->protected_bytes, part.protected_bytes);
 }
 
+ALWAYS_INLINE void record_size(struct meter *meter, uint16_t size, unsigned packets, uint64_t delay)
+{
+	struct size_delay *by_size = &meter->stats.by_size[size_bin(size)];
+	uint64_t sum = by_size->sum + packets * delay;
+
+	if (RARELY(sum < by_size->sum))
+		shared_add(by_size->carries, 1);
+	shared_add(by_size->packets, packets);
+	shared_store(by_size->sum, sum);
+	if (RARELY(delay > by_size->max))
+		shared_store(by_size->max, delay);
+}
+
 /* Packets that arrived together have one delay, so that is counted once for them all. */
 ALWAYS_INLINE unsigned record_run(struct meter *meter, const struct sample *samples, unsigned count,
 				  uint64_t delay, struct volume *volume, uint64_t *jitter_sum,
 				  bool sized)
 {
 	uint64_t arrival = samples->arrival, jitter = meter->jitter;
-	unsigned length = 0;
+	unsigned length = 0, sizes_differ = 0;
 
 	for (;;) {
 		const struct sample *sample = &samples[length];
-		struct size_delay *by_size = &meter->stats.by_size[size_bin(sample->clear_length)];
 
 		shared_add(meter->stats.jitter.buckets[histogram_bucket(jitter >> 4)], 1);
 		*jitter_sum += jitter >> 4;
-		if (sized) {
-			uint64_t sum = by_size->sum + delay;
-
-			shared_add(by_size->packets, 1);
-			shared_store(by_size->sum, sum);
-			if (RARELY(sum < delay))
-				shared_add(by_size->carries, 1);
-			if (RARELY(delay > by_size->max))
-				shared_store(by_size->max, delay);
-		}
+		sizes_differ |= sample->clear_length ^ samples->clear_length;
 		volume->clear_bytes += sample->clear_length;
 		volume->protected_bytes += sample->protected_length;
 		if (++length == count || samples[length].arrival != arrival)
 			break;
 		jitter -= (jitter + 8) >> 4;
 	}
+	if (sized && !sizes_differ)
+		record_size(meter, samples->clear_length, length, delay);
+	for (unsigned i = 0; sized && sizes_differ && i < length; i++)
+		record_size(meter, samples[i].clear_length, 1, delay);
 	meter->jitter = jitter;
 	shared_add(meter->stats.delay.buckets[histogram_bucket(delay)], length);
 	return length;

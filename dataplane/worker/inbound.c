@@ -88,17 +88,29 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 	return deliver(view, mbuf, packet, meta, &flow);
 }
 
-/* A whole IPv4 packet with no options, and neither ICMP nor a SYN. It has passed ip_check(). */
-ALWAYS_INLINE bool read_plain(const struct ipsec_packet *packet, struct flow *flow)
+/* The short path: a whole packet with no options, and neither ICMP nor a SYN. False for others. */
+ALWAYS_INLINE bool deliver_plain(const struct view *view, struct rte_mbuf *mbuf,
+				 struct ipsec_packet *packet, struct metadata *meta,
+				 unsigned version)
 {
 	const uint8_t *ip = packet->data;
+	struct flow flow;
 
-	if (RARELY(packet->length < IPV4_HEADER + 8 || ip[0] != 0x45 || ipv4_is_fragment(ip) ||
-		   protocol_is_icmp(ip[IPV4_PROTOCOL]) || may_be_tcp_syn(ip)))
+	if (!ip_is_plain(ip, packet->length, version) || RARELY(may_be_tcp_syn(ip)))
 		return false;
-	flow_fill(flow, ip, 4, INBOUND, ip[IPV4_PROTOCOL]);
-	flow_fill_ports(flow, ip + IPV4_HEADER, INBOUND);
+	flow_fill_plain(&flow, ip, version, INBOUND);
+	packet->verdict =
+		boundary_check_decrypted(&view->boundary, packet->sa, ip, packet->length, &flow)
+			?: deliver(view, mbuf, packet, meta, &flow);
 	return true;
+}
+
+/* A function of its own, so that IPv4 has the registers to itself. */
+__attribute__((noinline)) static bool deliver_plain6(const struct view *view, struct rte_mbuf *mbuf,
+						     struct ipsec_packet *packet,
+						     struct metadata *meta)
+{
+	return deliver_plain(view, mbuf, packet, meta, 6);
 }
 
 /* Before decryption, for what fails it, and again after. */
@@ -136,18 +148,14 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
 		struct metadata *meta = &batch->metadata[i];
-		struct flow flow;
+		struct rte_mbuf *mbuf = batch->mbufs[i];
 
 		if (RARELY(!packet->sa))
-			finish_clear(batch->mbufs[i], packet, meta);
+			finish_clear(mbuf, packet, meta);
 		else if (RARELY(packet->verdict))
 			continue;
-		else if (short_path && read_plain(packet, &flow))
-			packet->verdict =
-				boundary_check_decrypted(&view.boundary, packet->sa, packet->data,
-							 packet->length, &flow)
-					?: deliver(&view, batch->mbufs[i], packet, meta, &flow);
-		else
-			packet->verdict = deliver_any(&view, batch->mbufs[i], packet, meta);
+		else if (!short_path || !(deliver_plain(&view, mbuf, packet, meta, 4) ||
+					  deliver_plain6(&view, mbuf, packet, meta)))
+			packet->verdict = deliver_any(&view, mbuf, packet, meta);
 	}
 }

@@ -63,7 +63,7 @@ void scenario_draw_ports(struct scenario *scenario)
 
 		port->role = role;
 		port->mtu = PICK(scenario, 1500, 1500, 1280, 600);
-		port->vlan = one_in(scenario, 8) ? 7 : 0;
+		port->vlan = one_in(scenario, 3) ? 7 : 0;
 		port->addressed = addressed;
 		memset(port->mac, 2 + 2 * role, sizeof(port->mac));
 		for (unsigned i = 0; addressed && i < 2; i++)
@@ -261,8 +261,9 @@ struct rte_mbuf *scenario_draw_frame(struct scenario *scenario, const struct buf
 		ipsec_protect(scenario->transformer, &packet, 1);
 	}
 	memcpy(macs, port->mac, sizeof(port->mac));
-	link_frame(mbuf, packet.data, packet.length, macs, port->vlan,
-		   ip_version(packet.data) == 4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6);
+	link_frame(mbuf, packet.data, packet.length, macs,
+		   one_in(scenario, 16) ? PICK(scenario, 0, 8, 0xe007) : port->vlan,
+		   link_type_of(ip_version(packet.data)));
 	if (one_in(scenario, 8))
 		buffer_data(mbuf)[draw(scenario, RTE_MIN(mbuf->pkt_len, 80u))] ^=
 			1 << draw(scenario, 8);
