@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <linux/fib_rules.h>
+#include <netinet/in.h>
 
 #include "ctrl/host/host.h"
 
@@ -184,6 +185,21 @@ static void add_policy_routes(own_route_list *routes, const struct own_routes *o
 	}
 }
 
+/* The subnet's route goes with a tunnel's interface. The dataplane heeds guards of this metric. */
+static void add_subnet_guards(own_route_list *routes, const struct config_prefixes *addresses)
+{
+	for (const struct ip_prefix *own = addresses->items;
+	     own < addresses->items + addresses->count; own++) {
+		struct ip_prefix subnet = prefix_around(&own->address, own->length);
+		bool is_link_local =
+			own->address.version == 6 &&
+			IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)&own->address.bits);
+
+		if (own->length < ip_address_bits(own->address.version) && !is_link_local)
+			*list_add(routes) = (struct own_route){subnet, RT_TABLE_MAIN, METRIC_GUARD};
+	}
+}
+
 static own_route_list wanted_routes(const struct own_routes *own, const struct config *config)
 {
 	own_route_list routes = {};
@@ -201,6 +217,8 @@ static own_route_list wanted_routes(const struct own_routes *own, const struct c
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (has_own_routes(&config->tunnels[i]))
 			add_policy_routes(&routes, own, config, &config->tunnels[i]);
+		else
+			add_subnet_guards(&routes, &config->tunnels[i].interface_addresses);
 	list_sort(&routes, compare_keys);
 	for (uint32_t i = 0; i < routes.count; i++)
 		if (!kept || compare_keys(&routes.items[kept - 1], &routes.items[i]))

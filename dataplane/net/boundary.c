@@ -117,14 +117,15 @@ static bool may_be_forwarded(const struct question *q)
 
 /*
  * RFC 3704: the source is not the gateway's, nor routed anywhere but to the packet's side. A
- * default route tells nothing, and each link has IPv6 link-local addresses of its own.
+ * default route tells nothing. Each link has IPv6 link-local addresses of its own, and hosts that
+ * have no address yet.
  */
 static bool is_possible_on(const struct question *q, enum port_role side, const struct flow *reply)
 {
 	const struct next_hop *back = hop_to_remote(q, side, reply);
 
 	if (hop_faces(q->ports, back, side) ||
-	    (reply->version == 6 && !address_is_routable(reply->remote, 6)))
+	    (reply->version == 6 ? !address_is_routable(reply->remote, 6) : !reply->remote.v4))
 		return true;
 	if (back->kind == HOP_HOST || (back->prefix_length && back->kind != HOP_NONE))
 		return side == PORT_WAN && back->kind == HOP_TUNNEL; /* is_owned() judges that */
@@ -357,6 +358,32 @@ static struct verdict from_linux(const struct question *q, const struct policy_r
 	return verdict;
 }
 
+/* Whether a tunnel owns the flow, and no longer prefix gives its remote end to anything else. */
+static bool is_far(const struct question *q, const struct flow *flow)
+{
+	const struct policy_rule *rule = policy_lookup(q->tables->policy, flow);
+	const struct next_hop *hop = hop_to_remote(q, PORT_WAN, flow);
+
+	return is_owned(q, flow, rule) &&
+	       (hop->kind == HOP_TUNNEL || hop->prefix_length <= rule->selector.remote_length);
+}
+
+/*
+ * What a tunnel owns reaches the LAN without Linux. So this came in clear: from another interface,
+ * or from the WAN to an address that Linux translated.
+ */
+static struct verdict from_linux_to_lan(const struct question *q)
+{
+	struct flow reply = flow_mirror(q->flow);
+	const struct next_hop *back = hop_to_remote(q, PORT_WAN, &reply);
+
+	if (back->kind != HOP_HOST && !hop_faces(q->ports, back, PORT_LAN) &&
+	    flow_is_routable(q->flow) &&
+	    (is_far(q, &reply) || (q->has_quotation && is_far(q, &q->quotation.flow))))
+		return drop(DROP_UNPROTECTED);
+	return (struct verdict){ZONE_LINK};
+}
+
 /* An ICMP error, which must not take a route to the other side, or a NAT keepalive. */
 static struct verdict from_gateway(const struct question *q)
 {
@@ -386,7 +413,7 @@ static struct verdict judge(const struct question *q, const struct policy_rule *
 	case ORIGIN_REPLY:
 		return arrival->tunnel != NO_TUNNEL ? into(named) : from_gateway(q);
 	case ORIGIN_TWIN:
-		return on_wan ? from_linux(q, rule) : (struct verdict){ZONE_LINK};
+		return on_wan ? from_linux(q, rule) : from_linux_to_lan(q);
 	default:
 		return arrival->tunnel == NO_TUNNEL || is_ike(q, q->flow)
 			       ? from_linux(q, rule)
@@ -417,6 +444,10 @@ struct verdict boundary_judge(const struct boundary *boundary, const struct arri
 	*rule = policy_lookup(boundary->tables->policy, &parsed->flow);
 	question.has_quotation =
 		read_error(question.icmp, parsed->ip, parsed->length, &question.quotation);
+	/* As with ports (RFC 1858), a first fragment must not leave its quotation to the next. */
+	if (parsed->layout.fragment && question.icmp && !question.has_quotation &&
+	    icmp_is_error(parsed->flow.version, question.icmp))
+		return drop(DROP_MALFORMED);
 	return judge(&question, *rule);
 }
 
@@ -480,8 +511,9 @@ bool boundary_can_answer(const struct boundary *boundary, const uint8_t *ip, uin
 	struct question question = {boundary->ports, boundary->tables};
 	struct ip_layout layout;
 
-	if (!address_is_routable(flow.remote, flow.version) ||
-	    !address_is_routable(flow.local, flow.version) ||
+	/* An IPv6 link-local source is answered on its link, and an IPv4 group draws no error. */
+	if ((flow.version == 6 ? !address_is_routable(flow.remote, 6)
+			       : !ip_is_unicast(flow.local, 4)) ||
 	    is_owned(&question, &flow, policy_lookup(boundary->tables->policy, &flow)))
 		return true;
 	const uint8_t *icmp =

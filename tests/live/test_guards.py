@@ -10,6 +10,7 @@ from support.sites import EAST_HOST, EAST_LAN, TwoSites, manual_tunnel, subnets
 pytestmark = pytest.mark.root
 
 LAST = 2**32 - 1
+OWN_SUBNETS = "169.254.0.0/30", "fd00::/64"  # the interface's, which are always guarded
 
 
 @pytest.fixture
@@ -29,7 +30,8 @@ def guards(gateway, *changes):
         gateway.run(f"ip route {change}")
     gateway.ask("routes")
     shown = (gateway.run(f"ip -j -{version} route show type unreachable") for version in (4, 6))
-    return {route["dst"]: route["metric"] for text in shown for route in json.loads(text)}
+    routes = (route for text in shown for route in json.loads(text))
+    return {route["dst"]: route["metric"] for route in routes if route["dst"] not in OWN_SUBNETS}
 
 
 def leaves_in_clear(sites, version=4):

@@ -2,7 +2,7 @@
 
 import pytest
 from scapy.layers.inet import ICMP, IP
-from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6
+from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6, IPv6ExtHdrFragment
 
 from support import ip
 from support.config import Tunnel
@@ -45,3 +45,17 @@ def test_an_error_in_clear_may_not_quote_protected_traffic(gateway, tunnel, vers
     )
 
     assert (result.lan, result.drops) == ([ip.forwarded(genuine)], {"unprotected": 1})
+
+
+def test_an_error_may_not_leave_its_quotation_to_a_later_fragment(gateway, tunnel, version):
+    gateway.configure(tunnel, default="bypass")
+    near, router = tunnel.hosts(version)[0], STRANGER[version]
+    _, protocol, message = ip.split(unreachable(router, near, tunnel.outbound(version=version)))
+    if version == 4:
+        first = IP(src=router, dst=near, proto=protocol, flags="MF")
+    else:
+        first = IPv6(src=router, dst=near) / IPv6ExtHdrFragment(nh=protocol, m=1)
+
+    result = gateway.replay(wan=[bytes(first / message[:8])])
+
+    assert (result.lan, result.drops) == ([], {"malformed": 1})
