@@ -3,7 +3,7 @@
 # Each rewrites the tables of one docs page, and leaves JSON and an HTML report in build/.
 bench: all
 	@$(INSTALL) packaging/setup/bench.packages
-	$(BIN)/esplane bench targets --docs docs/performance.md \
+	$(BIN)/esplane bench targets --deployed --docs docs/performance.md \
 		--stats build/bench.json --report build/bench.html
 
 bench-matrix: all

@@ -177,24 +177,36 @@ def bench(outputs: Outputs, **flags: Any) -> None:
 
 
 def run_goals(
-    rows: Sequence[str], names: Sequence[str], groups: Sequence[str], seconds: float
+    rows: Sequence[str], names: Sequence[str], groups: Sequence[str], seconds: float, deployed: bool
 ) -> dict[str, Any]:
     result = machine.result_head("bench_targets")
     with Progress() as progress:
-        result["comparison"] = list(comparison.compare(rows, names, seconds, progress.update))
+        result["comparison"] = list(
+            comparison.compare(rows, names, seconds, deployed, progress.update)
+        )
         result |= goals.measure_targets(groups, seconds / 3, progress.update)
     result["packets_checked"] += sum(entry["packets_checked"] for entry in result["comparison"])
     return result
+
+
+deployed_option = click.option(
+    "--deployed",
+    is_flag=True,
+    help="Give the ports addresses and a route. Needs root or user namespaces.",
+)
 
 
 @bench.command()
 @click.option("--row", "rows", type=choice(*comparison.ROWS), multiple=True, help="Just this row.")
 @click.option("--load", "names", type=choice(*comparison.LOADS), multiple=True, help="Just this.")
 @seconds_option(2.5, "How long the three share the core, for each row and load.")
+@deployed_option
 @output_options
-def compare(rows: Sequence[str], names: Sequence[str], seconds: float, outputs: Outputs) -> None:
+def compare(
+    rows: Sequence[str], names: Sequence[str], seconds: float, deployed: bool, outputs: Outputs
+) -> None:
     """Run the gateway beside ipsec-secgw and bare ipsec-mb."""
-    result = run_goals(rows or [*comparison.ROWS], names or comparison.LOADS, (), seconds)
+    result = run_goals(rows or [*comparison.ROWS], names or comparison.LOADS, (), seconds, deployed)
     outputs.publish(
         result, "esplane beside ipsec-secgw", targets_view.sections, targets_view.manual
     )
@@ -203,11 +215,13 @@ def compare(rows: Sequence[str], names: Sequence[str], seconds: float, outputs: 
 @bench.command()
 @click.option("--only", type=choice(*goals.GROUPS), multiple=True, help="Just these goals.")
 @seconds_option(2.5, "As for compare. The other measurements take a third of it.")
+@deployed_option
 @output_options
-def targets(only: Sequence[str], seconds: float, outputs: Outputs) -> None:
+def targets(only: Sequence[str], seconds: float, deployed: bool, outputs: Outputs) -> None:
     """Measure every speed goal of the project, compare's included."""
     rows = [] if only else [*comparison.ROWS]
-    result = run_goals(rows, comparison.LOADS, only or [*goals.GROUPS], seconds)
+    groups = only or [group for group in goals.GROUPS if deployed or group != "site"]
+    result = run_goals(rows, comparison.LOADS, groups, seconds, deployed)
     outputs.publish(result, "esplane's speed goals", targets_view.sections, targets_view.manual)
 
 

@@ -14,17 +14,19 @@ from pathlib import Path
 
 from esplane.bench import lap, secgw
 from esplane.bench.bare import Bare
-from esplane.bench.gateway import Gateway, wait_until
+from esplane.bench.gateway import PCAP_MACS, Gateway, Site, wait_until
 from esplane.bench.oracle import Oracle, require
 from esplane.bench.program import Json, Program, usable_cpus
 from esplane.bench.scenario import INBOUND, OUTBOUND, Scenario
 from esplane.bench.secgw import Secgw, Settings
 from esplane.bench.tester import protect
+from esplane.captures import frames
 from esplane.captures.loads import find_load
 from esplane.toolkit.outputs import scratch_folder
 
 LOADS = ("64", "1400", "mix")
 MTU = 1600
+FLOWS = 1024
 WINDOWS = 5
 TRYOUT_S = 0.15
 SINK = "net_null0,no-rx=1"
@@ -41,14 +43,22 @@ class Row:
 
 # A looped ESP capture repeats its numbers, so neither gateway checks for replays.
 ROWS = {
-    "encap": Row("CBC + SHA1, encapsulate", Scenario(), (2.2, 1.5, 1.7)),
+    "encap": Row("CBC + SHA1, encapsulate", Scenario(), (2.4, 1.4, 1.7)),
     "decap": Row(
-        "CBC + SHA1, decapsulate", Scenario(direction=INBOUND, replay_window=0), (2.0, 1.35, 1.5)
+        "CBC + SHA1, decapsulate", Scenario(direction=INBOUND, replay_window=0), (2.3, 1.3, 1.55)
     ),
     "ipsec-mb": Row(
         "CBC + SHA1, encapsulate, ipsec-mb engine", Scenario(engine="ipsec-mb"), (1.35, 1.1, 1.25)
     ),
-    "gcm": Row("AES-GCM, encapsulate", Scenario(esp="aes128gcm16"), (1.6, 1.3, 1.35)),
+    "gcm": Row("AES-GCM, encapsulate", Scenario(esp="aes128gcm16"), (2.0, 1.25, 1.4)),
+    "gcm-decap": Row(
+        "AES-GCM, decapsulate",
+        Scenario(esp="aes128gcm16", direction=INBOUND, replay_window=0),
+        (1.9, 1.3, 1.45),
+    ),
+    "sha256": Row(
+        "AES-256-CBC + SHA-256, encapsulate", Scenario(esp="aes256-sha256"), (2.0, 1.15, 1.35)
+    ),
 }
 
 
@@ -74,18 +84,20 @@ class CpuMeter:
 class Contest:
     """One scenario on one load."""
 
-    def __init__(self, scenario: Scenario, load: str, folder: Path) -> None:
+    def __init__(self, scenario: Scenario, load: str, folder: Path, deployed: bool) -> None:
         self.scenario, self.folder, self.cpu = scenario, folder, usable_cpus()[0]
-        self.clear = lap.make_lap(find_load(load), scenario.sender_tunnels)
+        self.site = Site() if deployed else None
+        self.clear = lap.make_lap(find_load(load), scenario.sender_tunnels, flows=FLOWS)
         offered = protect(scenario, self.clear) if scenario.direction == INBOUND else self.clear
-        self.source = f"net_pcap0,rx_pcap={lap.write_packets(folder / 'in.pcap', offered)}"
+        capture = lap.write_packets(folder / "in.pcap", offered, PCAP_MACS + frames.IPV4)
+        self.source = f"net_pcap0,rx_pcap={capture}"
 
     def start(self, settings: Settings | None, devices: Sequence[str]) -> Contender:
         """ipsec-secgw with those settings, or esplane for None."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         if settings:
             return Secgw(self.scenario, settings, devices, MTU, self.cpu, folder)
-        return Gateway(self.scenario, devices, MTU, self.cpu, folder)
+        return Gateway(self.scenario, devices, MTU, self.cpu, folder, self.site)
 
     def loop(self, stack: ExitStack, entrants: Sequence[Settings | None]) -> list[Contender]:
         devices = (f"{self.source},infinite_rx=1", SINK)
@@ -141,7 +153,11 @@ class Contest:
 
 
 def compare(
-    rows: Sequence[str], loads: Sequence[str], seconds: float, say: Callable[[str], None]
+    rows: Sequence[str],
+    loads: Sequence[str],
+    seconds: float,
+    deployed: bool,
+    say: Callable[[str], None],
 ) -> Iterator[Json]:
     for name in rows:
         say(f"building {secgw.NAME}")
@@ -150,13 +166,14 @@ def compare(
         for load in loads:
             say(f"{row.title}, {load}")
             with scratch_folder() as folder:
-                contest = Contest(row.scenario, load, folder)
+                contest = Contest(row.scenario, load, folder, deployed)
                 settings = contest.best_settings()
                 checked = contest.check(None) + contest.check(settings)
                 yield {
                     "row": name,
                     "title": row.title,
                     "load": load,
+                    "deployed": deployed,
                     "goal": row.goals[LOADS.index(load)],
                     **contest.race(settings, seconds),
                     "packets_checked": checked,

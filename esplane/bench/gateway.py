@@ -2,16 +2,33 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from esplane.bench.program import Child, Json
-from esplane.bench.scenario import OUTBOUND, Scenario
+from esplane.bench.scenario import LOCAL, OUTBOUND, Scenario
 from esplane.bench.tester import check_counters
 from esplane.toolkit import control, daemon
 from esplane.toolkit.errors import Failure
 
 START_TIMEOUT_S = 60
 PEER_MAC = "02:00:00:00:00:09"
+PCAP_MACS = bytes.fromhex("027063617000 020000000001")  # to the first net_pcap port
+# Addresses give the ports twins in Linux, which must not appear among the machine's interfaces.
+OWN_NETWORK = ("unshare", "--map-root-user", "--net")
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a deployed gateway has beyond its tunnels: the ports' keys, and others."""
+
+    ports: Json = field(
+        default_factory=lambda: {
+            "lan": {"address": "192.0.2.1/24"},
+            "wan": {"address": f"{LOCAL}/24", "gateway": "203.0.113.254"},
+        }
+    )
+    settings: Json = field(default_factory=dict)
 
 
 def wait_until(child: Child, condition: Callable[[], object]) -> None:
@@ -25,13 +42,19 @@ def wait_until(child: Child, condition: Callable[[], object]) -> None:
 
 
 class Gateway(Child):
-    """Receives on the first device and sends on the second."""
+    """Receives on the first device and sends on the second. Without a site, its ports are bare."""
 
     def __init__(
-        self, scenario: Scenario, devices: Sequence[str], mtu: int, cpu: int, folder: Path
+        self,
+        scenario: Scenario,
+        devices: Sequence[str],
+        mtu: int,
+        cpu: int,
+        folder: Path,
+        site: Site | None = None,
     ) -> None:
         roles = ("lan", "wan") if scenario.direction == OUTBOUND else ("wan", "lan")
-        self.socket_path = folder / "control"
+        self.socket_path, self.direction = folder / "control", scenario.direction
         config = scenario.write_config(
             folder / "gateway.yaml",
             cores=[cpu],
@@ -39,11 +62,13 @@ class Gateway(Child):
             state_directory=str(folder),
             ports={
                 role: {"device": device, "peer_mac": PEER_MAC, "mtu": mtu}
+                | (site.ports[role] if site else {})
                 for role, device in zip(roles, devices, strict=True)
             },
+            **(site.settings if site else {}),
         )
         self.started = time.monotonic()
-        command = daemon.command_line("run", "-c", config)
+        command = [*(OWN_NETWORK if site else ()), *daemon.command_line("run", "-c", config)]
         super().__init__(daemon.DAEMON, command, [cpu], {"RUNTIME_DIRECTORY": str(folder)})
 
     def stats(self) -> Json:
@@ -58,4 +83,4 @@ class Gateway(Child):
         if not stats:
             return 0
         check_counters(stats)
-        return int(stats["packets"]["out"])
+        return int(stats["directions"][self.direction]["packets"])

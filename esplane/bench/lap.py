@@ -20,10 +20,11 @@ def checksum(header: bytes) -> int:
     return -int.from_bytes(header, "big") % 0xFFFF
 
 
-def host(tunnel: Json, side: str) -> bytes:
+def host(tunnel: Json, side: str, number: int = 0) -> bytes:
     """An address that the tunnel's selectors take on that side."""
     network = IPv4Network(tunnel.get(f"{side}_ts", [tunnel[side]])[0])
-    return network[min(10, network.num_addresses // 2)].packed
+    first = min(10, network.num_addresses // 2)
+    return network[first + number % max(1, network.num_addresses - first - 1)].packed
 
 
 def udp_packet(
@@ -49,12 +50,20 @@ def english_text() -> bytes:
 
 
 def make_lap(
-    load: loads.Load, tunnels: Sequence[Json], packets: int = PACKETS, text: bool = False
+    load: loads.Load,
+    tunnels: Sequence[Json],
+    packets: int = PACKETS,
+    text: bool = False,
+    flows: int = 1,
 ) -> list[bytes]:
     """At least so many packets, an equal number for each tunnel, in one shuffled order."""
     chance = random.Random(1)
     pool = english_text() if text else chance.randbytes(1 << 18)
-    ends = [host(tunnel, "local") + host(tunnel, "remote") for tunnel in tunnels]
+    ends = [
+        host(tunnel, "local", flow) + host(tunnel, "remote", flow + flow // 100)
+        for tunnel in tunnels
+        for flow in range(-(-flows // len(tunnels)))
+    ]
     chance.shuffle(ends)
     packets = min(packets, int(BYTES_MAX / load.mean_size))
     ends *= -(-packets // len(ends))
@@ -74,8 +83,9 @@ def write_packets(path: Path, packets: Iterable[bytes], link_header: bytes = LIN
 
 
 def read_packets(path: Path) -> list[bytes]:
-    """The IP packets of a capture, without the padding of short frames."""
+    """The IPv4 packets of a capture, without the padding of short frames."""
     return [
         frame[frames.ETHERNET_HEADER :][: frames.ip_length(frame, length)]
         for _, frame, length in capture.read_frames(path)
+        if frame[12:14] == frames.IPV4
     ]

@@ -25,6 +25,8 @@ PATCHES = {
 ALGORITHMS = {
     "aes128-sha1": "cipher_algo aes-128-cbc cipher_key {cipher_key} "
     "auth_algo sha1-hmac auth_key {integrity_key}",
+    "aes256-sha256": "cipher_algo aes-256-cbc cipher_key {cipher_key} "
+    "auth_algo sha256-hmac auth_key {integrity_key}",
     "aes128gcm16": "aead_algo aes-128-gcm aead_key {cipher_key}",
 }
 
@@ -42,6 +44,7 @@ class Settings:
 # All that work. The comparison takes, in each row, whichever is fastest.
 DRIVERS = {
     "aes128-sha1": ["crypto_aesni_mb"],
+    "aes256-sha256": ["crypto_aesni_mb"],
     "aes128gcm16": ["crypto_aesni_gcm", "crypto_aesni_mb"],
 }
 ACTIONS = (("no-offload", True), ("cpu-crypto", True), ("no-offload", False))

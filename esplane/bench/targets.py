@@ -8,7 +8,7 @@ from itertools import product
 from operator import itemgetter
 from statistics import median
 
-from esplane.bench import lookups, measure
+from esplane.bench import lookups, measure, site
 from esplane.bench.compare import LOADS
 from esplane.bench.gateway import Gateway, wait_until
 from esplane.bench.program import Json, Program, usable_cpus
@@ -36,7 +36,7 @@ def ratio(ours: Sequence[Json], base: Sequence[Json], rate: Callable[[Json], flo
 
 
 class Targets:
-    """Each public method but open() gives some of the targets."""
+    """Each method that GROUPS names gives some of the targets."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -62,27 +62,33 @@ class Targets:
         return measure.saturate_in_turn(testers, self.seconds)
 
     def cores(self) -> Iterator[Json]:
-        """A trial fails if it reorders a packet."""
         if len(usable_cpus()) < 2:
             return
+        with Program() as program:
+            self.round_trip_ns = program.ask("round_trip", cpus=usable_cpus()[:2])["ns"]
+        for name, esp in (("two_cores", "aes128-sha1"), ("two_cores_gcm", "aes128gcm16")):
+            title = f"One {esp} tunnel on two cores against one, mix, nothing reordered"
+            yield target(name, title, self.scaling(Scenario(esp=esp)), "x", at_least=1.8)
+
+    def scaling(self, scenario: Scenario) -> float:
+        """A trial fails if it reorders a packet."""
         with ExitStack() as stack:
-            testers = [self.open(stack, Scenario(), Rig(cores)) for cores in (2, 1)]
+            testers = [self.open(stack, scenario, Rig(cores)) for cores in (2, 1)]
             for tester in testers:
                 tester.load(find_load("mix"))
             two, one = measure.saturate_in_turn(testers, PASSES * self.seconds, CORE_TURNS)
         if median(each["cpu_seconds"] / each["seconds"] for each in two) < 2 * CPU_SHARE_MIN:
             self.warnings.append("Other programs took part of the two cores, so that ratio is low.")
-        with Program() as program:
-            self.round_trip_ns = program.ask("round_trip", cpus=usable_cpus()[:2])["ns"]
-        title = "One tunnel on two cores against one, mix, nothing reordered"
-        yield target("two_cores", title, ratio(two, one, measure.wall_pps), "x", at_least=1.7)
+        return ratio(two, one, measure.wall_pps)
 
     def serial_stages(self) -> Iterator[Json]:
         """Each row is the fastest of a few passes, since a slow spell of the host lasts seconds."""
         passes: dict[tuple[str, str], list[Json]] = defaultdict(list)
         with ExitStack() as stack:
             testers = {
-                direction: self.open(stack, Scenario(direction=direction), Rig(profile=True))
+                direction: self.open(
+                    stack, Scenario("aes128gcm16", direction=direction), Rig(profile=True)
+                )
                 for direction in (OUTBOUND, INBOUND)
             }
             for _, direction, load in product(range(PASSES), testers, LOADS):
@@ -96,7 +102,7 @@ class Targets:
         for stage in ("rx", "tx"):
             worst = max(entry["ns_per_packet"][stage] for entry in self.stages)
             title = f"{stage.upper()} less the port, in its worst row below"
-            yield target(stage, title, worst, "ns", at_most=12)
+            yield target(stage, title, worst, "ns", at_most=8)
 
     def many_tunnels(self) -> Iterator[Json]:
         scenarios = [Scenario(engine="ipsec-mb", tunnel_count=count) for count in (MANY_TUNNELS, 1)]
@@ -130,6 +136,11 @@ class Targets:
                 ours, base = measure.saturate_in_turn(testers, self.seconds)
             share = 100 * ratio(ours, base, measure.cpu_pps)
             yield target(f"lookup_{name}", row.title, share, "%", at_least=row.goal)
+
+    def site_features(self) -> Iterator[Json]:
+        for name, feature in site.features().items():
+            share = site.share_of_plain(feature, 3 * self.seconds)
+            yield target(f"site_{name}", feature.title, share, "%", at_least=feature.goal)
 
     def voice(self) -> Iterator[Json]:
         with ExitStack() as stack:
@@ -189,6 +200,7 @@ GROUPS = {
     "tunnels": Targets.many_tunnels,
     "routes": Targets.routes,
     "lookups": Targets.large_tables,
+    "site": Targets.site_features,
     "voip": Targets.voice,
     "idle": Targets.idle,
     "window": Targets.replay_window,
@@ -207,5 +219,5 @@ def measure_targets(groups: Sequence[str], seconds: float, say: Callable[[str], 
         "stages": targets.stages,
         "replay_window": targets.window,
         "packets_checked": targets.checked,
-        "warnings": targets.warnings,
+        "warnings": sorted(set(targets.warnings)),
     }

@@ -23,6 +23,7 @@ def comparison_table(result: Json) -> Table:
             entry["title"],
             entry["load"],
             *(figures(entry[key]) for key in CONTENDERS),
+            f"{100 * entry['esplane_mpps'] / entry['bare_mpps']:.0f}%",
             f"{entry['ratio']:.2f}",
             "{:.2f}-{:.2f}".format(*entry["ratio_range"]),
             optional(entry["goal"]),
@@ -30,7 +31,7 @@ def comparison_table(result: Json) -> Table:
         ]
         for entry in result["comparison"]
     ]
-    columns = ["", "load", *CONTENDERS.values(), "ratio", "range", "goal", "met"]
+    columns = ["", "load", *CONTENDERS.values(), "of bare", "ratio", "range", "goal", "met"]
     caption = (
         "The ratio is esplane's rate over ipsec-secgw's: the median of five windows, and their "
         f"range. esplane's crypto: {result['comparison'][0]['crypto_engine']}."
@@ -84,7 +85,7 @@ def stage_table(result: Json) -> Table:
         "Each row is the fastest of four passes. The last column is a projection from these "
         "costs less the port, not a measurement."
     )
-    return Table("CBC + SHA1 on one core, in ns a packet", columns, rows, (0, 1), caption)
+    return Table("AES-GCM on one core, in ns a packet", columns, rows, (0, 1), caption)
 
 
 def window_table(result: Json) -> Table:
@@ -118,18 +119,25 @@ def sections(result: Json, with_figures: bool) -> list[Section]:
 
 def manual(result: Json) -> list[Block]:
     others = [entry for entry in result.get("targets", []) if entry["name"] not in rates.STAGES]
-    tables = [entry for entry in others if entry["name"].startswith("lookup_")]
-    measured, large = (
+    tables, features = (
+        [entry for entry in others if entry["name"].startswith(prefix)]
+        for prefix in ("lookup_", "site_")
+    )
+    measured, large, site = (
         without(target_table(result | part), "goal", "met")
         for part in (
-            {"targets": [entry for entry in others if entry not in tables]},
+            {"targets": [entry for entry in others if entry not in tables + features]},
             {"targets": tables, "round_trip_ns": None},
+            {"targets": features, "round_trip_ns": None},
         )
     )
     window = without(window_table(result), "replay window of 1024", "no window")
     title = "CBC + SHA1, decapsulate: the rate with a replay window of 1024 over that with none"
     return [
         without(comparison_table(result), "goal", "met"),
+        replace(
+            site, title="A site's features, as shares of the plain rate: GCM, 64 bytes, outbound"
+        ),
         replace(measured, title="Cores, tunnels and delay"),
         replace(large, title="Large tables, as shares of one plain flow's rate: GCM, 64 bytes"),
         stage_table(result),

@@ -147,7 +147,7 @@ def test_a_gateway_with_other_keys_fails_the_run_and_reports_no_speed(running, t
 @pytest.mark.timeout(600)
 def test_every_goal_is_measured():
     """Builds ipsec-secgw, so it needs the packages that `make bench` installs."""
-    result = result_of("targets", "--seconds", 0.3)
-    assert len(result["comparison"]) == 12
+    result = result_of("targets", "--deployed", "--seconds", 0.3)
+    assert len(result["comparison"]) == 18
     assert all(entry["packets_checked"] == 2048 for entry in result["comparison"])
     assert {entry["name"] for entry in result["targets"]} >= {"two_cores", "rx", "voip_delay"}
