@@ -1,4 +1,4 @@
-"""How a command finds the running gateway, and reads its longer lists."""
+"""How a command finds the running gateway."""
 
 import json
 import re
@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 import click
 import yaml
 
-from esplane.toolkit import control, daemon
+from esplane.toolkit import daemon
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.messages import warn
 from esplane.toolkit.options import INPUT_FILE
 
-PAGE = 2000  # items an answer, so that the gateway's control thread is never held for long
 SALVAGED_MAX = 16 << 20  # characters
 SOCKET_LINE = re.compile(r"^control_socket *: .*$", re.MULTILINE)
 
@@ -60,12 +59,3 @@ def salvage_socket(config: Path) -> Path | None:
     except yaml.YAMLError:
         return None
     return socket if socket.is_socket() else None
-
-
-def fetch_list(socket: Path, command: str) -> dict[str, Any]:
-    """The whole answer to a command that takes "offset" and "limit"."""
-    answer = control.request(socket, {"command": command, "limit": PAGE})
-    for offset in range(PAGE, answer["total"], PAGE):
-        page = control.request(socket, {"command": command, "offset": offset, "limit": PAGE})
-        answer[command] += page[command]
-    return answer

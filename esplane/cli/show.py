@@ -9,19 +9,11 @@ import click
 
 from esplane.cli import listings
 from esplane.cli.listings import LISTINGS, Answer
-from esplane.cli.running import fetch_list, find_socket, gateway_options
+from esplane.cli.running import find_socket, gateway_options
 from esplane.report import result, terminal
 from esplane.toolkit import control
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import FiniteRange
-
-
-def fetch(socket: Path, subject: str, name: str | None) -> Answer:
-    if name is not None:
-        return control.request(socket, {"command": subject, "name": name})
-    if subject in ("stats", "routes"):
-        return control.request(socket, {"command": subject})
-    return fetch_list(socket, subject)
 
 
 def print_stats(stats: Answer, earlier: Answer | None) -> None:
@@ -55,9 +47,10 @@ def show(
     if name is not None and subject != "tunnels":
         raise InputError(f"show {subject} takes no name")
     socket, earlier = find_socket(config, socket), None
+    request = {"command": subject} | ({} if name is None else {"name": name})
     with contextlib.suppress(*[KeyboardInterrupt] * watch):
         while True:
-            answer = fetch(socket, subject, name)
+            answer = control.request(socket, request)
             if watch and not as_json:
                 click.clear()
             if as_json:

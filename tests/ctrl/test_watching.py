@@ -11,7 +11,6 @@ import pytest
 from scapy.utils import rdpcap
 
 from esplane.cli import listings
-from esplane.cli.running import PAGE, fetch_list
 from support import ip, pcap
 from support.config import Tunnel
 from support.netns import PATIENCE, Process, wait_until
@@ -66,10 +65,13 @@ def test_the_live_view_shows_rates_until_it_is_interrupted(running):
         assert view.stop(signal.SIGINT) == 0
 
 
-def test_a_long_list_is_read_in_pages(running):
-    running.tunnels = [Tunnel(number) for number in range(PAGE + 1)]
-    listed = fetch_list(running.start().socket, "tunnels")["tunnels"]
-    assert [tunnel["name"] for tunnel in listed] == [tunnel.name for tunnel in running.tunnels]
+def test_a_long_list_is_read_whole_or_in_pages(running):
+    running.tunnels = [Tunnel(number) for number in range(2001)]
+    names = [tunnel.name for tunnel in running.tunnels]
+    shown = esplane("show", "tunnels", "--json", "--socket", running.start().socket).stdout
+    assert [tunnel["name"] for tunnel in json.loads(shown)["tunnels"]] == names
+    page = running.ask("tunnels", offset=1999, limit=5)["tunnels"]
+    assert [tunnel["name"] for tunnel in page] == names[1999:]
 
 
 def test_what_ike_adds_is_shown(running):
