@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ctrl/config/sections.h"
+#include "ctrl/util/prefixes.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DER_SEQUENCE 0x30
@@ -254,13 +255,9 @@ void finish_ike(struct reader *reader, const struct node *node, struct config_tu
 /* IKE narrows each network to this address, if there is one to go by. */
 static bool all_hold(const struct config_prefixes *networks, const struct ip_address *end)
 {
-	for (uint32_t i = 0; end->version && i < networks->count; i++) {
-		const struct ip_prefix *network = &networks->items[i];
-
-		if (network->address.version != end->version ||
-		    !ip_bits_equal(ip_bits_mask(end->bits, network->length), network->address.bits))
+	for (uint32_t i = 0; end->version && i < networks->count; i++)
+		if (!prefix_holds(&networks->items[i], end))
 			return false;
-	}
 	return true;
 }
 

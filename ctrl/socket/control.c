@@ -151,10 +151,11 @@ void control_serve(struct control *control, struct gateway *gateway)
 
 void control_close(struct control *control)
 {
+	unlink(control->path);
 	if (control->server)
 		server_destroy(control->server);
-	unlink(control->path);
-	close(control->fd);
+	else
+		close(control->fd);
 	free(control->path);
 	free(control);
 }

@@ -15,11 +15,6 @@
 #define REFUSAL(status, headers) HEAD(status, headers "Content-Length: 0\r\n")
 #define PAGE_TYPE "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 
-struct http {
-	int fd;
-	struct server *server;
-};
-
 /* Chunks let a scraper tell a whole page from one that was cut off. */
 static bool write_chunk(void *page, struct evbuffer *output)
 {
@@ -110,22 +105,15 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 			close(fd);
 		return false;
 	}
-	struct http *http = *state = must(malloc(sizeof(*http)));
-
-	*http = (struct http){fd, server_create(gateway->events, fd, &protocol, gateway)};
+	*state = server_create(gateway->events, fd, &protocol, gateway);
 	log_info("metrics: %s port %u, at /metrics", text, config->metrics_port);
 	return true;
 }
 
-static void stop(void *state)
+static void stop(void *server)
 {
-	struct http *http = state;
-
-	if (!http)
-		return;
-	server_destroy(http->server);
-	close(http->fd);
-	free(http);
+	if (server)
+		server_destroy(server);
 }
 
 const struct service metrics_service = {.live_only = true, .start = start, .stop = stop};

@@ -200,7 +200,10 @@ void server_destroy(struct server *server)
 		evbuffer_write(output, bufferevent_getfd(client->stream));
 		drop_client(client);
 	}
+	int fd = event_get_fd(server->listener);
+
 	event_free(server->listener);
+	close(fd);
 	event_free(server->turn);
 	free(server);
 }

@@ -25,7 +25,7 @@ struct protocol {
 	bool one_request; /* to a connection */
 };
 
-/* fd listens and does not block. It stays the caller's. */
+/* fd listens and does not block. The server closes it. */
 struct server *server_create(struct event_base *events, int fd, const struct protocol *protocol,
 			     void *owner);
 /* Sends what the sockets take at once, and hangs up. */
