@@ -1,13 +1,10 @@
 /* A comparison names the key that was edited and no other, and knows which need a restart. */
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
 #include "ctrl/config/config.h"
+#include "tests/support/cmocka.h"
 
 #define HEX "0102030405060708090a0b0c0d0e0f"
 

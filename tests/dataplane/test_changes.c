@@ -1,15 +1,9 @@
 /* A change to one tunnel leaves the decisions of the others, and frees nothing that is in use. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "dataplane/net/ethernet.h"
 #include "dataplane/ports/eal.h"
 #include "dataplane/runtime/state.h"
 #include "dataplane/rx/state.h"
+#include "tests/support/cmocka.h"
 
 static struct buffers buffers;
 static struct dataplane *dataplane;

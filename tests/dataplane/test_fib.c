@@ -1,13 +1,10 @@
 /* The FIB and the RIB's prefix tree against a plain walk through the routes, while they change. */
 #include <pthread.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "ctrl/host/rib/prefix_tree.h"
 #include "dataplane/tables/fib.h"
+#include "tests/support/cmocka.h"
 
 #define SEEDS 20
 #define ROUTES 150

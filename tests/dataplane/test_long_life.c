@@ -1,13 +1,9 @@
 /* What only weeks of running, or a machine's sleep, would show. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <time.h>
-
-#include <cmocka.h>
 
 #include "dataplane/core/clock.h"
 #include "dataplane/tx/meter.h"
+#include "tests/support/cmocka.h"
 
 static uint64_t linux_time(void)
 {

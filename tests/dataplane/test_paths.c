@@ -2,15 +2,13 @@
  * RX, the worker and ESP each have a short path for plain packets. Every scenario runs once with
  * them and once without, and must leave the same bytes, counters, drops and traces.
  */
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/random.h>
 
-#include <cmocka.h>
 #include <rte_random.h>
 
 #include "dataplane/ports/eal.h"
 #include "tests/dataplane/scenario.h"
+#include "tests/support/cmocka.h"
 
 #define SEEDS 400
 #define BURSTS 40

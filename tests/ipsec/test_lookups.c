@@ -1,15 +1,10 @@
 /* Each lookup against a plain walk through the rules, on seeded tables of many kinds. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "ipsec/ip.h"
 #include "ipsec/lookup/policy.h"
 #include "ipsec/lookup/sa_set.h"
+#include "tests/support/cmocka.h"
 
 #define SEEDS 120
 #define FLOWS 200

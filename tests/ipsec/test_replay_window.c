@@ -1,14 +1,9 @@
 /* The anti-replay window, from a table and against a model that forgets nothing. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "ipsec/replay_window.h"
 #include "ipsec/terms.h"
+#include "tests/support/cmocka.h"
 
 #define WRAP (1ull << 32)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -1,18 +1,14 @@
 /* Other projects' known-answer packets. Many have reserved SPIs, so no configuration can load them.
  */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include <cmocka.h>
 #include <jansson.h>
 
 #include "ipsec/transform.h"
+#include "tests/support/cmocka.h"
 
 #define FIELD_MAX 512
 #define MESON_SKIP 77

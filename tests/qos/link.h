@@ -1,16 +1,10 @@
 /* Drives a scheduler as RX does, on a virtual clock, into a model of the wire behind it. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "dataplane/core/clock.h"
 #include "dataplane/qos/plan.h"
 #include "dataplane/qos/scheduler.h"
+#include "tests/support/cmocka.h"
 
 #define MBIT 1000000ull
 #define ENCAPSULATION 64 /* bytes that the model adds to each packet */

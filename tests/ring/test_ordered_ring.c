@@ -2,14 +2,11 @@
  * hand-over that the ring fails to order. */
 #include <pthread.h>
 #include <sched.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
 #include "ring/ordered_ring.h"
+#include "tests/support/cmocka.h"
 
 #define CONSUMERS_MAX 64
 
