@@ -14,6 +14,7 @@
 #define MACS(in, out) "in: " SA(257, "integrity_key", in) ", out: " SA(257, "integrity_key", out)
 
 /* seeds.py knows these addresses, and the order of the tunnels. */
+// clang-format off
 static const char configuration[] =
 	"control_socket: control\n"
 	"state_directory: state\n"
@@ -28,47 +29,21 @@ static const char configuration[] =
 	"x-6: &v6 {<<: *v4, local: '2001:db8:ffff::1'}\n"
 	"tunnels:\n"
 	"- {<<: *v4, name: esp, remote: 198.18.0.1, remote_ts: [10.0.0.0/24, '2001:db8:b::/64'],\n"
-	"   replay_window: 64, esp: {proposal: aes128gcm16, " KEYS(
-		10,
-		11) "}}\n"
-		    "- {<<: [*v6, *shaped], name: udp, remote: '2001:db8:eeee::2',\n"
-		    "   udp_encap: true, compress: true, remote_ts: [10.0.1.0/24, "
-		    "'2001:db8:b:1::/64'],\n"
-		    "   esp: {proposal: null-sha1, " MACS(
-			    12,
-			    13) "}}\n"
-				"- {<<: *v6, name: bundle, remote: '2001:db8:eeee::3', mtu: 1280,\n"
-				"   remote_ts: [10.0.2.0/24, '2001:db8:b:2::/64'],\n"
-				"   esp: {proposal: aes128gcm16, " KEYS(
-					14,
-					15) "},\n"
-					    "   ah: {proposal: sha1, " MACS(
-						    16,
-						    17) "}}\n"
-							"- {name: ah, local: 203.0.113.1, remote: "
-							"198.18.0.4, mode: transport, "
-							"replay_window: 0,\n"
-							"   compress: true, ah: {proposal: "
-							"sha1, " MACS(
-								18,
-								19) "}}\n"
-								    "- {<<: *v4, name: hub, "
-								    "remote: 198.18.0.5, local_ts: "
-								    "10.0.0.0/16, interface: hub,\n"
-								    "   remote_ts: 10.0.4.0/24, "
-								    "esp: {proposal: "
-								    "null-sha1, " MACS(
-									    20,
-									    21) "}}\n"
-										"- {<<: *v4, name: "
-										"ike, remote: "
-										"198.18.0.6,\n"
-										"   remote_ts: "
-										"[10.0.5.0/24, "
-										"'2001:db8:b:5::/"
-										"64'], ike: "
-										"{psk: " RIG_PSK
-										"}}\n";
+	"   replay_window: 64, esp: {proposal: aes128gcm16, " KEYS(10, 11) "}}\n"
+	"- {<<: [*v6, *shaped], name: udp, remote: '2001:db8:eeee::2',\n"
+	"   udp_encap: true, compress: true, remote_ts: [10.0.1.0/24, '2001:db8:b:1::/64'],\n"
+	"   esp: {proposal: null-sha1, " MACS(12, 13) "}}\n"
+	"- {<<: *v6, name: bundle, remote: '2001:db8:eeee::3', mtu: 1280,\n"
+	"   remote_ts: [10.0.2.0/24, '2001:db8:b:2::/64'],\n"
+	"   esp: {proposal: aes128gcm16, " KEYS(14, 15) "},\n"
+	"   ah: {proposal: sha1, " MACS(16, 17) "}}\n"
+	"- {name: ah, local: 203.0.113.1, remote: 198.18.0.4, mode: transport, replay_window: 0,\n"
+	"   compress: true, ah: {proposal: sha1, " MACS(18, 19) "}}\n"
+	"- {<<: *v4, name: hub, remote: 198.18.0.5, local_ts: 10.0.0.0/16, interface: hub,\n"
+	"   remote_ts: 10.0.4.0/24, esp: {proposal: null-sha1, " MACS(20, 21) "}}\n"
+	"- {<<: *v4, name: ike, remote: 198.18.0.6,\n"
+	"   remote_ts: [10.0.5.0/24, '2001:db8:b:5::/64'], ike: {psk: " RIG_PSK "}}\n";
+// clang-format on
 static const char plain[] = "x-shaped: &shaped {clamp_mss: false}\n";
 static const char qos[] = "x-shaped: &shaped {qos: {rate: 2mbit}}\n"
 			  "qos: {rate: 10mbit, limit: 48, classes: [\n"
