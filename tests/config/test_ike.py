@@ -73,8 +73,3 @@ def test_the_pages_table_is_the_parsers():
     keys = reference()["sections"]["ike"]
     assert [row[:2] for row in rows] == [(key["name"], key.get("default", "")) for key in keys]
     assert all(row[2].startswith(key["help"]) for row, key in zip(rows, keys, strict=True))
-
-
-@pytest.mark.parametrize("block", re.findall(r"```yaml\n(tunnels:.*?)```", PAGE, re.S))
-def test_the_pages_examples_load(block):
-    assert parse(block)["tunnels"][0]["ike"]

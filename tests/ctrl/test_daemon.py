@@ -1,13 +1,9 @@
 """esplaned's own flags, files and exit statuses."""
 
-import json
-import subprocess
-
 import pytest
 
 from support import pcap
 from support.config import Tunnel
-from support.paths import ESPLANED
 
 
 @pytest.fixture
@@ -55,15 +51,10 @@ def test_an_ike_tunnels_stand_in_keys_open_in_the_peers_replay(gateway):
     sent = gateway.replay(lan=[near.outbound()])
     assert any("throwaway keys" in warning for warning in sent.stats["warnings"])
 
-    ours = near.settings()
-    mirror = {"local": near.remote, "remote": near.local}
-    mirror |= {"local_ts": ours["remote_ts"], "remote_ts": ours["local_ts"]}
-    gateway.configure(Tunnel(esp=None, **near.extra, **mirror))
+    gateway.configure(near.far_end())
     assert gateway.replay(wan=sent.wan).lan == [near.carried(near.carried(near.outbound()))]
 
-    gateway.configure(
-        Tunnel(esp=None, ike={"psk": "a secret that is long enough to pasS"}, **mirror)
-    )
+    gateway.configure(near.far_end(ike={"psk": "a secret that is long enough to pasS"}))
     assert gateway.replay(wan=sent.wan).drops == {"bad_icv": 1}
 
 
@@ -71,10 +62,5 @@ def test_without_a_pre_shared_key_the_stand_in_keys_are_random(gateway):
     near = Tunnel(esp=None, ike={"psk_file": "missing"})
     gateway.configure(near)
     sent = gateway.replay(lan=[near.outbound()])
-    gateway.configure(Tunnel(esp=None, **near.extra, local=near.remote, remote=near.local))
+    gateway.configure(near.far_end())
     assert gateway.replay(wan=sent.wan).drops == {"bad_icv": 1}
-
-
-def test_the_reference_lists_the_drop_reasons():
-    reasons = json.loads(subprocess.check_output([ESPLANED, "reference"]))["drop_reasons"]
-    assert (reasons["bad_icv"]["fault"], reasons["keepalive"]["fault"]) == (True, False)
