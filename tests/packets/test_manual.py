@@ -1,5 +1,7 @@
 """The tables of the manual say what the gateway does."""
 
+import re
+
 from support import ip
 from support.config import Tunnel
 from support.manual import code_spans, table
@@ -11,9 +13,9 @@ PAGE = ROOT / "docs/protocols.md"
 
 def test_drop_table():
     reasons = reference()["drop_reasons"]
-    assert table(PAGE, "name") == [
-        [name, row["meaning"], "yes" if row["fault"] else "no"] for name, row in reasons.items()
-    ]
+    assert table(PAGE, "name") == [[name, row["meaning"]] for name, row in reasons.items()]
+    excepted = re.search(r"All are faults except(.*?)\.", " ".join(PAGE.read_text().split()))[1]
+    assert re.findall(r"`(\w+)`", excepted) == [n for n in reasons if not reasons[n]["fault"]]
 
 
 def test_every_algorithm_is_listed():
