@@ -1,9 +1,9 @@
 .PHONY: bench bench-matrix
 
-# Each rewrites the tables of one docs page, and leaves JSON and an HTML report in build/.
+# Each rewrites the tables of the docs, and leaves JSON and an HTML report in build/.
 bench: all
 	@$(INSTALL) packaging/setup/bench.packages
-	$(BIN)/esplane bench targets --deployed --docs docs/performance.md \
+	$(BIN)/esplane bench targets --deployed --docs docs/performance.md --headline README.md \
 		--stats build/bench.json --report build/bench.html
 
 bench-matrix: all

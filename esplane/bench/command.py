@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from esplane.bench import machine, matrix_view, session_view, targets_view, user
 from esplane.bench import matrix as costs
 from esplane.bench import targets as goals
 from esplane.bench.flags import choice, output_options, seconds_option
-from esplane.bench.publish import Outputs
+from esplane.bench.publish import Outputs, rewrite
 from esplane.bench.qos.calls import calls
 from esplane.bench.scenario import INBOUND, OUTBOUND, TUNNELS_MAX, Scenario
 from esplane.bench.session import TESTS, Session
@@ -216,13 +217,18 @@ def compare(
 @click.option("--only", type=choice(*goals.GROUPS), multiple=True, help="Just these goals.")
 @seconds_option(2.5, "As for compare. The other measurements take a third of it.")
 @deployed_option
+@click.option("--headline", type=INPUT_FILE, hidden=True)
 @output_options
-def targets(only: Sequence[str], seconds: float, deployed: bool, outputs: Outputs) -> None:
+def targets(
+    only: Sequence[str], seconds: float, deployed: bool, headline: Path | None, outputs: Outputs
+) -> None:
     """Measure every speed goal of the project, compare's included."""
     rows = [] if only else [*comparison.ROWS]
     groups = only or [group for group in goals.GROUPS if deployed or group != "site"]
     result = run_goals(rows, comparison.LOADS, groups, seconds, deployed)
     outputs.publish(result, "esplane's speed goals", targets_view.sections, targets_view.manual)
+    if headline:
+        rewrite(headline, result, [targets_view.headline_table(result)])
 
 
 @bench.command()

@@ -60,6 +60,12 @@ def around_markers(path: Path) -> tuple[str, str]:
     return before + BEGIN, END + after
 
 
+def rewrite(path: Path, result: Json, blocks: Iterable[Block]) -> None:
+    before, after = around_markers(path)
+    head = Text(f"Measured on {machine.describe(result)}.")
+    write_text(path, before + markdown([head, *blocks]) + after)
+
+
 @dataclass(frozen=True)
 class Outputs:
     as_json: bool = False
@@ -86,10 +92,7 @@ class Outputs:
             Page(title, about, [Section("Summary", notes), *view(result, True)]).write(self.report)
         blocks = [block for section in view(result, False) for block in section.blocks]
         if self.docs:
-            before, after = around_markers(self.docs)
-            head = Text(f"Measured on {about}.")
-            body = manual(result) if manual else blocks
-            write_text(self.docs, before + markdown([head, *body, *notes]) + after)
+            rewrite(self.docs, result, [*(manual(result) if manual else blocks), *notes])
         if self.as_json:
             print_json(result)
         else:

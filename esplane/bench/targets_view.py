@@ -1,5 +1,6 @@
 """The tables of `esplane bench compare` and `esplane bench targets`."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from esplane.bench import rates
@@ -17,13 +18,27 @@ def verdict(met: bool | None) -> str:
     return {True: "yes", False: "no", None: "-"}[met]
 
 
+def share_of_bare(entry: Json) -> str:
+    return f"{entry['esplane_mpps'] / entry['bare_mpps']:.0%}"
+
+
+def headline_table(result: Json) -> Table:
+    cells = defaultdict(list)
+    for entry in result["comparison"]:
+        if entry["row"] != "ipsec-mb":
+            cells[entry["title"]].append(f"{entry['ratio']:.2f} ({share_of_bare(entry)})")
+    title = "Multiples of ipsec-secgw, and shares of bare ipsec-mb's rate"
+    rows = [[name, *row] for name, row in cells.items()]
+    return Table(title, ["one core, one tunnel", "64 bytes", "1400 bytes", "mix"], rows)
+
+
 def comparison_table(result: Json) -> Table:
     rows = [
         [
             entry["title"],
             entry["load"],
             *(figures(entry[key]) for key in CONTENDERS),
-            f"{100 * entry['esplane_mpps'] / entry['bare_mpps']:.0f}%",
+            share_of_bare(entry),
             f"{entry['ratio']:.2f}",
             "{:.2f}-{:.2f}".format(*entry["ratio_range"]),
             optional(entry["goal"]),
