@@ -225,6 +225,11 @@ void qos_age(struct qos *qos, uint64_t time)
 	qos->skipped += time;
 }
 
+unsigned qos_held(const struct qos *qos)
+{
+	return qos->held;
+}
+
 unsigned qos_room(const struct qos *qos)
 {
 	return qos->held < LOSSLESS_BACKLOG ? LOSSLESS_BACKLOG - qos->held : 0;

@@ -34,6 +34,7 @@ enum drop_reason qos_enqueue(struct qos *qos, const struct arrival *arrival,
 unsigned qos_dequeue(struct qos *qos, struct arrival *arrivals, unsigned room, uint64_t now);
 /* When qos_dequeue() may next give a packet. NEVER only if it holds none. */
 uint64_t qos_next_due(const struct qos *qos);
+unsigned qos_held(const struct qos *qos);
 /* How many packets of any class it can surely take, for a port that must lose none. */
 unsigned qos_room(const struct qos *qos);
 /* A replay has jumped over this much idle time, in which the link would have come free. */

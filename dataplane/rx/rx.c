@@ -255,6 +255,12 @@ static unsigned serve_queue(struct rx *rx, struct rte_ring *queue, unsigned shar
 	return serve_other_threads(rx, queue, (room_for(rx, OUTBOUND, lan) + share - 1) / share);
 }
 
+/* While the link is full, packets wait where their classes count. */
+static unsigned room_after_qos(const struct rx *rx, const struct rx_lane *lane)
+{
+	return shared_load(rx->pipeline->wan_is_full) ? 0 : rx_lane_room(lane);
+}
+
 /* Linux and the other tunnels each get half of the room that is left, so none shuts another out. */
 static unsigned serve_outbound(struct rx *rx, struct rx_lane *lane)
 {
@@ -262,12 +268,14 @@ static unsigned serve_outbound(struct rx *rx, struct rx_lane *lane)
 	unsigned work = serve_queue(rx, mailboxes->to_rx, 2);
 
 	work += serve_queue(rx, mailboxes->hairpin, 2);
+	/* While any packet is queued, all must queue. So a few left over go before the next burst.
+	 */
+	if (rx->tables.qos && qos_held(rx->tables.qos) < rx_lane_room(lane))
+		work += serve_qos(rx, rx->tables.qos, room_after_qos(rx, lane));
 	work += serve_ports(rx, OUTBOUND);
 	if (!rx->tables.qos)
 		return work + serve_queue(rx, mailboxes->hairpin, 1);
-	/* While the link is full, packets wait where their classes count. */
-	return work + serve_qos(rx, rx->tables.qos,
-				shared_load(rx->pipeline->wan_is_full) ? 0 : rx_lane_room(lane));
+	return work + serve_qos(rx, rx->tables.qos, room_after_qos(rx, lane));
 }
 
 static unsigned serve_lane(struct rx *rx, enum direction direction)
