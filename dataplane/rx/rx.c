@@ -300,6 +300,8 @@ static unsigned serve_lane(struct rx *rx, enum direction direction)
 		if (round + 1 < rx->lead)
 			rx->slow.now = clock_now();
 	}
+	if (!work && rx_lane_room(lane) == BATCH_MAX)
+		lane->was_full = false;
 	return work;
 }
 

@@ -45,8 +45,7 @@ ALWAYS_INLINE bool tables_uphold(const struct tables *tables, const struct tunne
 	return epoch >= tables->rules_epoch && (!tunnel || epoch >= shared_load(tunnel->epoch));
 }
 
-/* A stage's own copy. Protection may pass between the policy and the FIB, so they are of one
- * moment. */
+/* A stage's own copy. The policy and the FIB's presence are of one moment; its routes are not. */
 static inline struct tables tables_read(const struct tables *latest)
 {
 	struct tables tables = {.epoch = shared_acquire(latest->epoch), .tunnels = latest->tunnels};
