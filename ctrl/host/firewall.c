@@ -175,11 +175,13 @@ static void write_admitted(FILE *out, const struct selector_list *allow)
 /*
  * Label 127 is on the connections that a tunnel brought. The mark routes a packet of Linux's own to
  * the dataplane, wherever it was bound, and a marked packet leaves by no other way. A socket would
- * take an IPv4-mapped source for the IPv4 host, on whichever side that is.
+ * take an IPv4-mapped source for the IPv4 host, on whichever side that is, and route_localnet
+ * would open loopback's services.
  */
 static const char own_traffic[] =
 	"chain prerouting { type filter hook prerouting priority mangle\n"
 	"iifgroup { $lan, $wan, $tunnel } ip6 saddr ::ffff:0:0/96 counter drop\n"
+	"iifgroup { $lan, $wan, $tunnel } ip daddr 127.0.0.0/8 counter drop\n"
 	"iifgroup $tunnel ct state invalid counter drop\n"
 	"iifgroup $tunnel ct state new ct label set 127\n"
 	"}\n"

@@ -84,3 +84,12 @@ def test_host_without_an_address_is_heard_and_a_mapped_one_is_not(wires):
     for origin in "wan", "lan":
         wires.carries(origin, udp(STRANGER, OWN_WAN, version=6), "linux")
         assert not wires.fate(origin, udp(f"::ffff:{NEAR}", OWN_WAN, version=6))
+
+
+def test_loopback_stays_the_machines_own_under_route_localnet(wires):
+    wires.gateway.sysctl({"net.ipv4.conf.all.route_localnet": 1})
+    wires.start(CLOUD, default="host").change(route("add", "10.1.0.0/16", "b"))
+    for origin, source in ("lan", NEAR), ("wan", STRANGER), ("b", FAR):
+        wires.carries(origin, udp(source, OWN_WAN), "linux")
+        assert not wires.fate(origin, udp(source, "127.0.0.1"))
+        assert not wires.fate(origin, udp("127.0.0.2", OWN_WAN))
