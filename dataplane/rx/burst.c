@@ -35,11 +35,10 @@ struct burst {
 	const struct next_hop *hop;
 	uint32_t mtu;		       /* 0 if the packet needs more thought */
 	const struct tunnel *narrowed; /* the tunnel, if the rule alone does not settle the SA */
-	union ip_bits source;	       /* the last one, if it is routed to the LAN */
-	bool has_source;
-	/* Inbound: what sa was found by. */
+	bool has_source;	       /* the last source is routed to the LAN */
+	/* The last packet's. Inbound, sa was found by the SPI and the destination. */
+	union ip_bits source, destination;
 	uint32_t spi;
-	union ip_bits destination;
 };
 
 ALWAYS_INLINE struct ipsec_packet *append(struct burst *burst, struct rte_mbuf *mbuf, uint8_t *ip,
@@ -105,7 +104,6 @@ ALWAYS_INLINE bool lan_may_bring(struct burst *burst, const struct flow *flow)
 	if (!burst->port->addressed ||
 	    (burst->has_source && ip_bits_same(flow->local, burst->source, flow->version)))
 		return true;
-	burst->source = flow->local;
 	burst->has_source = hop_faces(rx->ports,
 				      forward_next_hop(rx->ports, rx->tables.fib, PORT_LAN,
 						       flow->version, flow->remote, flow->local),
@@ -122,7 +120,11 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 
 	if (!same_rule)
 		policy_memo_look_up(&burst->memo, rx->tables.policy, flow);
-	if (variant.routed) {
+	bool same_hosts = same_rule && (variant.decrypted || burst->has_source) &&
+			  ip_bits_same(flow->remote, burst->destination, flow->version) &&
+			  ip_bits_same(flow->local, burst->source, flow->version);
+
+	if (variant.routed && !same_hosts) {
 		const struct next_hop *route =
 			forward_next_hop(rx->ports, rx->tables.fib, PORT_WAN, flow->version,
 					 flow->local, flow->remote);
@@ -132,6 +134,8 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 			return false;
 		if (!same_rule || burst->memo.rule->action != POLICY_PROTECT)
 			follow_rule(burst, flow, route);
+		burst->source = flow->local;
+		burst->destination = flow->remote;
 		if (hold_queue_is_stale(&rx->held, rx->tables.fib))
 			return false;
 	} else if (!same_rule) {

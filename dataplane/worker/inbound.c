@@ -22,24 +22,36 @@ static void note_source(struct ipsec_packet *packet, struct udp_source *source)
 	}
 }
 
-/* For a packet that its SA may bring. It writes last, so that what it has read stays known. */
+/* Where a packet that its SA may bring is bound. Sets its hop. */
+ALWAYS_INLINE enum zone route(const struct view *view, const struct sa *sa, const struct flow *flow,
+			      struct metadata *meta)
+{
+	meta->hop = forward_next_hop(view->boundary.ports, view->tables.fib, PORT_LAN,
+				     flow->version, flow->remote, flow->local);
+	return boundary_from_tunnel(&view->boundary, sa, flow, meta->hop);
+}
+
+COLD static bool linux_can_answer(const struct view *view, const struct ipsec_packet *packet)
+{
+	struct ip_layout layout;
+	struct flow flow;
+
+	return ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout) &&
+	       boundary_can_answer(&view->boundary, packet->data, packet->length, flow);
+}
+
 ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf *mbuf,
 				       const struct ipsec_packet *packet, struct metadata *meta,
-				       const struct flow *flow)
+				       unsigned version, enum zone zone)
 {
-	const struct next_hop *hop =
-		forward_next_hop(view->boundary.ports, view->tables.fib, PORT_LAN, flow->version,
-				 flow->remote, flow->local);
-	enum zone zone = boundary_from_tunnel(&view->boundary, packet->sa, flow, hop);
+	const struct next_hop *hop = meta->hop;
 	bool is_hop = packet->sa->mode == MODE_TUNNEL;
 	uint8_t *ip = packet->data;
 	uint32_t length = packet->length;
 
-	ASSUME(ip_version(ip) == flow->version);
-	meta->hop = hop;
+	ASSUME(ip_version(ip) == version);
 	if (RARELY(zone != ZONE_CLEAR)) {
-		if (zone == ZONE_LINUX &&
-		    !boundary_can_answer(&view->boundary, packet->data, packet->length, *flow))
+		if (zone == ZONE_LINUX && !linux_can_answer(view, packet))
 			return DROP_NO_ROUTE;
 		leave_to_tx(mbuf, packet, meta, zone == ZONE_LINUX ? EXIT_HOST : EXIT_HAIRPIN);
 		return zone == ZONE_NONE ? DROP_NOT_FOR_US : DROP_NONE;
@@ -54,7 +66,7 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 	if (RARELY(forwarding != FORWARD_SEND))
 		leave_to_tx(mbuf, packet, meta, EXIT_FORWARD);
 	else
-		link_frame(mbuf, ip, length, hop->macs, hop->vlan, link_type_of(flow->version));
+		link_frame(mbuf, ip, length, hop->macs, hop->vlan, link_type_of(version));
 	return DROP_NONE;
 }
 
@@ -85,23 +97,50 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 		return reason;
 	if (may_be_tcp_syn(packet->data))
 		worker_clamp_mss(view->worker, packet);
-	return deliver(view, mbuf, packet, meta, &flow);
+	return deliver(view, mbuf, packet, meta, flow.version,
+		       route(view, packet->sa, &flow, meta));
 }
 
+/* Packets come in trains. This is the last IPv4 flow of the batch that was sent to the LAN. */
+struct train {
+	uint64_t addresses, service;
+	const struct sa *sa;
+	const struct next_hop *hop;
+};
+
 /* The short path: a whole packet with no options, and neither ICMP nor a SYN. False for others. */
-ALWAYS_INLINE bool deliver_plain(const struct view *view, struct rte_mbuf *mbuf,
+ALWAYS_INLINE bool deliver_plain(const struct view *view, struct train *last, struct rte_mbuf *mbuf,
 				 struct ipsec_packet *packet, struct metadata *meta,
 				 unsigned version)
 {
 	const uint8_t *ip = packet->data;
+	enum zone zone = ZONE_CLEAR;
 	struct flow flow;
 
 	if (!ip_is_plain(ip, packet->length, version) || RARELY(may_be_tcp_syn(ip)))
 		return false;
-	flow_fill_plain(&flow, ip, version, INBOUND);
-	packet->verdict =
-		boundary_check_decrypted(&view->boundary, packet->sa, ip, packet->length, &flow)
-			?: deliver(view, mbuf, packet, meta, &flow);
+	struct train train = {get64(ip + IPV4_SOURCE),
+			      (uint64_t)get32(ip + IPV4_HEADER) << 8 | ip[IPV4_PROTOCOL],
+			      packet->sa};
+
+	if (version == 4 && train.addresses == last->addresses && train.service == last->service &&
+	    train.sa == last->sa) {
+		meta->hop = last->hop;
+	} else {
+		flow_fill_plain(&flow, ip, version, INBOUND);
+		enum drop_reason reason = boundary_check_decrypted(&view->boundary, packet->sa, ip,
+								   packet->length, &flow);
+
+		if (RARELY(reason)) {
+			packet->verdict = reason;
+			return true;
+		}
+		zone = route(view, packet->sa, &flow, meta);
+		train.hop = meta->hop;
+		if (version == 4 && zone == ZONE_CLEAR)
+			*last = train;
+	}
+	packet->verdict = deliver(view, mbuf, packet, meta, version, zone);
 	return true;
 }
 
@@ -110,7 +149,7 @@ __attribute__((noinline)) static bool deliver_plain6(const struct view *view, st
 						     struct ipsec_packet *packet,
 						     struct metadata *meta)
 {
-	return deliver_plain(view, mbuf, packet, meta, 6);
+	return deliver_plain(view, NULL, mbuf, packet, meta, 6);
 }
 
 /* Before decryption, for what fails it, and again after. */
@@ -135,6 +174,7 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 	const struct view view = {
 		worker, {worker->plan.ports, &view.tables}, tables_read(worker->plan.tables)};
 	const bool short_path = !worker->plan.general_paths;
+	struct train train = {0};
 
 	worker_prefetch(worker, batch);
 	for (unsigned i = 0, count = batch->count; i < count; i++)
@@ -154,7 +194,7 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 			finish_clear(mbuf, packet, meta);
 		else if (RARELY(packet->verdict))
 			continue;
-		else if (!short_path || !(deliver_plain(&view, mbuf, packet, meta, 4) ||
+		else if (!short_path || !(deliver_plain(&view, &train, mbuf, packet, meta, 4) ||
 					  deliver_plain6(&view, mbuf, packet, meta)))
 			packet->verdict = deliver_any(&view, mbuf, packet, meta);
 	}

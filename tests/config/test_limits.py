@@ -34,9 +34,11 @@ def test_warnings_are_bounded():
 
 
 def test_rules_too_varied_to_compare_say_so():
-    rules = "".join(f"- {{action: bypass, local_port: {i}-{i + 1}}}\n" for i in range(1, 40_000))
-    [warning] = warnings("policies:\n" + rules)
-    assert "not checked" in warning
+    """Each wide rule is hidden only by all the narrow ones together."""
+    narrow = "".join(f"- {{action: bypass, local_port: {i}}}\n" for i in range(1, 20_001))
+    wide = "".join(f"- {{action: bypass, local_port: 1-{20_000 - i}}}\n" for i in range(250))
+    assert not warnings("policies:\n" + narrow)
+    assert sum("not checked" in each for each in warnings("policies:\n" + narrow + wide)) == 1
 
 
 @pytest.mark.parametrize("level", ["[{0}, {0}, {0}, {0}]", "{{<<: [{0}, {0}, {0}, {0}]}}"])

@@ -220,11 +220,12 @@ static struct ip_address draw_address(struct scenario *scenario, unsigned versio
 	return drawn;
 }
 
-static uint32_t draw_packet(struct scenario *scenario, uint8_t *ip, unsigned from, unsigned to)
+static uint32_t draw_packet(struct scenario *scenario, struct scenario *hosts, uint8_t *ip,
+			    unsigned from, unsigned to)
 {
-	unsigned version = PICK(scenario, 4, 4, 6);
-	struct ip_address source = draw_address(scenario, version, from);
-	struct ip_address destination = draw_address(scenario, version, to);
+	unsigned version = PICK(hosts, 4, 4, 6);
+	struct ip_address source = draw_address(hosts, version, from);
+	struct ip_address destination = draw_address(hosts, version, to);
 	unsigned header = ip_start_header(ip, &source, &destination,
 					  PICK(scenario, IPPROTO_UDP, IPPROTO_UDP, IPPROTO_TCP,
 					       IPPROTO_ICMP, IPPROTO_ICMPV6, IPPROTO_ESP));
@@ -249,12 +250,16 @@ struct rte_mbuf *scenario_draw_frame(struct scenario *scenario, const struct buf
 {
 	const struct port *port = scenario->ports[side];
 	struct rte_mbuf *mbuf = buffer_take(buffers, 0);
-	unsigned far = one_in(scenario, 5) ? INTERNET : draw(scenario, SCENARIO_TUNNELS);
+
+	if (one_in(scenario, 3))
+		scenario->train = draw(scenario, UINT32_MAX);
+	struct scenario hosts = {scenario->train};
+	unsigned far = one_in(&hosts, 5) ? INTERNET : draw(&hosts, SCENARIO_TUNNELS);
 	struct ipsec_packet packet = {buffer_data(mbuf) + IPSEC_HEADROOM, .dscp = DSCP_COPY};
 	uint8_t macs[LINK_MACS] = {0};
 
-	packet.length = side == PORT_LAN ? draw_packet(scenario, packet.data, LAN, far)
-					 : draw_packet(scenario, packet.data, far, LAN);
+	packet.length = side == PORT_LAN ? draw_packet(scenario, &hosts, packet.data, LAN, far)
+					 : draw_packet(scenario, &hosts, packet.data, far, LAN);
 	if (side == PORT_WAN && far != INTERNET) {
 		packet.sa = scenario->peers[far];
 		packet.sequence = packet.sa->sequence += !one_in(scenario, 16);

@@ -12,6 +12,7 @@ struct scenario {
 	struct sa *sas[SCENARIO_TUNNELS][DIRECTIONS], *peers[SCENARIO_TUNNELS];
 	struct transformer *transformer; /* the peers' */
 	unsigned burst_max;
+	uint64_t train; /* the state from which the last packet's hosts were drawn */
 };
 
 /* A number below the bound. */
