@@ -11,42 +11,44 @@
 #include "crypto/wide/gcm.h"
 #include "crypto/wide/self_test.h"
 
-#define PREFETCHED_KEY_LINES 8
+#define PREFETCHED_KEY_LINES 7
 
 struct crypto_engine {
 	const struct wide_kernel *kernel; /* or NULL */
-	bool wide_gcm;
+	const struct gcm_kernel *gcm;	  /* or NULL */
 	struct iv_source ivs;
 	struct mb_engine mb;
 	struct wide_state wide;
-	char name[128];
+	char name[160];
 };
 
-static void adopt_kernel(struct crypto_engine *engine, const struct wide_kernel *kernel)
+static void name_kernel(struct crypto_engine *engine, const char *width, const char *mode,
+			bool passed)
 {
-	bool gcm_runs = kernel && wide_gcm_runs(engine->mb.widest);
-	char library[48];
+	size_t used = strlen(engine->name);
 
-	snprintf(library, sizeof(library), "ipsec-mb %s (%s)", imb_get_version_str(),
+	snprintf(engine->name + used, sizeof(engine->name) - used,
+		 passed ? " + %s %s kernel" : "; the %s %s kernel failed its self-test", width,
+		 mode);
+}
+
+static void adopt_kernels(struct crypto_engine *engine, const struct wide_kernel *kernel,
+			  const struct gcm_kernel *gcm)
+{
+	snprintf(engine->name, sizeof(engine->name), "ipsec-mb %s (%s)", imb_get_version_str(),
 		 mb_instruction_set(engine->mb.widest));
-	if (!kernel) {
-		snprintf(engine->name, sizeof(engine->name), "%s", library);
-	} else if (wide_self_test(kernel, &engine->wide, &engine->mb)) {
-		engine->kernel = kernel;
-		engine->wide_gcm = gcm_runs && wide_gcm_self_test(&engine->mb);
-		snprintf(engine->name, sizeof(engine->name), "wide %s kernel%s + %s%s",
-			 kernel->name, engine->wide_gcm ? " with GCM" : "", library,
-			 gcm_runs && !engine->wide_gcm ? "; the GCM kernel failed its self-test"
-						       : "");
-	} else {
-		snprintf(engine->name, sizeof(engine->name),
-			 "%s, because the wide %s kernel failed its self-test", library,
-			 kernel->name);
+	if (kernel) {
+		engine->kernel = wide_self_test(kernel, &engine->wide, &engine->mb) ? kernel : NULL;
+		name_kernel(engine, kernel->name, "CBC", engine->kernel);
+	}
+	if (gcm) {
+		engine->gcm = gcm_self_test(gcm, &engine->mb) ? gcm : NULL;
+		name_kernel(engine, gcm->name, "GCM", engine->gcm);
 	}
 }
 
 struct crypto_engine *crypto_engine_create_with(const struct wide_kernel *kernel,
-						const char **error)
+						const struct gcm_kernel *gcm, const char **error)
 {
 	struct crypto_engine *engine;
 
@@ -69,7 +71,7 @@ struct crypto_engine *crypto_engine_create_with(const struct wide_kernel *kernel
 		   getrandom(&engine->wide.nonce, AES_BLOCK, 0) != AES_BLOCK) {
 		*error = "the kernel gives no random numbers";
 	} else {
-		adopt_kernel(engine, kernel);
+		adopt_kernels(engine, kernel, gcm);
 		return engine;
 	}
 	crypto_engine_destroy(engine);
@@ -78,13 +80,16 @@ struct crypto_engine *crypto_engine_create_with(const struct wide_kernel *kernel
 
 struct crypto_engine *crypto_engine_create(enum crypto_engine_choice choice, const char **error)
 {
-	static const struct wide_kernel *const fastest_first[] = {
-		&wide_kernel_512, &wide_kernel_256, &wide_kernel_128, NULL};
-	const struct wide_kernel *const *kernel = fastest_first;
+	const struct wide_kernel *const *kernel = wide_kernels;
+	const struct gcm_kernel *const *gcm = gcm_kernels;
 
-	while (*kernel && (choice != CRYPTO_ENGINE_AUTO || !wide_kernel_runs(*kernel)))
+	if (choice == CRYPTO_ENGINE_IPSEC_MB)
+		return crypto_engine_create_with(NULL, NULL, error);
+	while (*kernel && !cpu_has((*kernel)->needs))
 		kernel++;
-	return crypto_engine_create_with(*kernel, error);
+	while (*gcm && !cpu_has((*gcm)->needs))
+		gcm++;
+	return crypto_engine_create_with(*kernel, *gcm, error);
 }
 
 void crypto_engine_destroy(struct crypto_engine *engine)
@@ -129,8 +134,8 @@ static void run_group(struct crypto_engine *engine, struct crypto_job **jobs, un
 
 	if (runs_in_lanes && !equal_lengths)
 		sort_longest_first(jobs, count);
-	if (engine->wide_gcm && key->cipher_mode == CIPHER_AES_GCM)
-		(direction == CRYPTO_SEAL ? wide_gcm_seal : wide_gcm_open)(jobs, count);
+	if (engine->gcm && key->cipher_mode == CIPHER_AES_GCM)
+		(direction == CRYPTO_SEAL ? engine->gcm->seal : engine->gcm->open)(jobs, count);
 	else if (is_combined(key))
 		mb_combined(&engine->mb, jobs, count, direction);
 	else if (wide && direction == CRYPTO_SEAL)
@@ -143,14 +148,24 @@ static void run_group(struct crypto_engine *engine, struct crypto_job **jobs, un
 		mb_open_separately(&engine->mb, jobs, count);
 }
 
+/* Short packets need only the end of the GCM kernel's schedule, which ipsec-mb's follows. */
+static unsigned first_line_needed(const struct crypto_engine *engine, const struct crypto_key *key)
+{
+	if (key->cipher_mode != CIPHER_AES_GCM)
+		return 1;
+	return key->mac_offset / 64 - (engine->gcm ? PREFETCHED_KEY_LINES : 0);
+}
+
 /* With thousands of tunnels the keys are cold, and their misses had better overlap. */
-static void prefetch_keys(struct crypto_job *const *jobs, unsigned count)
+static void prefetch_keys(const struct crypto_engine *engine, struct crypto_job *const *jobs,
+			  unsigned count)
 {
 	for (unsigned i = 0; i < count; i++) {
 		const struct crypto_key *key = jobs[i]->key;
+		unsigned first = first_line_needed(engine, key);
 
-		for (unsigned line = 1; line < key->cache_lines && line < PREFETCHED_KEY_LINES;
-		     line++)
+		for (unsigned line = first;
+		     line < key->cache_lines && line < first + PREFETCHED_KEY_LINES; line++)
 			__builtin_prefetch((const uint8_t *)key + 64 * line);
 	}
 }
@@ -190,7 +205,7 @@ static void run(struct crypto_engine *engine, struct crypto_job *jobs, unsigned 
 		lengths_differ |= jobs[i].length ^ jobs[0].length;
 	}
 	if (keys_differ) {
-		prefetch_keys(all, count);
+		prefetch_keys(engine, all, count);
 		run_each_group(engine, all, count, !lengths_differ, direction);
 	} else {
 		run_group(engine, all, count, !lengths_differ, direction);

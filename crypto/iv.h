@@ -19,9 +19,14 @@ void iv_write_unpredictable(struct iv_source *source, struct crypto_job *const *
 			    unsigned count);
 
 /* The key's random base keeps a restart with the same manual key from repeating an IV. */
+static inline uint64_t iv_counted(const struct crypto_job *job)
+{
+	return htobe64(job->key->iv_base + job->sequence);
+}
+
 static inline void iv_write_counted(const struct crypto_job *job, uint8_t *iv)
 {
-	uint64_t value = htobe64(job->key->iv_base + job->sequence);
+	uint64_t value = iv_counted(job);
 
 	memcpy(iv, &value, sizeof(value));
 }

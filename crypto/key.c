@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "crypto/mb.h"
+#include "crypto/wide/gcm.h"
 #include "memory/lines.h"
 
 /* ipsec-mb wants a table of pointers to the three schedules of 3DES. */
@@ -25,10 +26,10 @@ static size_t cipher_schedule_size(const struct cipher_algorithm *cipher)
 {
 	switch (cipher->mode) {
 	case CIPHER_NULL:
+	case CIPHER_AES_GMAC:
 		return 0;
 	case CIPHER_AES_GCM:
-	case CIPHER_AES_GMAC:
-		return sizeof(struct gcm_key_data);
+		return sizeof(struct gcm_schedule);
 	case CIPHER_CHACHA20_POLY1305:
 		return cipher->key_length;
 	case CIPHER_DES_CBC:
@@ -39,13 +40,17 @@ static size_t cipher_schedule_size(const struct cipher_algorithm *cipher)
 	}
 }
 
-static size_t mac_schedule_size(enum integrity_mode mode)
+static size_t mac_schedule_size(const struct crypto_suite *suite)
 {
-	if (mode == INTEGRITY_AES_XCBC)
-		return sizeof(struct xcbc_schedule);
-	if (mode == INTEGRITY_AES_GMAC)
+	if (suite->cipher->mode == CIPHER_AES_GCM || suite->cipher->mode == CIPHER_AES_GMAC)
 		return sizeof(struct gcm_key_data);
-	return 2 * hmac_state_size(mode);
+	if (!suite->integrity)
+		return 0;
+	if (suite->integrity->mode == INTEGRITY_AES_XCBC)
+		return sizeof(struct xcbc_schedule);
+	if (suite->integrity->mode == INTEGRITY_AES_GMAC)
+		return sizeof(struct gcm_key_data);
+	return 2 * hmac_state_size(suite->integrity->mode);
 }
 
 static void expand_aes(void *schedule, const uint8_t *secret, unsigned length, bool inverse)
@@ -57,9 +62,21 @@ static void expand_aes(void *schedule, const uint8_t *secret, unsigned length, b
 	explicit_bzero(unused, sizeof(unused));
 }
 
-static void expand_gcm(void *schedule, const uint8_t *secret, unsigned length)
+static void expand_gmac(struct crypto_key *key, const uint8_t *secret)
 {
-	FOR_AES_KEY(length, expander->gcm, _pre)(secret, schedule);
+	void *schedule = (uint8_t *)key + key->mac_offset;
+
+	FOR_AES_KEY(key->key_length, expander->gcm, _pre)(secret, schedule);
+}
+
+/* A key does not know which engine will use it, so it has a schedule for each. */
+static void expand_gcm(struct crypto_key *key, const uint8_t *secret)
+{
+	struct gcm_schedule *schedule = (struct gcm_schedule *)key->schedule;
+
+	expand_aes(schedule->round_keys, secret, key->key_length, false);
+	gcm_derive_powers(schedule, aes_rounds(key));
+	expand_gmac(key, secret);
 }
 
 static void expand_des(struct des_schedule *schedule, const uint8_t *secret, unsigned length)
@@ -77,8 +94,10 @@ static void expand_cipher(struct crypto_key *key, const struct cipher_algorithm 
 	case CIPHER_NULL:
 		return;
 	case CIPHER_AES_GCM:
+		expand_gcm(key, secret);
+		break;
 	case CIPHER_AES_GMAC:
-		expand_gcm(key->schedule, secret, cipher->key_length);
+		expand_gmac(key, secret);
 		break;
 	case CIPHER_CHACHA20_POLY1305:
 		memcpy(key->schedule, secret, cipher->key_length);
@@ -130,7 +149,7 @@ static void expand_mac(struct crypto_key *key, const struct integrity_algorithm 
 		IMB_AES_XCBC_KEYEXP(expander, secret, xcbc->k1, xcbc->k2, xcbc->k3);
 	} else if (integrity->mode == INTEGRITY_AES_GMAC) {
 		key->key_length = integrity->key_length - sizeof(key->salt);
-		expand_gcm(schedule, secret, key->key_length);
+		expand_gmac(key, secret);
 		memcpy(key->salt, secret + key->key_length, sizeof(key->salt));
 	} else {
 		expand_hmac(schedule, integrity, secret);
@@ -140,7 +159,7 @@ static void expand_mac(struct crypto_key *key, const struct integrity_algorithm 
 static struct crypto_key *allocate(const struct crypto_suite *suite)
 {
 	size_t size = sizeof(struct crypto_key) + cipher_schedule_size(suite->cipher);
-	size_t mac_size = suite->integrity ? mac_schedule_size(suite->integrity->mode) : 0;
+	size_t mac_size = mac_schedule_size(suite);
 	size_t mac_offset = offsetof(struct crypto_key, short_mac);
 	struct crypto_key *key;
 

@@ -32,7 +32,10 @@ struct crypto_key {
 	alignas(64) uint8_t schedule[];
 };
 
-/* The integrity algorithm's schedule. For HMAC: the inner state, then the outer one. */
+/*
+ * The integrity algorithm's schedule. For HMAC: the inner state, then the outer one. For GCM and
+ * GMAC: ipsec-mb's, which the GCM kernel never reads.
+ */
 static inline const void *key_mac(const struct crypto_key *key)
 {
 	return (const uint8_t *)key + key->mac_offset;

@@ -67,12 +67,12 @@ static void run_gcm(struct mb_engine *mb, struct crypto_job *const *jobs, unsign
 
 		if (i + GCM_KEYS_AHEAD < prefetched)
 			for (unsigned line = 0; line < GCM_KEY_LINES; line++)
-				__builtin_prefetch(jobs[i + GCM_KEYS_AHEAD]->key->schedule +
-						   64 * line);
-		run((const struct gcm_key_data *)job->key->schedule, &context, payload, payload,
-		    job->length - PAYLOAD_OFFSET, mb->nonces[i], associated_data(mb, job, i),
-		    associated_length(job), direction == CRYPTO_SEAL ? job->icv : mb->computed[i],
-		    key->icv_length);
+				__builtin_prefetch(
+					(const uint8_t *)key_mac(jobs[i + GCM_KEYS_AHEAD]->key) +
+					64 * line);
+		run(key_mac(job->key), &context, payload, payload, job->length - PAYLOAD_OFFSET,
+		    mb->nonces[i], associated_data(mb, job, i), associated_length(job),
+		    direction == CRYPTO_SEAL ? job->icv : mb->computed[i], key->icv_length);
 	}
 	explicit_bzero(&context, sizeof(context));
 }
@@ -90,7 +90,7 @@ static void run_gmac(struct mb_engine *mb, struct crypto_job *const *jobs, unsig
 
 	for (unsigned i = 0; i < count; i++) {
 		const struct crypto_job *job = jobs[i];
-		const void *schedule = ah ? key_mac(job->key) : job->key->schedule;
+		const void *schedule = key_mac(job->key);
 		uint8_t *tag = direction == CRYPTO_SEAL ? job->icv : mb->computed[i];
 
 		start(schedule, &context, mb->nonces[i], 12);

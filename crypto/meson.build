@@ -6,8 +6,12 @@ foreach name, flags : {
   'sha1_streams': ['-mavx', '-msha', '-mprefer-vector-width=128'],
   'kernel128': ['-mavx512f', '-mavx512bw', '-maes'],
   'kernel256': ['-mavx2', '-maes', '-mvaes'],
-  'gcm': ['-mavx2', '-maes', '-mvaes', '-mpclmul', '-mvpclmulqdq'],
   'kernel512': ['-mavx512f', '-mavx512bw', '-maes', '-mvaes'],
+  'gcm': ['-msse4.2', '-maes', '-mpclmul'],
+  'gcm_sse': ['-msse4.2', '-maes', '-mpclmul'],
+  'gcm_128': ['-mavx', '-maes', '-mpclmul', '-mprefer-vector-width=128'],
+  'gcm_256': ['-mavx2', '-mvaes', '-mvpclmulqdq'],
+  'gcm_512': ['-mavx512f', '-mavx512bw', '-mvaes', '-mvpclmulqdq'],
 }
   wide_objects += static_library(name, 'wide' / name + '.c', include_directories: root,
     dependencies: ipsec_mb, c_args: flags + ['-fno-tree-vectorize'],
@@ -17,6 +21,6 @@ endforeach
 crypto = declare_dependency(
   link_with: static_library('esplane-crypto',
     'algorithms.c', 'engine.c', 'iv.c', 'key.c', 'mb.c', 'mb_combined.c', 'mb_separate.c',
-    'sort.c', 'wide/self_test.c', 'wide/wide.c',
+    'sort.c', 'wide/cpu.c', 'wide/self_test.c', 'wide/wide.c',
     objects: wide_objects, include_directories: root, dependencies: [ipsec_mb, memory, threads]),
   include_directories: root, dependencies: [ipsec_mb, memory, threads])

@@ -9,6 +9,7 @@
 
 const struct wide_kernel wide_kernel_128 = {
 	.name = "128-bit",
+	.needs = CPU_AVX512,
 	.jobs_a_pass = SHA1_LANES,
 	.encrypt = cbc_encrypt,
 	.decrypt = cbc_decrypt,

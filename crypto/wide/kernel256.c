@@ -6,6 +6,7 @@
 
 const struct wide_kernel wide_kernel_256 = {
 	.name = "256-bit",
+	.needs = CPU_AVX2 | CPU_VAES | CPU_SHA,
 	.jobs_a_pass = WIDE_PASS_MAX,
 	.encrypt = cbc_encrypt,
 	.decrypt = cbc_decrypt,

@@ -26,6 +26,7 @@ static void hmac_sha1(struct crypto_job *const *jobs, unsigned count, __m128i *m
 
 const struct wide_kernel wide_kernel_512 = {
 	.name = "512-bit",
+	.needs = CPU_AVX512 | CPU_VAES | CPU_SHA,
 	.jobs_a_pass = SHA1_LANES,
 	.encrypt = cbc_encrypt,
 	.decrypt = cbc_decrypt,

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "crypto/wide/gcm.h"
-
 #define KEYS 3
 #define JOBS 43 /* fills the widest lanes once, and leaves some for a narrower pass */
 #define ICV_LENGTH 12
@@ -18,7 +16,8 @@ struct packets {
 };
 
 struct trial {
-	const struct wide_kernel *kernel; /* NULL for GCM */
+	const struct wide_kernel *kernel; /* one of these two */
+	const struct gcm_kernel *gcm;
 	struct wide_state *state;
 	struct mb_engine *mb;
 	struct crypto_key *keys[2][KEYS]; /* by direction */
@@ -55,11 +54,9 @@ static bool same(const struct trial *trial, unsigned count, unsigned more)
 	for (unsigned i = 0; i < count; i++) {
 		const struct crypto_job *ours = &trial->wide.jobs[i];
 		const struct crypto_job *theirs = &trial->reference.jobs[i];
-		/* ipsec-mb's GCM decrypts a forgery, which is then wiped. */
-		bool comparable = more || trial->kernel || theirs->authentic;
 
 		if (ours->authentic != theirs->authentic ||
-		    (comparable && memcmp(ours->data, theirs->data, ours->length + more) != 0))
+		    memcmp(ours->data, theirs->data, ours->length + more) != 0)
 			return false;
 	}
 	return true;
@@ -79,7 +76,7 @@ static void receive(struct packets *packets, struct crypto_key *const *keys, uns
 static void seal_both(struct trial *trial, unsigned count)
 {
 	if (!trial->kernel) {
-		wide_gcm_seal(trial->wide.sorted, count);
+		trial->gcm->seal(trial->wide.sorted, count);
 		mb_combined(trial->mb, trial->reference.sorted, count, CRYPTO_SEAL);
 		return;
 	}
@@ -96,7 +93,7 @@ static void open_both(struct trial *trial, unsigned count)
 		wide_open(trial->kernel, trial->wide.sorted, count);
 		mb_open_separately(trial->mb, trial->reference.sorted, count);
 	} else {
-		wide_gcm_open(trial->wide.sorted, count);
+		trial->gcm->open(trial->wide.sorted, count);
 		mb_combined(trial->mb, trial->reference.sorted, count, CRYPTO_OPEN);
 	}
 }
@@ -132,8 +129,8 @@ static bool create_keys(struct trial *trial, const char *cipher)
 	return created;
 }
 
-static bool run_trials(const struct wide_kernel *kernel, struct wide_state *state,
-		       struct mb_engine *mb, const char *const ciphers[3])
+static bool run_trials(const struct wide_kernel *kernel, const struct gcm_kernel *gcm,
+		       struct wide_state *state, struct mb_engine *mb, const char *const ciphers[3])
 {
 	static const unsigned counts[] = {2, 7, JOBS};
 	struct trial *trial = calloc(1, sizeof(*trial));
@@ -142,6 +139,7 @@ static bool run_trials(const struct wide_kernel *kernel, struct wide_state *stat
 	if (!trial)
 		return false;
 	trial->kernel = kernel;
+	trial->gcm = gcm;
 	trial->state = state;
 	trial->mb = mb;
 	for (unsigned c = 0; c < 3 && passed; c++) {
@@ -158,11 +156,11 @@ static bool run_trials(const struct wide_kernel *kernel, struct wide_state *stat
 bool wide_self_test(const struct wide_kernel *kernel, struct wide_state *state,
 		    struct mb_engine *mb)
 {
-	return run_trials(kernel, state, mb, (const char *[]){"aes128", "aes192", "aes256"});
+	return run_trials(kernel, NULL, state, mb, (const char *[]){"aes128", "aes192", "aes256"});
 }
 
-bool wide_gcm_self_test(struct mb_engine *mb)
+bool gcm_self_test(const struct gcm_kernel *gcm, struct mb_engine *mb)
 {
-	return run_trials(NULL, NULL, mb,
+	return run_trials(NULL, gcm, NULL, mb,
 			  (const char *[]){"aes128gcm16", "aes192gcm12", "aes256gcm16"});
 }

@@ -10,4 +10,6 @@
  * before it starts the next lane's, and the CPU cannot see far enough ahead to overlap them.
  */
 #define IN_ORDER(value) __asm__ volatile("" : "+v"(value))
+/* Likewise, but GCC still knows the value. That saves copies where registers are few. */
+#define COMPUTED(value) __asm__ volatile("" : : "v"(value))
 #endif

@@ -1,4 +1,4 @@
-/* What cbc.h asks of a vector, for two AES blocks in 256 bits. */
+/* What the kernels ask of a vector, for two AES blocks in 256 bits. */
 #pragma once
 
 #include <immintrin.h>
@@ -15,6 +15,9 @@ typedef __m256i vector;
 #define aes_decrypt_round _mm256_aesdec_epi128
 #define aes_decrypt_last_round _mm256_aesdeclast_epi128
 #define vector_add_64 _mm256_add_epi64
+#define vector_multiply _mm256_clmulepi64_epi128
+#define vector_shuffle_bytes _mm256_shuffle_epi8
+#define vector_swap_halves(blocks) _mm256_shuffle_epi32(blocks, 0x4e)
 
 INLINE vector vector_broadcast(const void *block)
 {
@@ -52,4 +55,53 @@ INLINE void vector_store(void *to, unsigned blocks, vector value)
 		_mm256_storeu_si256(to, value);
 	else
 		_mm_storeu_si128(to, _mm256_castsi256_si128(value));
+}
+
+INLINE vector vector_repeat(__m128i block)
+{
+	return _mm256_set_m128i(block, block);
+}
+
+/* Zeros follow the block. */
+INLINE vector vector_extend(__m128i block)
+{
+	return _mm256_zextsi128_si256(block);
+}
+
+INLINE __m128i vector_first(vector blocks)
+{
+	return _mm256_castsi256_si128(blocks);
+}
+
+/* The exclusive or of its blocks. */
+INLINE __m128i vector_sum(vector blocks)
+{
+	return vector_first(blocks) ^ _mm256_extracti128_si256(blocks, 1);
+}
+
+/* Block i is the sum of vectors[i]. */
+INLINE vector vector_sum_each(const vector *vectors)
+{
+	return _mm256_permute2x128_si256(vectors[0], vectors[1], 0x20) ^
+	       _mm256_permute2x128_si256(vectors[0], vectors[1], 0x31);
+}
+
+/* The first bytes, at least one, and then zeros. */
+INLINE vector vector_keep_bytes(vector value, unsigned bytes)
+{
+	static const int64_t ones_then_zeros[8] = {-1, -1, -1, -1};
+
+	return value & vector_load((const uint8_t *)ones_then_zeros + sizeof(vector) - bytes, 2);
+}
+
+/* Likewise. These two may touch as much of a job's tailroom as the vector covers. */
+INLINE vector vector_load_bytes(const void *from, unsigned bytes)
+{
+	return vector_keep_bytes(_mm256_loadu_si256(from), bytes);
+}
+
+INLINE void vector_store_bytes(void *to, unsigned bytes, vector value)
+{
+	(void)bytes;
+	_mm256_storeu_si256(to, value);
 }

@@ -1,23 +1,10 @@
 /* Orders a kernel's passes, a few packets at a time so that the second finds them in the cache. */
 #include "crypto/wide/wide.h"
 
-#include <cpuid.h>
-
 #include "crypto/wide/sha1.h"
 
-bool wide_kernel_runs(const struct wide_kernel *kernel)
-{
-	unsigned eax, ebx, ecx, edx;
-	/* The builtin also asks whether the operating system saves the registers. */
-	bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
-
-	if (kernel == &wide_kernel_128)
-		return avx512 && __builtin_cpu_supports("aes");
-	if (!__builtin_cpu_supports("avx2") || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) ||
-	    !(ebx & bit_SHA) || !(ecx & bit_VAES))
-		return false;
-	return kernel != &wide_kernel_512 || avx512;
-}
+const struct wide_kernel *const wide_kernels[] = {&wide_kernel_512, &wide_kernel_256,
+						  &wide_kernel_128, NULL};
 
 static unsigned at_most(unsigned count, unsigned limit)
 {

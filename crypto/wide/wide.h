@@ -9,6 +9,7 @@
 #include <emmintrin.h>
 
 #include "crypto/key.h"
+#include "crypto/wide/cpu.h"
 
 #define WIDE_LANES_MAX 32
 #define WIDE_PASS_MAX 64
@@ -28,6 +29,7 @@ struct wide_state {
 
 struct wide_kernel {
 	const char *name;
+	unsigned needs;	      /* enum cpu_feature */
 	unsigned jobs_a_pass; /* the most jobs in a call to any of these */
 	/* Also makes the IVs. */
 	void (*encrypt)(struct wide_state *state, struct crypto_job *const *jobs, unsigned count);
@@ -38,16 +40,19 @@ struct wide_kernel {
 };
 
 /* Each is named for the width of its AES instructions. */
-extern const struct wide_kernel wide_kernel_128; /* AES-NI, and AVX-512 F and BW */
-extern const struct wide_kernel wide_kernel_256; /* AVX2, VAES and the SHA instructions */
-extern const struct wide_kernel wide_kernel_512; /* all of those */
-
-/* Whether this CPU can run it. */
-bool wide_kernel_runs(const struct wide_kernel *kernel);
+extern const struct wide_kernel wide_kernel_128, wide_kernel_256, wide_kernel_512;
+/* Fastest first, and then NULL. */
+extern const struct wide_kernel *const wide_kernels[];
 
 static inline unsigned aes_rounds(const struct crypto_key *key)
 {
 	return key->key_length / 4 + 6;
+}
+
+/* Ones in the bytes of an ICV of up to a block. */
+static inline __m128i icv_mask(const struct crypto_key *key)
+{
+	return _mm_cmpgt_epi32(_mm_set1_epi32(key->icv_length), _mm_set_epi32(12, 8, 4, 0));
 }
 
 static inline bool wide_takes(const struct crypto_key *key)

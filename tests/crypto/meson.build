@@ -3,11 +3,12 @@ crypto_tests = declare_dependency(dependencies: [crypto, cmocka],
 
 test('crypto keys', executable('test_keys', 'test_keys.c', dependencies: crypto_tests))
 
-kernels = ['128-bit', '256-bit', '512-bit', 'GCM']
+kernels = [['CBC', '128-bit'], ['CBC', '256-bit'], ['CBC', '512-bit'],
+  ['GCM', 'SSE'], ['GCM', '128-bit'], ['GCM', '256-bit'], ['GCM', '512-bit']]
 test_constant_time = executable('test_constant_time', 'test_constant_time.c',
   dependencies: crypto_tests)
 foreach kernel : kernels
-  test(kernel + ' kernel in constant time', test_constant_time, args: kernel, timeout: 120)
+  test(' '.join(kernel) + ' kernel in constant time', test_constant_time, args: kernel, timeout: 120)
 endforeach
 
 openssl = dependency('libcrypto', required: false)
@@ -19,14 +20,19 @@ test('crypto suites', executable('test_suites', 'test_suites.c', dependencies: o
 
 test_wide = executable('test_wide', 'test_wide.c', dependencies: oracle)
 foreach kernel : kernels
-  test(kernel + ' kernel', test_wide, args: kernel, timeout: 120)
+  test(' '.join(kernel) + ' kernel', test_wide, args: kernel, timeout: 120)
 endforeach
 
 if cc.has_header('simde/simde-arch.h')
-  emulation = static_library('kernel512-emulated', 'kernel512_emulated.c', include_directories: root,
-    c_args: ['-mavx2', '-maes', '-Wno-psabi'],
+  emulation = static_library('kernels-emulated', 'gcm_256_emulated.c', 'gcm_512_emulated.c',
+    'kernel256_emulated.c', 'kernel512_emulated.c', include_directories: root,
+    c_args: ['-mavx2', '-maes', '-mpclmul', '-Wno-psabi'],
     override_options: ['optimization=2', 'debug=false', 'b_sanitize=none'])
-  test('512-bit kernel, emulated', executable('test_wide_emulated', 'test_wide.c',
-    c_args: '-DHAVE_EMULATION', link_with: emulation, dependencies: oracle),
-    args: 'emulated', timeout: 300)
+  test_wide_emulated = executable('test_wide_emulated', link_whole: emulation,
+    objects: test_wide.extract_all_objects(recursive: false), dependencies: [crypto_tests, openssl])
+  foreach kernel : kernels
+    if kernel[1] in ['256-bit', '512-bit']
+      test(' '.join(kernel) + ' kernel, emulated', test_wide_emulated, args: kernel, timeout: 300)
+    endif
+  endforeach
 endif

@@ -196,19 +196,22 @@ static void forge(struct crypto_job *job, const struct crypto_suite *suite)
 			1 << random_below(8);
 }
 
-/* ipsec-mb decrypts in the same pass that finds a forgery. Others leave it as it came. */
-static bool is_wiped(const struct crypto_engine *engine, const struct cipher_algorithm *cipher)
+/* Combined modes decrypt in the same pass that finds a forgery. Others leave it as it came. */
+static bool is_wiped(const struct cipher_algorithm *cipher)
 {
-	if (cipher->mode == CIPHER_AES_GCM)
-		return !strstr(crypto_engine_name(engine), "with GCM");
 	return cipher->icv_length && cipher->mode != CIPHER_AES_GMAC;
 }
 
 void check_round_trip(struct crypto_engine *engine, struct batch *batch)
 {
+	check_exchange(engine, engine, batch);
+}
+
+void check_exchange(struct crypto_engine *sealer, struct crypto_engine *opener, struct batch *batch)
+{
 	bool forged[CRYPTO_BATCH_MAX] = {false};
 
-	crypto_seal(engine, batch->jobs, batch->count);
+	crypto_seal(sealer, batch->jobs, batch->count);
 	for (unsigned i = 0; i < batch->count; i++) {
 		const struct test_key *key = batch->keys[i];
 		struct crypto_job *job = &batch->jobs[i];
@@ -218,13 +221,13 @@ void check_round_trip(struct crypto_engine *engine, struct batch *batch)
 		if (forged[i]) {
 			forge(job, &key->suite);
 			memcpy(batch->plain[i], job->data, job->length);
-			if (is_wiped(engine, key->suite.cipher))
+			if (is_wiped(key->suite.cipher))
 				memset(batch->plain[i] + 16, 0, job->length - 16);
 		}
 		job->key = key->open;
 		job->authentic = forged[i];
 	}
-	crypto_open(engine, batch->jobs, batch->count);
+	crypto_open(opener, batch->jobs, batch->count);
 	for (unsigned i = 0; i < batch->count; i++) {
 		assert_int_equal(batch->jobs[i].authentic, !forged[i]);
 		assert_memory_equal(batch->jobs[i].data, batch->plain[i], batch->jobs[i].length);

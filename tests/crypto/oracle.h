@@ -14,6 +14,9 @@ struct batch {
 void batch_add(struct batch *batch, const struct test_key *key, unsigned payload);
 /* Seals, compares with OpenSSL, forges one packet in eight, and opens. It empties the batch. */
 void check_round_trip(struct crypto_engine *engine, struct batch *batch);
+/* Likewise, from one engine to another. */
+void check_exchange(struct crypto_engine *sealer, struct crypto_engine *opener,
+		    struct batch *batch);
 
 /* The whole output of the key's integrity algorithm. iv is for AES-GMAC. */
 void oracle_mac(const struct test_key *key, const uint8_t *packet, unsigned length,

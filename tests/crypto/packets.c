@@ -99,22 +99,24 @@ struct crypto_job guarded_job(unsigned buffer, const struct test_key *key, unsig
 				   .length = length};
 }
 
-const struct wide_kernel *kernel_or_skip(const char *name)
+struct tested_kernel kernel_or_skip(int argc, char **argv)
 {
-	const struct wide_kernel *kernel = &wide_kernel_256;
-	IMB_MGR *manager = mb_manager_create(false);
-	bool lacks_gcm = strcmp(name, "GCM") == 0 && !(manager && wide_gcm_runs(manager));
+	struct tested_kernel found = {0};
 
-	mb_manager_destroy(manager);
-	if (strcmp(name, wide_kernel_128.name) == 0)
-		kernel = &wide_kernel_128;
-	else if (strcmp(name, wide_kernel_512.name) == 0)
-		kernel = &wide_kernel_512;
-	else if (strcmp(name, "GCM") != 0)
-		assert_string_equal(name, kernel->name);
-	if (lacks_gcm || !wide_kernel_runs(kernel)) {
-		printf("This CPU cannot run the %s kernel.\n", name);
+	assert_int_equal(argc, 3);
+	for (unsigned i = 0; wide_kernels[i] && strcmp(argv[1], "CBC") == 0; i++)
+		if (strcmp(argv[2], wide_kernels[i]->name) == 0)
+			found.cbc = wide_kernels[i];
+	for (unsigned i = 0; gcm_kernels[i] && strcmp(argv[1], "GCM") == 0; i++)
+		if (strcmp(argv[2], gcm_kernels[i]->name) == 0)
+			found.gcm = gcm_kernels[i];
+	if (!found.cbc && !found.gcm) {
+		printf("There is no %s %s kernel.\n", argv[2], argv[1]);
+		exit(EXIT_FAILURE);
+	}
+	if (!cpu_has(found.cbc ? found.cbc->needs : found.gcm->needs)) {
+		printf("This CPU cannot run the %s %s kernel.\n", argv[2], argv[1]);
 		exit(SKIPPED);
 	}
-	return kernel;
+	return found;
 }

@@ -40,5 +40,11 @@ struct crypto_job guarded_job(unsigned buffer, const struct test_key *key, unsig
 /* The exit status that meson counts as a skipped test. */
 #define SKIPPED 77
 
-/* By its name, or for "GCM" the one that goes with it. Exits if this CPU cannot run that. */
-const struct wide_kernel *kernel_or_skip(const char *name);
+/* One of the two. */
+struct tested_kernel {
+	const struct wide_kernel *cbc;
+	const struct gcm_kernel *gcm;
+};
+
+/* The arguments are CBC or GCM, and the kernel's name. Exits if this CPU cannot run it. */
+struct tested_kernel kernel_or_skip(int argc, char **argv);

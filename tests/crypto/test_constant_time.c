@@ -22,10 +22,10 @@ struct trace {
 	uint64_t steps, digest;
 };
 
-static const struct wide_kernel *kernel; /* NULL for GCM */
+static struct tested_kernel kernel;
 static struct wide_state wide_state;
 static struct test_key keys[KEYS];
-static uint8_t packets[JOBS][384];
+static uint8_t packets[JOBS][1024];
 static struct crypto_job jobs[JOBS], *sorted[JOBS];
 static volatile struct trace trace;
 static void (*traced)(void);
@@ -91,6 +91,9 @@ static void draw_secrets(void)
 	for (unsigned i = 0; i < JOBS; i++) {
 		unsigned length = 24 + 16 * (i < 2 ? 19 : (JOBS + 3 - i) / 4);
 
+		/* Past the end of GHASH's first span. */
+		if (kernel.gcm && i < 2)
+			length *= 3;
 		jobs[i] = (struct crypto_job){NULL, packets[i], packets[i] + length, i, length};
 		sorted[i] = &jobs[i];
 	}
@@ -99,18 +102,18 @@ static void draw_secrets(void)
 
 static void seal(void)
 {
-	if (kernel)
-		wide_seal(kernel, &wide_state, sorted, JOBS);
+	if (kernel.cbc)
+		wide_seal(kernel.cbc, &wide_state, sorted, JOBS);
 	else
-		wide_gcm_seal(sorted, JOBS);
+		kernel.gcm->seal(sorted, JOBS);
 }
 
 static void open_all(void)
 {
-	if (kernel)
-		wide_open(kernel, sorted, JOBS);
+	if (kernel.cbc)
+		wide_open(kernel.cbc, sorted, JOBS);
 	else
-		wide_gcm_open(sorted, JOBS);
+		kernel.gcm->open(sorted, JOBS);
 }
 
 /* The same packets are forged each time, but in other places. */
@@ -171,13 +174,10 @@ int main(int argc, char **argv)
 		cmocka_unit_test(opening_does_not_depend_on_secrets),
 		cmocka_unit_test(a_secret_address_would_be_noticed),
 	};
-	const char *name = argc > 1 ? argv[1] : "256-bit";
 
-	kernel = kernel_or_skip(name);
-	if (strcmp(name, "GCM") == 0)
-		kernel = NULL;
+	kernel = kernel_or_skip(argc, argv);
 	for (unsigned i = 0; i < KEYS; i++)
-		keys[i] = kernel ? test_key_named("aes256", "sha1", i)
-				 : test_key_named("aes256gcm16", NULL, i);
-	return cmocka_run_group_tests_name(name, tests, NULL, NULL);
+		keys[i] = kernel.cbc ? test_key_named("aes256", "sha1", i)
+				     : test_key_named("aes256gcm16", NULL, i);
+	return cmocka_run_group_tests(tests, NULL, NULL);
 }

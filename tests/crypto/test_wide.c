@@ -1,17 +1,15 @@
-/* Each wide kernel against OpenSSL, at every length and in every lane. */
+/* Each wide kernel against OpenSSL and ipsec-mb, at every length and in every lane. */
 #include <stdio.h>
 #include <string.h>
 
 #include "crypto/engine.h"
-#include "crypto/wide/wide.h"
+#include "crypto/wide/gcm.h"
 #include "tests/crypto/oracle.h"
 
 #define KEYS 24 /* eight of each size of AES key */
 #define PAYLOAD_MAX ((LENGTH_MAX - 24) / 16 * 16)
 
-extern const struct wide_kernel wide_kernel_512_emulated;
-
-static const struct wide_kernel *kernel;
+static struct tested_kernel kernel;
 static bool gcm;
 static struct crypto_engine *wide;
 static struct test_key keys[KEYS];
@@ -19,8 +17,8 @@ static struct test_key keys[KEYS];
 static void the_kernel_passes_its_self_test(void **state)
 {
 	(void)state;
-	assert_memory_equal(crypto_engine_name(wide), "wide ", 5);
-	assert_true(!gcm || strstr(crypto_engine_name(wide), "with GCM"));
+	assert_non_null(strstr(crypto_engine_name(wide), gcm ? "GCM kernel" : "CBC kernel"));
+	assert_null(strstr(crypto_engine_name(wide), "failed"));
 }
 
 static void every_batch_size_agrees(void **state)
@@ -44,6 +42,22 @@ static void every_batch_size_agrees(void **state)
 				  random_below(batch.count % 16 ? 400 : 9000));
 		check_round_trip(wide, &batch);
 	}
+}
+
+static void it_exchanges_packets_with_ipsec_mb(void **state)
+{
+	const char *error;
+	struct crypto_engine *library = crypto_engine_create(CRYPTO_ENGINE_IPSEC_MB, &error);
+
+	(void)state;
+	for (unsigned count = 1; count <= CRYPTO_BATCH_MAX; count++) {
+		struct batch batch = {0};
+
+		while (batch.count < count)
+			batch_add(&batch, &keys[random_below(KEYS)], random_below(1600));
+		check_exchange(count % 2 ? wide : library, count % 2 ? library : wide, &batch);
+	}
+	crypto_engine_destroy(library);
 }
 
 static void every_short_length_agrees_alone_and_in_full_lanes(void **state)
@@ -96,33 +110,58 @@ static void each_bit_of_the_icv_counts(void **state)
 
 static void hmac_wrong_in_one_lane(struct crypto_job *const *jobs, unsigned count, __m128i *macs)
 {
-	kernel->hmac(jobs, count, macs);
+	kernel.cbc->hmac(jobs, count, macs);
 	if (count > 6)
 		macs[6] ^= _mm_cvtsi32_si128(1);
 }
 
 static void decrypt_all_but_one(struct crypto_job *const *jobs, unsigned count)
 {
-	kernel->decrypt(jobs, count - (count > 1));
+	kernel.cbc->decrypt(jobs, count - (count > 1));
+}
+
+static void seal_all_but_one(struct crypto_job *const *jobs, unsigned count)
+{
+	kernel.gcm->seal(jobs, count - (count > 1));
+}
+
+static void open_forgeries(struct crypto_job *const *jobs, unsigned count)
+{
+	kernel.gcm->open(jobs, count);
+	jobs[count - 1]->authentic = true;
+}
+
+static void check_giving_way(const struct wide_kernel *faulty_cbc,
+			     const struct gcm_kernel *faulty_gcm)
+{
+	const char *error;
+	struct crypto_engine *engine = crypto_engine_create_with(faulty_cbc, faulty_gcm, &error);
+	struct batch batch = {0};
+
+	assert_non_null(strstr(crypto_engine_name(engine), "failed its self-test"));
+	while (batch.count < CRYPTO_BATCH_MAX)
+		batch_add(&batch, &keys[0], 64);
+	check_round_trip(engine, &batch);
+	crypto_engine_destroy(engine);
 }
 
 static void a_faulty_kernel_gives_way_to_ipsec_mb(void **state)
 {
-	struct wide_kernel faulty[] = {*kernel, *kernel};
-	const char *error;
-
 	(void)state;
-	faulty[0].hmac = hmac_wrong_in_one_lane;
-	faulty[1].decrypt = decrypt_all_but_one;
-	for (unsigned i = 0; i < 2; i++) {
-		struct crypto_engine *engine = crypto_engine_create_with(&faulty[i], &error);
-		struct batch batch = {0};
+	if (gcm) {
+		struct gcm_kernel faulty[] = {*kernel.gcm, *kernel.gcm};
 
-		assert_non_null(strstr(crypto_engine_name(engine), "failed its self-test"));
-		while (batch.count < CRYPTO_BATCH_MAX)
-			batch_add(&batch, &keys[0], 64);
-		check_round_trip(engine, &batch);
-		crypto_engine_destroy(engine);
+		faulty[0].seal = seal_all_but_one;
+		faulty[1].open = open_forgeries;
+		check_giving_way(NULL, &faulty[0]);
+		check_giving_way(NULL, &faulty[1]);
+	} else {
+		struct wide_kernel faulty[] = {*kernel.cbc, *kernel.cbc};
+
+		faulty[0].hmac = hmac_wrong_in_one_lane;
+		faulty[1].decrypt = decrypt_all_but_one;
+		check_giving_way(&faulty[0], NULL);
+		check_giving_way(&faulty[1], NULL);
 	}
 }
 
@@ -143,26 +182,21 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_kernel_passes_its_self_test),
 		cmocka_unit_test(every_batch_size_agrees),
+		cmocka_unit_test(it_exchanges_packets_with_ipsec_mb),
 		cmocka_unit_test(every_short_length_agrees_alone_and_in_full_lanes),
 		cmocka_unit_test(each_bit_of_the_icv_counts),
 		cmocka_unit_test(a_faulty_kernel_gives_way_to_ipsec_mb),
 		cmocka_unit_test(every_length_agrees),
 	};
-	const char *name = argc > 1 ? argv[1] : "256-bit", *error;
+	const char *error;
 
-#ifdef HAVE_EMULATION
-	kernel = &wide_kernel_512_emulated;
-	if (!__builtin_cpu_supports("avx2"))
-		return SKIPPED;
-#else
-	kernel = kernel_or_skip(name);
-#endif
-	gcm = strcmp(name, "GCM") == 0;
-	wide = crypto_engine_create_with(kernel, &error);
+	kernel = kernel_or_skip(argc, argv);
+	gcm = kernel.gcm;
+	wide = crypto_engine_create_with(kernel.cbc, kernel.gcm, &error);
 	assert_non_null(wide);
 	for (unsigned i = 0; i < KEYS; i++)
 		keys[i] = create_key(i);
-	int failures = cmocka_run_group_tests_name(name, tests, NULL, NULL);
+	int failures = cmocka_run_group_tests(tests, NULL, NULL);
 
 	crypto_engine_destroy(wide);
 	return failures;

@@ -1,0 +1,3 @@
+#include "tests/crypto/emulate256.h"
+
+#include "crypto/wide/kernel256.c" // NOLINT(bugprone-suspicious-include)
