@@ -37,3 +37,13 @@ struct quotation {
 /* The packet that an error is about. end is where the error ends. */
 bool icmp_read_quotation(unsigned version, const uint8_t *message, const uint8_t *end,
 			 struct quotation *quotation);
+
+/* The same for the message of a packet, or NULL, if that goes to the source of what it quotes. */
+static inline bool icmp_read_error(const uint8_t *message, const uint8_t *ip, uint32_t length,
+				   struct quotation *quotation)
+{
+	unsigned version = ip_version(ip);
+
+	return message && icmp_read_quotation(version, message, ip + length, quotation) &&
+	       ip_bits_equal(quotation->flow.local, ip_destination(ip, version));
+}
