@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from esplane.bench import compare as comparison
-from esplane.bench import machine, matrix_view, session_view, targets_view, user_scenario
+from esplane.bench import machine, matrix_view, session_view, user_scenario
 from esplane.bench import matrix as costs
-from esplane.bench import targets as goals
 from esplane.bench.flags import choice, output_options, seconds_option
+from esplane.bench.goals import compare as comparison
+from esplane.bench.goals import targets as goals
+from esplane.bench.goals import targets_view
 from esplane.bench.publish import Outputs, rewrite
 from esplane.bench.qos.calls import calls
 from esplane.bench.scenario import INBOUND, OUTBOUND, TUNNELS_MAX, Scenario

@@ -4,7 +4,8 @@ from itertools import chain
 
 import pytest
 
-from esplane.bench import matrix, measure, papers, rates, targets
+from esplane.bench import matrix, measure, papers, rates
+from esplane.bench.goals import targets
 
 
 def test_smallest_frames_fill_ten_gigabits_at_the_known_rate():

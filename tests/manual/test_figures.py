@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from esplane.bench import publish, targets, targets_view
+from esplane.bench import publish
+from esplane.bench.goals import targets, targets_view
 from support.manual import PAGES
 
 

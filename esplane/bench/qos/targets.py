@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from statistics import median
 
 from esplane.bench import lap, measure
+from esplane.bench.goals.targets import target
+from esplane.bench.goals.targets_view import target_table
 from esplane.bench.program import Json
 from esplane.bench.publish import without
 from esplane.bench.qos.trial import VoiceBench, with_dscp
 from esplane.bench.scenario import Scenario
-from esplane.bench.targets import target
-from esplane.bench.targets_view import target_table
 from esplane.bench.tester import Rig, open_tester
 from esplane.captures import capture, frames, loads
 from esplane.replay.contention import BULK_CLASS, BULK_ON_LINK, VOICE_CLASS, Contention

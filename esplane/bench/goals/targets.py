@@ -8,9 +8,10 @@ from itertools import product
 from operator import itemgetter
 from statistics import median
 
-from esplane.bench import lookups, measure, site
-from esplane.bench.compare import LOADS
+from esplane.bench import measure
 from esplane.bench.gateway import Gateway, wait_until
+from esplane.bench.goals import lookups, site
+from esplane.bench.goals.compare import LOADS
 from esplane.bench.program import Json, Program, usable_cpus
 from esplane.bench.scenario import INBOUND, OUTBOUND, Scenario
 from esplane.bench.session import CPU_SHARE_MIN

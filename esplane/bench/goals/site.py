@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import median
 
 from esplane.bench import lap
-from esplane.bench.compare import FLOWS, MTU, SINK, WINDOWS, CpuMeter
 from esplane.bench.gateway import PCAP_MACS, Gateway, Site, wait_until
+from esplane.bench.goals.compare import FLOWS, MTU, SINK, WINDOWS, CpuMeter
 from esplane.bench.program import usable_cpus
 from esplane.bench.scenario import Scenario
 from esplane.captures import frames

@@ -12,13 +12,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from esplane.bench import lap, secgw
+from esplane.bench import lap
 from esplane.bench.bare import Bare
 from esplane.bench.gateway import PCAP_MACS, Gateway, Site, wait_until
+from esplane.bench.goals import secgw
+from esplane.bench.goals.secgw import Secgw, Settings
 from esplane.bench.oracle import Oracle, require
 from esplane.bench.program import Json, Program, usable_cpus
 from esplane.bench.scenario import INBOUND, OUTBOUND, Scenario
-from esplane.bench.secgw import Secgw, Settings
 from esplane.bench.tester import protect
 from esplane.captures import frames
 from esplane.captures.loads import find_load

@@ -1,0 +1,1 @@
+"""The speed goals: `esplane bench compare` and `esplane bench targets`."""
