@@ -13,51 +13,50 @@
 #include "ctrl/util/prefixes.h"
 #include "ipsec/lookup/policy.h"
 
+#define PASSED_RULES_MAX 1000 /* more would slow a reload, and are left to the dataplane */
 #define FORWARDING_NOTE "ipv6_forwarding_is_ours"
 
 typedef LIST_OF(struct ip_prefix) prefix_list;
 
-/* The addresses that tunnels are for, on either side, and the rules that name more than addresses.
- */
-struct protected
-{
+/* The addresses that tunnels are for, on either side, and the rules that name more. */
+struct protection {
 	prefix_list local, remote;
 	LIST_OF(struct selector) services;
 	bool breaks_out;
 };
 
-static void note_selectors(struct protected *protected, const struct selector *selectors,
+static void note_selectors(struct protection *protection, const struct selector *selectors,
 			   uint32_t count, bool routed)
 {
 	for (const struct selector *selector = selectors; selector < selectors + count;
 	     selector++) {
 		if (selector->protocol || selector_names_ports(selector)) {
-			*list_add(&protected->services) = *selector;
+			*list_add(&protection->services) = *selector;
 		} else if (selector->remote_length || !routed) {
-			*list_add(&protected->local) = (struct ip_prefix){
+			*list_add(&protection->local) = (struct ip_prefix){
 				{selector->local, selector->version}, selector->local_length};
-			*list_add(&protected->remote) = (struct ip_prefix){
+			*list_add(&protection->remote) = (struct ip_prefix){
 				{selector->remote, selector->version}, selector->remote_length};
 		}
 	}
 }
 
-static struct protected find_protected(const struct config *config)
+static struct protection find_protected(const struct config *config)
 {
-	struct protected protected = {};
+	struct protection protection = {};
 
 	for (const struct config_tunnel *tunnel = config->tunnels;
 	     tunnel < config->tunnels + config->tunnel_count; tunnel++) {
 		const struct selector *selectors = tunnel->selectors.items;
 		uint32_t own = tunnel->own_selector_count;
 
-		note_selectors(&protected, selectors, own, tunnel->interface);
-		note_selectors(&protected, selectors + own, tunnel->selectors.count - own, false);
+		note_selectors(&protection, selectors, own, tunnel->interface);
+		note_selectors(&protection, selectors + own, tunnel->selectors.count - own, false);
 		for (uint32_t i = 0; i < own; i++)
-		protected.breaks_out |=
-			tunnel->names_local_ts && selector_breaks_out(&selectors[i]);
+			protection.breaks_out |=
+				tunnel->names_local_ts && selector_breaks_out(&selectors[i]);
 	}
-	return protected;
+	return protection;
 }
 
 static int compare_prefixes(const void *a, const void *b)
@@ -136,13 +135,13 @@ static void write_rule(FILE *out, const struct selector *selector, enum directio
 	fprintf(out, " %s\n", action);
 }
 
-static void write_protected(FILE *out, struct protected *protected)
+static void write_protected(FILE *out, struct protection *protection)
 {
-	list_sort(&protected->local, compare_prefixes);
-	list_sort(&protected->remote, compare_prefixes);
+	list_sort(&protection->local, compare_prefixes);
+	list_sort(&protection->remote, compare_prefixes);
 	for (unsigned version = 4; version <= 6; version += 2) {
-		write_set(out, "local", version, &protected->local);
-		write_set(out, "remote", version, &protected->remote);
+		write_set(out, "local", version, &protection->local);
+		write_set(out, "remote", version, &protection->remote);
 	}
 	/* Selectors of everything cover these too, but no tunnel carries what stays on its link. */
 	fputs("chain mark_protected {\n"
@@ -152,14 +151,34 @@ static void write_protected(FILE *out, struct protected *protected)
 	      "ip saddr @local4 ip daddr @remote4 meta mark set $reroute\n"
 	      "ip6 saddr @local6 ip6 daddr @remote6 meta mark set $reroute\n",
 	      out);
-	for (uint32_t i = 0; i < protected->services.count; i++)
-		write_rule(out, &protected->services.items[i], OUTBOUND, "meta mark set $reroute");
+	for (uint32_t i = 0; i < protection->services.count; i++)
+		write_rule(out, &protection->services.items[i], OUTBOUND, "meta mark set $reroute");
 	fputs("}\n", out);
 }
 
-/* A rule that names only the remote port is for the gateway's own connections. */
-static void write_admitted(FILE *out, const struct selector_list *allow)
+/*
+ * Without host.allow, what is passed is admitted. The dataplane sees to that, but in a reload it is
+ * still letting through what the last rules left Linux to judge.
+ */
+static void write_passed(FILE *out, const struct config *config)
 {
+	uint32_t room = config->default_action == POLICY_DISCARD ? PASSED_RULES_MAX : 0;
+
+	for (const struct config_policy *policy = config->policies;
+	     policy < config->policies + config->policy_count; policy++)
+		for (uint32_t i = 0;
+		     policy->action == POLICY_BYPASS && room && i < policy->selectors.count;
+		     i++, room--)
+			write_rule(out, &policy->selectors.items[i], INBOUND, "accept");
+	if (room)
+		fputs("counter drop\n", out);
+}
+
+/* A rule that names only the remote port is for the gateway's own connections. */
+static void write_admitted(FILE *out, const struct config *config)
+{
+	const struct selector_list *allow = &config->host_allow;
+
 	fputs("chain from_wan {\n"
 	      "ct state established,related accept\n"
 	      "udp dport { 500, 4500 } accept\n"
@@ -169,7 +188,11 @@ static void write_admitted(FILE *out, const struct selector_list *allow)
 		if (rule->local_ports.first || rule->local_ports.last < UINT16_MAX ||
 		    !selector_names_ports(rule))
 			write_rule(out, rule, INBOUND, "accept");
-	fprintf(out, "%s}\n", allow->count ? "counter drop\n" : "");
+	if (allow->count)
+		fputs("counter drop\n", out);
+	else
+		write_passed(out, config);
+	fputs("}\n", out);
 }
 
 /*
@@ -241,7 +264,7 @@ static void write_forwarding(FILE *out, const struct firewall *firewall, bool fo
 
 static char *write_rules(const struct firewall *firewall, const struct config *config)
 {
-	struct protected protected = find_protected(config);
+	struct protection protection = find_protected(config);
 	size_t size;
 	char *text;
 	FILE *out = must(open_memstream(&text, &size));
@@ -250,15 +273,15 @@ static char *write_rules(const struct firewall *firewall, const struct config *c
 		firewall_group(firewall->instance, SIDE_LAN),
 		firewall_group(firewall->instance, SIDE_WAN),
 		firewall_group(firewall->instance, SIDE_TUNNEL), REROUTE_MARK + firewall->instance);
-	write_protected(out, &protected);
-	write_admitted(out, &config->host_allow);
+	write_protected(out, &protection);
+	write_admitted(out, config);
 	fputs(own_traffic, out);
 	write_forwarding(out, firewall, config->default_action == POLICY_HOST,
-			 protected.breaks_out);
+			 protection.breaks_out);
 	fclose(out);
-	free(protected.local.items);
-	free(protected.remote.items);
-	free(protected.services.items);
+	free(protection.local.items);
+	free(protection.remote.items);
+	free(protection.services.items);
 	return text;
 }
 

@@ -133,7 +133,7 @@ void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, uns
 		drop(tx, direction, packet, &arrival);
 	else if (meta->exit == EXIT_SEND) /* its port's queue is full */
 		slow_path_drop(&tx->slow, arrival.mbuf, DROP_TX_FULL);
-	else if (direction == OUTBOUND)
+	else if (direction == OUTBOUND && packet->sa)
 		forward_protected(tx, &arrival, packet->sa, sample_of(direction, packet, meta));
 	else if (meta->exit == EXIT_FORWARD)
 		forward_decrypted(tx, &arrival);

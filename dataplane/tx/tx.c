@@ -180,6 +180,7 @@ ALWAYS_INLINE unsigned take_run(struct tx *tx, enum direction direction, struct 
 
 		if (i + PREFETCH_AHEAD < end && packet[PREFETCH_AHEAD].sa)
 			__builtin_prefetch(&packet[PREFETCH_AHEAD].sa->packets, 1);
+		ASSUME(packet->verdict || meta->hop);
 		if (RARELY(!packet->verdict && meta->hop->port != port))
 			break;
 		commit(tx, direction, batch, i, now);
