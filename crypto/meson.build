@@ -4,6 +4,8 @@
 wide_objects = []
 foreach name, flags : {
   'sha1_streams': ['-mavx', '-msha', '-mprefer-vector-width=128'],
+  'sha256_streams': ['-mavx', '-msha', '-mprefer-vector-width=128'],
+  'kernel128_sha': ['-mavx', '-maes', '-mprefer-vector-width=128'],
   'kernel128': ['-mavx512f', '-mavx512bw', '-maes'],
   'kernel256': ['-mavx2', '-maes', '-mvaes'],
   'kernel512': ['-mavx512f', '-mavx512bw', '-maes', '-mvaes'],

@@ -339,7 +339,7 @@ INLINE void run_jobs(bool sealing, struct crypto_job *const *jobs, unsigned coun
 	/* Where the jobs do not fill the last vector, any bytes will do. */
 	__asm__("" : "=m"(tags));
 	for (unsigned taken; count; jobs += taken, count -= taken) {
-		taken = count < JOBS_A_PASS ? count : JOBS_A_PASS;
+		taken = at_most(count, JOBS_A_PASS);
 		for (unsigned i = 0; i < taken; i++) {
 			if (i + KEYS_AHEAD < count && jobs[i + KEYS_AHEAD]->key != jobs[i]->key)
 				prefetch_key(jobs[i + KEYS_AHEAD]);

@@ -1,16 +1,14 @@
-/*
- * HMAC-SHA-1 with AVX-512. A register holds the same word of a set of sixteen packets. Each round
- * waits for the one before, so SHA1_SETS sets are interleaved: define it first.
+/* HMAC with AVX-512, for either hash. A register holds the same word of a set of sixteen packets.
  */
 #pragma once
 
 #include <immintrin.h>
 
-#include "crypto/wide/sha1.h"
+#include "crypto/wide/hmac.h"
 #include "crypto/wide/unroll.h"
 
 #define SET_LANES 16
-#define SHA1_LANES (SHA1_SETS * SET_LANES)
+#define SETS_MAX 2
 
 /* Truth tables for vpternlog: FIPS 180-4 4.1.1. */
 #define CHOOSE 0xca
@@ -18,8 +16,16 @@
 #define MAJORITY 0xe8
 
 struct lanes {
-	__m512i digest[SHA1_SETS][5];
-	__m512i block[SHA1_SETS][16];
+	__m512i digest[SETS_MAX][SHA256_WORDS];
+	__m512i block[SETS_MAX][16];
+};
+
+/* Constant, so that the loops over it unroll. */
+struct lane_hash {
+	unsigned words; /* of a digest */
+	unsigned sets;
+	/* Hashes each running lane's block, one bit a lane. One copy, to spare the op cache. */
+	void (*compress)(struct lanes *lanes, uint32_t running);
 };
 
 /* Within each 128 bits, rows become columns. */
@@ -63,114 +69,46 @@ INLINE __m512i swap_bytes(__m512i words)
 	return _mm512_shuffle_epi8(words, _mm512_broadcast_i32x4(order));
 }
 
-/* FIPS 180-4 6.1.2, step 1, in a ring of the last sixteen words. */
-INLINE __m512i schedule(__m512i ring[16], unsigned t)
+/* Reads the 64 bytes of each key that end with HMAC's two states. */
+INLINE void load_keys(struct lane_hash hash, struct crypto_job *const *jobs, __m512i *inner,
+		      __m512i *outer)
 {
-	if (t >= 16) {
-		__m512i older = _mm512_ternarylogic_epi32(ring[t % 16], ring[(t - 14) % 16],
-							  ring[(t - 8) % 16], PARITY);
-
-		ring[t % 16] = _mm512_rol_epi32(older ^ ring[(t - 3) % 16], 1);
-	}
-	return ring[t % 16];
-}
-
-/* Step 3. The variables stay where they are, and their names move on by one each round. */
-INLINE void sha1_round(__m512i variables[5], __m512i word, unsigned t)
-{
-	static const uint32_t constants[] = {0x5a827999, 0x6ed9eba1, 0x8f1bbcdc, 0xca62c1d6};
-	__m512i *a = &variables[(80 - t) % 5], *b = &variables[(81 - t) % 5];
-	__m512i *c = &variables[(82 - t) % 5], *d = &variables[(83 - t) % 5];
-	__m512i *e = &variables[(84 - t) % 5];
-	__m512i sum = _mm512_add_epi32(word, _mm512_set1_epi32(constants[t / 20]));
-	__m512i rotated = _mm512_rol_epi32(*b, 30), mixed;
-
-	IN_ORDER(rotated);
-	if (t < 20)
-		mixed = _mm512_ternarylogic_epi32(*b, *c, *d, CHOOSE);
-	else if (t / 20 == 2)
-		mixed = _mm512_ternarylogic_epi32(*b, *c, *d, MAJORITY);
-	else
-		mixed = _mm512_ternarylogic_epi32(*b, *c, *d, PARITY);
-	/* In this order only the last addition waits for the round before. */
-	sum = _mm512_add_epi32(sum, *e);
-	IN_ORDER(sum);
-	sum = _mm512_add_epi32(sum, mixed);
-	IN_ORDER(sum);
-	*e = _mm512_add_epi32(sum, _mm512_rol_epi32(*a, 5));
-	IN_ORDER(*e);
-	*b = rotated;
-}
-
-/* Hashes each running lane's block, one bit a lane. One copy, to spare the op cache. */
-static __attribute__((noinline)) void compress(struct lanes *lanes, uint32_t running)
-{
-	__m512i variables[SHA1_SETS][5], ring[SHA1_SETS][16];
-
-	UNROLLED
-	for (unsigned s = 0; s < SHA1_SETS; s++) {
-		UNROLLED
-		for (unsigned i = 0; i < 5; i++)
-			variables[s][i] = lanes->digest[s][i];
-	}
-	UNROLLED
-	for (unsigned t = 0; t < 80; t++) {
-		UNROLLED
-		for (unsigned s = 0; s < SHA1_SETS; s++) {
-			if (t < 16)
-				ring[s][t] = lanes->block[s][t];
-			sha1_round(variables[s], schedule(ring[s], t), t);
-		}
-	}
-	UNROLLED
-	for (unsigned s = 0; s < SHA1_SETS; s++) {
-		__m512i *digest = lanes->digest[s];
-
-		UNROLLED
-		for (unsigned i = 0; i < 5; i++)
-			digest[i] = _mm512_mask_add_epi32(digest[i], running >> SET_LANES * s,
-							  digest[i], variables[s][i]);
-	}
-}
-
-/* Both of HMAC's states lie in a key's first cache line. */
-INLINE void load_keys(struct crypto_job *const *jobs, __m512i inner[5], __m512i outer[5])
-{
-	const unsigned first = offsetof(struct crypto_key, short_mac) / 4;
+	const unsigned first = 16 - 2 * hash.words;
 	__m512i rows[SET_LANES], words[16];
 
 	UNROLLED
 	for (unsigned lane = 0; lane < SET_LANES; lane++)
-		rows[lane] = _mm512_loadu_si512(jobs[lane]->key);
+		rows[lane] = _mm512_loadu_si512(hmac_states(jobs[lane]->key, hash.words) - first);
 	transpose(rows, words);
 	UNROLLED
-	for (unsigned i = 0; i < 5; i++) {
+	for (unsigned i = 0; i < hash.words; i++) {
 		inner[i] = words[first + i];
-		outer[i] = words[first + 5 + i];
+		outer[i] = words[first + hash.words + i];
 	}
 }
 
 /* A lane that has ended reads the longest packet, and compress() drops its result. */
-INLINE void hash_whole_blocks(struct lanes *lanes, struct crypto_job *const *jobs)
+INLINE void hash_whole_blocks(struct lane_hash hash, struct lanes *lanes,
+			      struct crypto_job *const *jobs)
 {
-	unsigned blocks = sha1_whole_blocks(jobs[0]), running = SHA1_LANES;
-	const uint8_t *data[SHA1_LANES];
+	unsigned blocks = hmac_whole_blocks(jobs[0]), running = hash.sets * SET_LANES;
+	const uint8_t *data[SETS_MAX * SET_LANES];
 
-	for (unsigned lane = 0; lane < SHA1_LANES; lane++)
+	for (unsigned lane = 0; lane < hash.sets * SET_LANES; lane++)
 		data[lane] = jobs[lane]->data;
 	for (size_t block = 0; block < blocks; block++) {
-		while (sha1_whole_blocks(jobs[running - 1]) <= block)
+		while (hmac_whole_blocks(jobs[running - 1]) <= block)
 			data[--running] = data[0];
-		for (unsigned s = 0; s < SHA1_SETS; s++) {
+		for (unsigned s = 0; s < hash.sets; s++) {
 			__m512i rows[SET_LANES];
 
 			UNROLLED
 			for (unsigned lane = 0; lane < SET_LANES; lane++)
 				rows[lane] = swap_bytes(_mm512_loadu_si512(
-					data[SET_LANES * s + lane] + SHA1_BLOCK * block));
+					data[SET_LANES * s + lane] + SHA_BLOCK * block));
 			transpose(rows, lanes->block[s]);
 		}
-		compress(lanes, (1ULL << running) - 1);
+		hash.compress(lanes, (1ULL << running) - 1);
 	}
 }
 
@@ -182,32 +120,33 @@ INLINE void load_last_blocks(struct crypto_job *const *jobs, const uint32_t *bit
 	UNROLLED
 	for (unsigned lane = 0; lane < SET_LANES; lane++) {
 		const struct crypto_job *job = jobs[lane];
-		__mmask16 present = (1U << sha1_last_bytes(job) / 4) - 1;
+		__mmask16 present = (1U << hmac_last_bytes(job) / 4) - 1;
 
 		rows[lane] = swap_bytes(_mm512_maskz_loadu_epi32(
-			present, job->data + SHA1_BLOCK * sha1_whole_blocks(job)));
+			present, job->data + SHA_BLOCK * hmac_whole_blocks(job)));
 	}
 	transpose(rows, words);
 	words[12] = words[13] = words[14] = _mm512_set1_epi32(0);
 	words[15] = _mm512_loadu_si512(bits);
 }
 
-INLINE void start_outer_hash(__m512i digest[5], __m512i words[16], const __m512i outer[5])
+INLINE void start_outer_hash(struct lane_hash hash, __m512i *digest, __m512i words[16],
+			     const __m512i *outer)
 {
 	UNROLLED
-	for (unsigned i = 0; i < 5; i++) {
+	for (unsigned i = 0; i < hash.words; i++) {
 		words[i] = digest[i];
 		digest[i] = outer[i];
 	}
-	words[5] = _mm512_set1_epi32(SHA1_FIRST_PADDING_WORD);
+	words[hash.words] = _mm512_set1_epi32(SHA_FIRST_PADDING_WORD);
 	UNROLLED
-	for (unsigned i = 6; i < 15; i++)
+	for (unsigned i = hash.words + 1; i < 15; i++)
 		words[i] = _mm512_set1_epi32(0);
-	words[15] = _mm512_set1_epi32(SHA1_OUTER_BITS);
+	words[15] = _mm512_set1_epi32(hmac_outer_bits(hash.words));
 }
 
 /* Leaves the HMAC of lane 4 * q + i in quarter q of digest[i]. */
-INLINE void finish_macs(__m512i digest[5])
+INLINE void finish_macs(__m512i digest[4])
 {
 	UNROLLED
 	for (unsigned i = 0; i < 4; i++)
@@ -216,33 +155,44 @@ INLINE void finish_macs(__m512i digest[5])
 }
 
 /* With fewer jobs than lanes, the last job runs more than once. */
-static void hmac_sha1_lanes(struct crypto_job *const *given, unsigned count, __m128i *macs)
+INLINE void run_lanes(struct lane_hash hash, struct crypto_job *const *given, unsigned count,
+		      __m128i *macs)
 {
-	struct crypto_job *jobs[SHA1_LANES];
-	uint32_t bits[SHA1_LANES];
-	__m512i outer[SHA1_SETS][5];
+	struct crypto_job *jobs[SETS_MAX * SET_LANES];
+	uint32_t bits[SETS_MAX * SET_LANES];
+	__m512i outer[SETS_MAX][SHA256_WORDS];
 	struct lanes lanes;
 
-	for (unsigned lane = 0; lane < SHA1_LANES; lane++) {
+	for (unsigned lane = 0; lane < hash.sets * SET_LANES; lane++) {
 		jobs[lane] = given[lane < count ? lane : count - 1];
-		bits[lane] = sha1_inner_bits(jobs[lane]);
+		bits[lane] = hmac_inner_bits(jobs[lane]);
 	}
-	for (unsigned s = 0; s < SHA1_SETS; s++)
-		load_keys(jobs + SET_LANES * s, lanes.digest[s], outer[s]);
-	hash_whole_blocks(&lanes, jobs);
-	for (unsigned s = 0; s < SHA1_SETS; s++)
+	for (unsigned s = 0; s < hash.sets; s++)
+		load_keys(hash, jobs + SET_LANES * s, lanes.digest[s], outer[s]);
+	hash_whole_blocks(hash, &lanes, jobs);
+	for (unsigned s = 0; s < hash.sets; s++)
 		load_last_blocks(jobs + SET_LANES * s, bits + SET_LANES * s, lanes.block[s]);
-	compress(&lanes, UINT32_MAX);
-	for (unsigned s = 0; s < SHA1_SETS; s++)
-		start_outer_hash(lanes.digest[s], lanes.block[s], outer[s]);
-	compress(&lanes, UINT32_MAX);
-	for (unsigned s = 0; s < SHA1_SETS; s++)
+	hash.compress(&lanes, UINT32_MAX);
+	for (unsigned s = 0; s < hash.sets; s++)
+		start_outer_hash(hash, lanes.digest[s], lanes.block[s], outer[s]);
+	hash.compress(&lanes, UINT32_MAX);
+	for (unsigned s = 0; s < hash.sets; s++)
 		finish_macs(lanes.digest[s]);
 	UNROLLED
-	for (unsigned lane = 0; lane < SHA1_LANES; lane++)
+	for (unsigned lane = 0; lane < hash.sets * SET_LANES; lane++)
 		if (lane < count)
 			macs[lane] =
 				((const __m128i *)&lanes
 					 .digest[lane / SET_LANES][lane % 4])[lane % SET_LANES / 4];
-	explicit_bzero(outer, sizeof(outer));
+	for (unsigned s = 0; s < hash.sets; s++)
+		explicit_bzero(outer[s], hash.words * sizeof(__m512i));
+}
+
+INLINE void hmac_in_lanes(struct lane_hash hash, struct crypto_job *const *jobs, unsigned count,
+			  __m128i *macs)
+{
+	for (unsigned taken; count; jobs += taken, macs += taken, count -= taken) {
+		taken = at_most(count, hash.sets * SET_LANES);
+		run_lanes(hash, jobs, taken, macs);
+	}
 }

@@ -6,13 +6,16 @@
 
 #define KEYS 3
 #define JOBS 43 /* fills the widest lanes once, and leaves some for a narrower pass */
-#define ICV_LENGTH 12
 #define PAYLOAD_OFFSET (ESP_HEADER_LENGTH + AES_BLOCK)
 #define PACKET_SIZE (PAYLOAD_OFFSET + (JOBS + 2) * AES_BLOCK + CRYPTO_TAILROOM)
 
 struct packets {
 	struct crypto_job jobs[JOBS], *sorted[JOBS];
 	uint8_t bytes[JOBS][PACKET_SIZE];
+};
+
+struct named_suite {
+	const char *cipher, *integrity;
 };
 
 struct trial {
@@ -67,8 +70,8 @@ static void receive(struct packets *packets, struct crypto_key *const *keys, uns
 {
 	for (unsigned i = 0; i < count; i++) {
 		packets->jobs[i].key = keys[i % key_count];
-		/* Forges the last twelve, each in another byte of its ICV. */
-		if (JOBS - 1 - i < ICV_LENGTH)
+		/* Forges the last few, each in another byte of its ICV. */
+		if (JOBS - 1 - i < keys[0]->icv_length)
 			packets->jobs[i].icv[JOBS - 1 - i] ^= 1;
 	}
 }
@@ -111,14 +114,15 @@ static bool agrees(struct trial *trial, unsigned key_count, unsigned count)
 	return same(trial, count, 0);
 }
 
-static bool create_keys(struct trial *trial, const char *cipher)
+static bool create_keys(struct trial *trial, struct named_suite named)
 {
 	bool created = true;
 
 	for (unsigned i = 0; i < 2 * KEYS; i++) {
 		struct crypto_suite suite = {
-			cipher_algorithm_find(cipher),
-			trial->kernel ? integrity_algorithm_find("sha1") : NULL, i % KEYS == 1};
+			cipher_algorithm_find(named.cipher),
+			named.integrity ? integrity_algorithm_find(named.integrity) : NULL,
+			i % KEYS == 1};
 		struct crypto_key **key = &trial->keys[i / KEYS][i % KEYS];
 		uint8_t secret[2 * CRYPTO_KEY_MAX];
 
@@ -130,7 +134,8 @@ static bool create_keys(struct trial *trial, const char *cipher)
 }
 
 static bool run_trials(const struct wide_kernel *kernel, const struct gcm_kernel *gcm,
-		       struct wide_state *state, struct mb_engine *mb, const char *const ciphers[3])
+		       struct wide_state *state, struct mb_engine *mb,
+		       const struct named_suite *suites)
 {
 	static const unsigned counts[] = {2, 7, JOBS};
 	struct trial *trial = calloc(1, sizeof(*trial));
@@ -142,8 +147,8 @@ static bool run_trials(const struct wide_kernel *kernel, const struct gcm_kernel
 	trial->gcm = gcm;
 	trial->state = state;
 	trial->mb = mb;
-	for (unsigned c = 0; c < 3 && passed; c++) {
-		passed = create_keys(trial, ciphers[c]);
+	for (; suites->cipher && passed; suites++) {
+		passed = create_keys(trial, *suites);
 		for (unsigned i = 0; i < 3 && passed; i++)
 			passed = agrees(trial, 1, counts[i]) && agrees(trial, KEYS, counts[i]);
 		for (unsigned i = 0; i < 2 * KEYS; i++)
@@ -156,11 +161,19 @@ static bool run_trials(const struct wide_kernel *kernel, const struct gcm_kernel
 bool wide_self_test(const struct wide_kernel *kernel, struct wide_state *state,
 		    struct mb_engine *mb)
 {
-	return run_trials(kernel, NULL, state, mb, (const char *[]){"aes128", "aes192", "aes256"});
+	static const struct named_suite suites[] = {{"aes128", "sha1"},
+						    {"aes256", "sha1"},
+						    {"aes192", "sha256_96"},
+						    {"aes256", "sha256"},
+						    {NULL}};
+
+	return run_trials(kernel, NULL, state, mb, suites);
 }
 
 bool gcm_self_test(const struct gcm_kernel *gcm, struct mb_engine *mb)
 {
-	return run_trials(NULL, gcm, NULL, mb,
-			  (const char *[]){"aes128gcm16", "aes192gcm12", "aes256gcm16"});
+	static const struct named_suite suites[] = {
+		{"aes128gcm16"}, {"aes192gcm12"}, {"aes256gcm8"}, {NULL}};
+
+	return run_trials(NULL, gcm, NULL, mb, suites);
 }

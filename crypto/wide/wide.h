@@ -1,5 +1,5 @@
 /*
- * The wide kernel: ESP with AES-CBC and HMAC-SHA1-96, on many packets at once.
+ * The wide kernel: ESP with AES-CBC and HMAC-SHA-1 or HMAC-SHA-256, on many packets at once.
  *
  * Each packet has a lane. Jobs come sorted, longest first, so neighbours end at about the same
  * time. Branches and addresses depend on lengths, key pointers and verdicts, and on nothing else.
@@ -27,6 +27,9 @@ struct wide_state {
 	alignas(64) uint8_t idle[UINT16_MAX + 1 + 2 * AES_BLOCK];
 };
 
+/* Gives each HMAC's first 16 bytes. The padding has been begun: see hmac.h. */
+typedef void hmac_function(struct crypto_job *const *jobs, unsigned count, __m128i *macs);
+
 struct wide_kernel {
 	const char *name;
 	unsigned needs;	      /* enum cpu_feature */
@@ -35,14 +38,19 @@ struct wide_kernel {
 	void (*encrypt)(struct wide_state *state, struct crypto_job *const *jobs, unsigned count);
 	/* Leaves alone the jobs that are not authentic. */
 	void (*decrypt)(struct crypto_job *const *jobs, unsigned count);
-	/* Gives each HMAC's first 16 bytes. The padding has been begun: see sha1.h. */
-	void (*hmac)(struct crypto_job *const *jobs, unsigned count, __m128i *macs);
+	hmac_function *hmac_sha1, *hmac_sha256;
 };
 
 /* Each is named for the width of its AES instructions. */
-extern const struct wide_kernel wide_kernel_128, wide_kernel_256, wide_kernel_512;
+extern const struct wide_kernel wide_kernel_128_sha, wide_kernel_128, wide_kernel_256,
+	wide_kernel_512;
 /* Fastest first, and then NULL. */
 extern const struct wide_kernel *const wide_kernels[];
+
+static inline unsigned at_most(unsigned count, unsigned limit)
+{
+	return count < limit ? count : limit;
+}
 
 static inline unsigned aes_rounds(const struct crypto_key *key)
 {
@@ -58,7 +66,8 @@ static inline __m128i icv_mask(const struct crypto_key *key)
 static inline bool wide_takes(const struct crypto_key *key)
 {
 	return key->cipher_mode == CIPHER_AES_CBC && key->has_integrity &&
-	       key->integrity_mode == INTEGRITY_HMAC_SHA1 && key->icv_length == 12;
+	       (key->integrity_mode == INTEGRITY_HMAC_SHA1 ||
+		key->integrity_mode == INTEGRITY_HMAC_SHA256);
 }
 
 /* The jobs are of one group, and sorted longest first. */

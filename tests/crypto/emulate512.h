@@ -35,6 +35,8 @@ static inline simde__m512i load_masked(uint64_t mask, const void *from, unsigned
 #define SHUFFLE_WORDS(words, same, order) ((void)(same), _mm_shuffle_epi32(words, order))
 #undef _mm512_shuffle_epi32
 #define _mm512_shuffle_epi32(words, order) BLOCK_BY_BLOCK(SHUFFLE_WORDS, words, words, order)
+#undef _mm512_ror_epi32
+#define _mm512_ror_epi32(words, bits) _mm512_rol_epi32(words, 32 - (bits))
 #define _mm512_zextsi128_si512(block) load_masked(1, (__m128i[]){block}, 16)
 #define _mm512_maskz_loadu_epi8(mask, from) load_masked(mask, from, 1)
 #define _mm512_maskz_loadu_epi32(mask, from) load_masked(mask, from, 4)

@@ -3,7 +3,7 @@ crypto_tests = declare_dependency(dependencies: [crypto, cmocka],
 
 test('crypto keys', executable('test_keys', 'test_keys.c', dependencies: crypto_tests))
 
-kernels = [['CBC', '128-bit'], ['CBC', '256-bit'], ['CBC', '512-bit'],
+kernels = [['CBC', '128-bit SHA-NI'], ['CBC', '128-bit'], ['CBC', '256-bit'], ['CBC', '512-bit'],
   ['GCM', 'SSE'], ['GCM', '128-bit'], ['GCM', '256-bit'], ['GCM', '512-bit']]
 test_constant_time = executable('test_constant_time', 'test_constant_time.c',
   dependencies: crypto_tests)

@@ -167,17 +167,27 @@ static void a_secret_address_would_be_noticed(void **state)
 	assert_false(traces_alike(draw_secrets, look_up_by_key_byte));
 }
 
-int main(int argc, char **argv)
+static int run_under(const char *cipher, const char *integrity)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sealing_does_not_depend_on_secrets),
 		cmocka_unit_test(opening_does_not_depend_on_secrets),
 		cmocka_unit_test(a_secret_address_would_be_noticed),
 	};
+	int failures;
 
-	kernel = kernel_or_skip(argc, argv);
 	for (unsigned i = 0; i < KEYS; i++)
-		keys[i] = kernel.cbc ? test_key_named("aes256", "sha1", i)
-				     : test_key_named("aes256gcm16", NULL, i);
-	return cmocka_run_group_tests(tests, NULL, NULL);
+		keys[i] = test_key_named(cipher, integrity, i);
+	failures = cmocka_run_group_tests(tests, NULL, NULL);
+	for (unsigned i = 0; i < KEYS; i++)
+		test_key_destroy(&keys[i]);
+	return failures;
+}
+
+int main(int argc, char **argv)
+{
+	kernel = kernel_or_skip(argc, argv);
+	if (kernel.gcm)
+		return run_under("aes256gcm16", NULL);
+	return run_under("aes256", "sha1") + run_under("aes128", "sha256");
 }

@@ -110,7 +110,9 @@ static void each_bit_of_the_icv_counts(void **state)
 
 static void hmac_wrong_in_one_lane(struct crypto_job *const *jobs, unsigned count, __m128i *macs)
 {
-	kernel.cbc->hmac(jobs, count, macs);
+	bool sha1 = jobs[0]->key->integrity_mode == INTEGRITY_HMAC_SHA1;
+
+	(sha1 ? kernel.cbc->hmac_sha1 : kernel.cbc->hmac_sha256)(jobs, count, macs);
 	if (count > 6)
 		macs[6] ^= _mm_cvtsi32_si128(1);
 }
@@ -156,16 +158,16 @@ static void a_faulty_kernel_gives_way_to_ipsec_mb(void **state)
 		check_giving_way(NULL, &faulty[0]);
 		check_giving_way(NULL, &faulty[1]);
 	} else {
-		struct wide_kernel faulty[] = {*kernel.cbc, *kernel.cbc};
+		struct wide_kernel faulty[] = {*kernel.cbc, *kernel.cbc, *kernel.cbc};
 
-		faulty[0].hmac = hmac_wrong_in_one_lane;
-		faulty[1].decrypt = decrypt_all_but_one;
-		check_giving_way(&faulty[0], NULL);
-		check_giving_way(&faulty[1], NULL);
+		faulty[0].hmac_sha1 = faulty[1].hmac_sha256 = hmac_wrong_in_one_lane;
+		faulty[2].decrypt = decrypt_all_but_one;
+		for (unsigned i = 0; i < 3; i++)
+			check_giving_way(&faulty[i], NULL);
 	}
 }
 
-static struct test_key create_key(unsigned number)
+static struct test_key create_key(unsigned number, const char *integrity)
 {
 	unsigned bits = 128 + 64 * (number / 8);
 	char cipher[16];
@@ -174,7 +176,7 @@ static struct test_key create_key(unsigned number)
 		snprintf(cipher, sizeof(cipher), "aes%ugcm%u", bits, 16 - 4 * (number % 8 / 3));
 	else
 		snprintf(cipher, sizeof(cipher), "aes%u", bits);
-	return test_key_named(cipher, gcm ? NULL : "sha1", number % 2);
+	return test_key_named(cipher, integrity, number % 2);
 }
 
 int main(int argc, char **argv)
@@ -194,10 +196,18 @@ int main(int argc, char **argv)
 	gcm = kernel.gcm;
 	wide = crypto_engine_create_with(kernel.cbc, kernel.gcm, &error);
 	assert_non_null(wide);
-	for (unsigned i = 0; i < KEYS; i++)
-		keys[i] = create_key(i);
-	int failures = cmocka_run_group_tests(tests, NULL, NULL);
+	int failures = 0;
 
+	for (unsigned sha256 = 0; sha256 <= !gcm; sha256++) {
+		for (unsigned i = 0; i < KEYS; i++) {
+			const char *hash = !sha256 ? "sha1" : i % 8 < 6 ? "sha256" : "sha256_96";
+
+			keys[i] = create_key(i, gcm ? NULL : hash);
+		}
+		failures += cmocka_run_group_tests(tests, NULL, NULL);
+		for (unsigned i = 0; i < KEYS; i++)
+			test_key_destroy(&keys[i]);
+	}
 	crypto_engine_destroy(wide);
 	return failures;
 }
