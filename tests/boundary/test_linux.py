@@ -1,5 +1,6 @@
 """What the gateway sets up in Linux, keeps as it was set, and leaves there (docs/deployment.md)."""
 
+import json
 import socket
 import subprocess
 
@@ -66,6 +67,17 @@ def test_host_allow_admits_connections_and_not_source_ports(wires, default):
     ask = lambda mark: wires.sockets["linux"].sendto(mark, (f"::ffff:{NEIGHBOUR}", 53))  # noqa: E731
     wires.carries("linux", ask, "wan")
     wires.carries("wan", udp(NEIGHBOUR, OWN_WAN, SERVICE, sport=53), "linux")
+
+
+def test_linux_admits_only_what_is_passed_whatever_the_dataplane_hands_it(wires):
+    """In a reload, the two have different rules for a moment."""
+    friend, own = "172.16.0.77", ADDRESSES["management"]
+    gateway = wires.start(policies=[{"action": "bypass", "remote": friend}]).gateway
+    [twin] = json.loads(gateway.run("ip -json link show esp-wan"))
+    gateway.run(f"ip link set management group {twin['group']}")
+    wires.send("management", udp("172.16.0.78", own)(mark := wires.new_mark()))
+    wires.carries("management", udp(friend, own), "linux")
+    assert not wires.places_of(mark)
 
 
 def test_table_outlasts_a_flush_and_a_kill_and_ipv6_forwarding_ends_with_its_need(wires):
