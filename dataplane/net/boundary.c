@@ -130,7 +130,7 @@ static bool is_possible_on(const struct question *q, enum port_role side, const 
 	if (back->kind == HOP_HOST || (back->prefix_length && back->kind != HOP_NONE))
 		return side == PORT_WAN && back->kind == HOP_TUNNEL; /* is_owned() judges that */
 	if (side == PORT_WAN)
-		return true;
+		return !back->elsewhere;
 	const struct policy_rule *rule = policy_lookup(q->tables->policy, reply);
 
 	return !rule->tunnel || !rule->selector.remote_length;

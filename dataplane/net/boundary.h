@@ -125,7 +125,7 @@ ALWAYS_INLINE enum drop_reason boundary_check_flow(const struct boundary *bounda
 		back = fib_lookup(tables->fib, flow->version, flow->local, flow->remote);
 		contested |= back->kind == HOP_TUNNEL
 				     ? back->tunnel != sa->tunnel->id
-				     : back->kind == HOP_HOST ||
+				     : back->kind == HOP_HOST || back->elsewhere ||
 					       (back->prefix_length &&
 						hop_faces(boundary->ports, back, PORT_LAN));
 	}

@@ -17,7 +17,7 @@ bool boundary_tunnel_may_bring(const struct boundary *boundary, const struct tun
 		return mine >= others;
 	if (back->kind == HOP_HOST)
 		return flow.version == 6 && !address_is_routable(flow.remote, 6);
-	if (hop_faces(boundary->ports, back, PORT_LAN))
+	if (back->elsewhere || hop_faces(boundary->ports, back, PORT_LAN))
 		return mine >= RTE_MAX(others, back->prefix_length);
 	if (back->kind != HOP_TUNNEL || (own && own->action == POLICY_PROTECT))
 		return mine >= others;

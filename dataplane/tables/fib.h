@@ -37,6 +37,7 @@ struct next_hop {
 	struct ip_address gateway; /* for HOP_UNRESOLVED; version 0 if the destination is on-link */
 	uint8_t prefix_length;	   /* of Linux's route; for a neighbour, of the on-link one */
 	bool connected;		   /* that route is the subnet of the interface's own address */
+	bool elsewhere; /* HOP_NONE, since it leads to an interface that is not the gateway's */
 };
 
 /* Immutable. The first count hops share the traffic. The rest are spares, the best first. */

@@ -7,6 +7,7 @@ from scapy.layers.inet6 import HBHOptUnknown, ICMPv6EchoRequest, IPv6, IPv6ExtHd
 from support.wires import (
     ADDRESSES,
     FAR,
+    LAN,
     NEAR,
     STRANGER,
     in_both,
@@ -93,3 +94,14 @@ def test_loopback_stays_the_machines_own_under_route_localnet(wires):
         wires.carries(origin, udp(source, OWN_WAN), "linux")
         assert not wires.fate(origin, udp(source, "127.0.0.1"))
         assert not wires.fate(origin, udp("127.0.0.2", OWN_WAN))
+
+
+@pytest.mark.parametrize("version", [4, 6])
+def test_nobody_poses_as_the_management_network(wires, version):
+    wires.start(tunnel("a", [LAN], ["0.0.0.0/0"]), CLOUD)
+    wires.carries("a", udp(STRANGER, NEAR, version=version), "lan")
+    for origin in "ab":
+        assert not wires.fate(origin, udp("172.16.0.77", NEAR, version=version))
+    wires.reload(default="bypass")
+    wires.carries("wan", udp(STRANGER, NEAR, version=version), "lan")
+    assert not wires.fate("wan", udp("172.16.0.77", NEAR, version=version))

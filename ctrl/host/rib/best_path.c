@@ -135,6 +135,9 @@ static void add_hop(hop_list *hops, struct rib *rib, struct choice *choice, cons
 		hop->mtu = path->mtu ?: PORT_MTU_UNLIMITED;
 	} else if (on_twin) {
 		set_port_hop(hop, rib, choice, path, link->target);
+	} else {
+		hop->elsewhere =
+			path->kind == PATH_FORWARD && path->interface && !link && !path->dead;
 	}
 }
 
