@@ -125,6 +125,14 @@ static void seal_separately(struct crypto_engine *engine, struct crypto_job **jo
 		mb_mac(&engine->mb, jobs, count, CRYPTO_SEAL);
 }
 
+/* On Zen 1, ipsec-mb opens a small batch under SHA-1 a tenth faster than the streams do. */
+static bool library_opens_faster(const struct crypto_engine *engine, const struct crypto_key *key,
+				 unsigned count)
+{
+	return engine->kernel == &wide_kernel_128_sha &&
+	       key->integrity_mode == INTEGRITY_HMAC_SHA1 && count < 32;
+}
+
 static void run_group(struct crypto_engine *engine, struct crypto_job **jobs, unsigned count,
 		      bool equal_lengths, enum crypto_direction direction)
 {
@@ -140,7 +148,7 @@ static void run_group(struct crypto_engine *engine, struct crypto_job **jobs, un
 		mb_combined(&engine->mb, jobs, count, direction);
 	else if (wide && direction == CRYPTO_SEAL)
 		wide_seal(engine->kernel, &engine->wide, jobs, count);
-	else if (wide)
+	else if (wide && !library_opens_faster(engine, key, count))
 		wide_open(engine->kernel, jobs, count);
 	else if (direction == CRYPTO_SEAL)
 		seal_separately(engine, jobs, count);
