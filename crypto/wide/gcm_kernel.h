@@ -245,10 +245,11 @@ INLINE __m128i associated_data(const struct crypto_job *job)
 INLINE vector run_head(bool sealing, const struct crypto_job *job, vector stream)
 {
 	vector associated = vector_extend(associated_data(job)), text;
-	vector payload = ~vector_extend(_mm_set1_epi32(-1));
 
 	if (VECTOR_BLOCKS == 1)
 		return associated;
+	vector payload = ~vector_extend(_mm_set1_epi32(-1));
+
 	if (job->length < VECTOR_SIZE)
 		text = apply_cut(sealing, job->data, job->length, stream & payload);
 	else

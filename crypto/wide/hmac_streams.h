@@ -104,6 +104,8 @@ INLINE void hmac_in_streams(struct stream_hash hash, struct crypto_job *const *j
 {
 	struct message messages[WIDE_PASS_MAX];
 
+	if (!count)
+		return;
 	_mm256_zeroupper();
 	for (unsigned i = 0; i < count; i++)
 		start_inner_hash(hash, &messages[i], jobs[i]);

@@ -79,9 +79,6 @@ ALWAYS_INLINE void follow_rule(struct burst *burst, const struct flow *flow,
 			       const struct next_hop *route)
 {
 	const struct policy_rule *rule = burst->memo.rule;
-
-	/* No flow fits an empty memo, so it has been looked up. */
-	ASSUME(rule);
 	struct tunnel *tunnel = boundary_choose_tunnel(&burst->rx->tables, flow, rule, route);
 
 	if (!tunnel) {
@@ -120,6 +117,7 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 
 	if (!same_rule)
 		policy_memo_look_up(&burst->memo, rx->tables.policy, flow);
+	ASSUME(burst->memo.rule); /* no flow fits an empty memo */
 	bool same_hosts = same_rule && (variant.decrypted || burst->has_source) &&
 			  ip_bits_same(flow->remote, burst->destination, flow->version) &&
 			  ip_bits_same(flow->local, burst->source, flow->version);

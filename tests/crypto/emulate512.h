@@ -11,6 +11,9 @@
 #define CPU_AVX512 CPU_AVX2
 
 /* SIMDe 0.7 lacks the rest. */
+#define __mmask16 uint16_t
+#define __mmask64 uint64_t
+
 static inline void copy_masked(void *to, uint64_t mask, const void *from, unsigned size)
 {
 	for (unsigned i = 0; i < 64 / size; i++)

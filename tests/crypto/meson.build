@@ -26,7 +26,7 @@ endforeach
 if cc.has_header('simde/simde-arch.h')
   emulation = static_library('kernels-emulated', 'gcm_256_emulated.c', 'gcm_512_emulated.c',
     'kernel256_emulated.c', 'kernel512_emulated.c', include_directories: root,
-    c_args: ['-mavx2', '-maes', '-mpclmul', '-Wno-psabi'],
+    c_args: ['-mavx2', '-maes', '-mpclmul', '-Wno-psabi', '-Wno-shadow'],
     override_options: ['optimization=2', 'debug=false', 'b_sanitize=none'])
   test_wide_emulated = executable('test_wide_emulated', link_whole: emulation,
     objects: test_wide.extract_all_objects(recursive: false), dependencies: [crypto_tests, openssl])

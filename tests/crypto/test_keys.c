@@ -26,6 +26,7 @@ static void keys_are_small(void **state)
 
 	(void)state;
 	assert_in_range(64 * cbc.seal->cache_lines, 1, 400);
+	assert_in_range(64 * gcm.seal->cache_lines, 1, 2048);
 	/* An engine reads one of its two schedules. */
 	assert_in_range(gcm.seal->mac_offset, 1, 1200);
 	assert_in_range(64 + 64 * gcm.seal->cache_lines - gcm.seal->mac_offset, 1, 1200);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import select
 import time
 
@@ -48,6 +49,8 @@ def far_bgp(neighbours, setting):
 def test_the_cloud_example_fails_over_and_back(lab):
     site, nat = lab.gateway("site"), lab.host("nat").forward()
     site.config |= yaml.safe_load((ROOT / "examples/cloud.yaml").read_text())
+    for tunnel in site.config["tunnels"]:
+        tunnel["ike"]["psk"] = secrets.token_hex(32)
     ends = [
         {
             "name": tunnel["name"],
@@ -106,6 +109,7 @@ def echo_all(pairs, timeout):
 def test_two_gateways_share_the_load_and_one_takes_over(lab):
     page = (ROOT / "docs/redundancy.md").read_text()
     [gateway_yaml] = re.findall(r"```yaml\n(.*?)```", page, re.S)
+    gateway_yaml = re.sub(r"psk: [^,}\n]+", f"psk: {secrets.token_urlsafe(32)}x", gateway_yaml)
     gateway_bgp, router_bgp = re.findall(r"```\n(router bgp.*?)```", page, re.S)
 
     def for_b(text):
