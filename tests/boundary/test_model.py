@@ -109,7 +109,7 @@ def as_state(tunnels, settings):
                 ANY in t.get("local_ts", ()),
                 selectors(t.get("local_ts", ()), t.get("remote_ts", ())),
             )
-            for t in tunnels
+            for t in sorted(tunnels, key=lambda t: "interface" in t)  # routed ones come last
         ],
         rules=[
             model.Rule(
