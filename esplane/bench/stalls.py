@@ -46,6 +46,11 @@ for _ in range(200):
     clients[-1].send(b"GET /metrics HTTP/1.1\\r\\n\\r\\n")
 time.sleep({{}})
 """
+SPIN = """import time
+end = time.monotonic() + {}
+while time.monotonic() < end:
+    pass
+"""
 FLOOD = f"""import socket, time
 sender, end = socket.socket(type=socket.SOCK_DGRAM), time.monotonic() + {{}}
 while time.monotonic() < end:
@@ -160,6 +165,9 @@ class Site:
         self.run_python(self.hub, DEAF_SCRAPERS)
 
     def full_cpu(self) -> None:
+        self.run_python(self.lan, SPIN, len(os.sched_getaffinity(0)))
+
+    def flood(self) -> None:
         self.run_python(self.lan, FLOOD, len(os.sched_getaffinity(0)))
 
     def fill_routes(self) -> None:
@@ -230,6 +238,7 @@ def main(tunnels: int, routes: int, seconds: float) -> None:
             "a list of every tunnel": site.list_tunnels,
             "200 scrapers that read nothing": site.deaf_scrapers,
             "full CPU": site.full_cpu,
+            "the same, flooding the ping's own port": site.flood,
             f"{routes:,} new routes": site.fill_routes,
             "route changes among them": site.change_routes,
             "a blocked log": site.blocked_log,
