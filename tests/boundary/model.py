@@ -191,10 +191,12 @@ def may_answer(state, p):
 
 
 def may_answer_late(states, p):
-    """Linux answers by the tunnel that a change has given the traffic to since it was let in."""
-    let_in = (i for i, state in enumerate(states) if p.origin in WAN and may(state, p))
+    """Linux answers by the way that a change has given the source since the packet was let in."""
+    let_in = (i for i, state in enumerate(states) if may(state, p))
     later = states[next(let_in, len(states)) :]
-    return set().union(*(owners(state, p.to, p.source) or () for state in later))
+    if p.origin in WAN:
+        return set().union(*(owners(state, p.to, p.source) or () for state in later))
+    return set().union(*(routed(state, p.source)[1] & {"lan"} for state in later))
 
 
 def must(state, p):
