@@ -13,7 +13,6 @@
 #include "ctrl/util/prefixes.h"
 #include "ipsec/lookup/policy.h"
 
-#define PASSED_RULES_MAX 1000 /* more would slow a reload, and are left to the dataplane */
 #define FORWARDING_NOTE "ipv6_forwarding_is_ours"
 
 typedef LIST_OF(struct ip_prefix) prefix_list;
@@ -156,43 +155,31 @@ static void write_protected(FILE *out, struct protection *protection)
 	fputs("}\n", out);
 }
 
-/*
- * Without host.allow, what is passed is admitted. The dataplane sees to that, but in a reload it is
- * still letting through what the last rules left Linux to judge.
- */
-static void write_passed(FILE *out, const struct config *config)
-{
-	uint32_t room = config->default_action == POLICY_DISCARD ? PASSED_RULES_MAX : 0;
-
-	for (const struct config_policy *policy = config->policies;
-	     policy < config->policies + config->policy_count; policy++)
-		for (uint32_t i = 0;
-		     policy->action == POLICY_BYPASS && room && i < policy->selectors.count;
-		     i++, room--)
-			write_rule(out, &policy->selectors.items[i], INBOUND, "accept");
-	if (room)
-		fputs("counter drop\n", out);
-}
-
 /* A rule that names only the remote port is for the gateway's own connections. */
-static void write_admitted(FILE *out, const struct config *config)
+static void write_admitted(FILE *out, const char *chain, const struct selector_list *allow)
 {
-	const struct selector_list *allow = &config->host_allow;
-
-	fputs("chain from_wan {\n"
-	      "ct state established,related accept\n"
-	      "udp dport { 500, 4500 } accept\n"
-	      "icmpv6 type { 130-136, 143 } accept\n",
-	      out);
+	fprintf(out,
+		"chain %s { type filter hook input priority filter\n"
+		"iifgroup != $wan accept\n"
+		"ct state established,related accept\n"
+		"udp dport { 500, 4500 } accept\n"
+		"icmpv6 type { 130-136, 143 } accept\n",
+		chain);
 	for (const struct selector *rule = allow->items; rule < allow->items + allow->count; rule++)
 		if (rule->local_ports.first || rule->local_ports.last < UINT16_MAX ||
 		    !selector_names_ports(rule))
 			write_rule(out, rule, INBOUND, "accept");
-	if (allow->count)
-		fputs("counter drop\n", out);
-	else
-		write_passed(out, config);
-	fputs("}\n", out);
+	fprintf(out, "%s}\n", allow->count ? "counter drop\n" : "");
+}
+
+bool firewall_needs_overlap(const struct config *old, const struct config *next)
+{
+	const struct selector_list *was = &old->host_allow, *now = &next->host_allow;
+	bool differs = was->count != now->count;
+
+	for (uint32_t i = 0; !differs && i < was->count; i++)
+		differs = memcmp(&was->items[i], &now->items[i], SELECTOR_BYTES) != 0;
+	return was->count && differs;
 }
 
 /*
@@ -210,8 +197,7 @@ static const char own_traffic[] =
 	"}\n"
 	"chain input { type filter hook input priority filter\n"
 	"iifgroup { $wan, $tunnel } icmp type redirect counter drop\n"
-	"iifgroup $wan goto from_wan\n"
-	"iifgroup { $lan, $tunnel } accept\n"
+	"iifgroup { $lan, $wan, $tunnel } accept\n"
 	"iif lo accept\n"
 	"fib daddr . iif type local accept\n"
 	"ip saddr @remote4 ip daddr @local4 fib daddr type local counter drop\n"
@@ -262,7 +248,8 @@ static void write_forwarding(FILE *out, const struct firewall *firewall, bool fo
 	fputs("counter drop\n}\n", out);
 }
 
-static char *write_rules(const struct firewall *firewall, const struct config *config)
+static char *write_rules(const struct firewall *firewall, const struct config *config,
+			 const struct config *old)
 {
 	struct protection protection = find_protected(config);
 	size_t size;
@@ -274,7 +261,9 @@ static char *write_rules(const struct firewall *firewall, const struct config *c
 		firewall_group(firewall->instance, SIDE_WAN),
 		firewall_group(firewall->instance, SIDE_TUNNEL), REROUTE_MARK + firewall->instance);
 	write_protected(out, &protection);
-	write_admitted(out, config);
+	write_admitted(out, "from_wan", &config->host_allow);
+	if (old && firewall_needs_overlap(old, config))
+		write_admitted(out, "from_wan_before", &old->host_allow);
 	fputs(own_traffic, out);
 	write_forwarding(out, firewall, config->default_action == POLICY_HOST,
 			 protection.breaks_out);
@@ -317,10 +306,10 @@ void firewall_open(struct firewall *firewall, const char *name, unsigned instanc
 	firewall->turned_on_ipv6_forwarding = nft_apply(firewall->nft, command, error);
 }
 
-bool firewall_apply(struct firewall *firewall, const struct config *config, bool again,
-		    char error[CONFIG_ERROR_MAX])
+bool firewall_apply(struct firewall *firewall, const struct config *config,
+		    const struct config *old, bool again, char error[CONFIG_ERROR_MAX])
 {
-	char *rules = write_rules(firewall, config), *commands = NULL;
+	char *rules = write_rules(firewall, config, old), *commands = NULL;
 	bool done = true;
 
 	if (again || !firewall->rules || strcmp(rules, firewall->rules) != 0) {

@@ -34,8 +34,13 @@ struct nft_ctx *nft_open(void);
 bool nft_apply(struct nft_ctx *nft, const char *commands, char error[CONFIG_ERROR_MAX]);
 
 void firewall_open(struct firewall *firewall, const char *name, unsigned instance);
-/* All or nothing. again: even if the rules are those that it has. */
-bool firewall_apply(struct firewall *firewall, const struct config *config, bool again,
-		    char error[CONFIG_ERROR_MAX]);
+/*
+ * Whether Linux must enforce both host.allow lists during a reload. Until the dataplane has the new
+ * policy, it hands Linux what the old one left to the old list.
+ */
+bool firewall_needs_overlap(const struct config *old, const struct config *next);
+/* All or nothing. old: still in the dataplane, or NULL. again: even if nothing differs. */
+bool firewall_apply(struct firewall *firewall, const struct config *config,
+		    const struct config *old, bool again, char error[CONFIG_ERROR_MAX]);
 /* One table stays. */
 void firewall_close(struct firewall *firewall);

@@ -180,6 +180,8 @@ static bool is_settled(void *state, char fault[CONFIG_ERROR_MAX])
 {
 	const struct host *host = state;
 
+	if (host->sync && !sync_is_settled(host->sync))
+		return fail(fault, "Linux's firewall has yet to take the new host.allow");
 	if (*host->fault)
 		fail(fault, "%s", host->fault);
 	return true;

@@ -14,6 +14,7 @@ struct sync {
 	struct background *task;
 	const struct config *next; /* of the reload that is under way */
 	bool next_is_due, stopping;
+	bool overlaps; /* Linux has the host.allow of before a reload too */
 	unsigned lost;
 	struct mnl_socket *listener; /* to nftables, while no task runs */
 	struct event *readable;
@@ -69,6 +70,7 @@ static bool apply_firewall(struct sync *sync, const struct config *config, bool 
 	*is_ours = forwards_ipv6 && (*is_ours || !settings_forwards_ipv6());
 	bool was_changed = sync->readable && read_announcements(sync);
 	bool done = firewall_apply(&sync->firewall, config,
+				   config == sync->config ? sync->fallback : NULL,
 				   was_changed || sync->again & SYNC_FIREWALL, error);
 
 	if (sync->readable)
@@ -123,6 +125,7 @@ static void finish(void *argument)
 	struct sync *sync = argument;
 
 	sync->task = NULL;
+	sync->overlaps &= sync->fallback || sync->next;
 	event_add(sync->readable, NULL);
 	if (sync->fallback && sync->next && sync->done)
 		mirror_resume_reload(sync->host->mirror);
@@ -147,6 +150,7 @@ void sync_prepare(struct sync *sync, const struct config *next)
 {
 	gateway_reload_pause(sync->host->gateway);
 	sync->next = next;
+	sync->overlaps |= firewall_needs_overlap(sync->host->gateway->config, next);
 	sync->next_is_due = true;
 	go_on(sync);
 }
@@ -158,8 +162,14 @@ void sync_settle(struct sync *sync)
 	sync->next = NULL;
 	if (sync->task)
 		background_finish(sync->task);
-	sync->lost |= abandoned ? SYNC_ROUTES : 0;
+	sync->lost |= (abandoned ? SYNC_ROUTES : 0) | (sync->overlaps ? SYNC_FIREWALL : 0);
+	sync->fallback = NULL;
 	go_on(sync);
+}
+
+bool sync_is_settled(const struct sync *sync)
+{
+	return !sync->overlaps;
 }
 
 void sync_mend(struct sync *sync, unsigned what)

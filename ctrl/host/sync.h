@@ -18,6 +18,8 @@ void sync_destroy(struct sync *sync);
 void sync_prepare(struct sync *sync, const struct config *next);
 /* The reload has ended, either way. */
 void sync_settle(struct sync *sync);
+/* Whether Linux has let go of the configuration before. */
+bool sync_is_settled(const struct sync *sync);
 /* Linux has lost some of these. */
 void sync_mend(struct sync *sync, unsigned what);
 /* The netlink port that its own changes to routes come from. */

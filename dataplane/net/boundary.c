@@ -304,9 +304,10 @@ static struct verdict from_linux_into(const struct question *q, const struct pol
 
 	if (rule_forbids(q->tables->policy, rule))
 		return discard(q, rule);
-	/* Linux may choose by its own rules, but not among networks that another tunnel names. */
+	/* Linux may choose by its own rules, but only among routed tunnels that name a network. */
 	if (!tunnel || !rule->tunnel || !rule->selector.remote_length ||
-	    boundary_claim(q->tables->policy, *q->flow, tunnel) >= rule->selector.remote_length)
+	    (rule->action != POLICY_PROTECT &&
+	     boundary_claim(q->tables->policy, *q->flow, tunnel) >= rule->selector.remote_length))
 		return into(tunnel);
 	tunnel = boundary_choose_tunnel(q->tables, q->flow, rule, hop);
 	return tunnel ? into(tunnel) : drop(DROP_NO_ROUTE);

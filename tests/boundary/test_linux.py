@@ -1,8 +1,8 @@
 """What the gateway sets up in Linux, keeps as it was set, and leaves there (docs/deployment.md)."""
 
-import json
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scapy.layers.inet import IP, TCP
@@ -69,15 +69,28 @@ def test_host_allow_admits_connections_and_not_source_ports(wires, default):
     wires.carries("wan", udp(NEIGHBOUR, OWN_WAN, SERVICE, sport=53), "linux")
 
 
-def test_linux_admits_only_what_is_passed_whatever_the_dataplane_hands_it(wires):
-    """In a reload, the two have different rules for a moment."""
-    friend, own = "172.16.0.77", ADDRESSES["management"]
-    gateway = wires.start(policies=[{"action": "bypass", "remote": friend}]).gateway
-    [twin] = json.loads(gateway.run("ip -json link show esp-wan"))
-    gateway.run(f"ip link set management group {twin['group']}")
-    wires.send("management", udp("172.16.0.78", own)(mark := wires.new_mark()))
-    wires.carries("management", udp(friend, own), "linux")
+def test_a_reload_opens_nothing_that_both_files_keep_closed(wires):
+    listed = {"default": "host", "allow": [{"protocol": "icmp"}]}
+    policed = {"default": "host", "policies": [{"action": "discard", "remote": STRANGER}]}
+    wires.start(**listed)
+    packet = udp(STRANGER, OWN_WAN)(mark := wires.new_mark())
+    for settings in [policed, listed] * 3 + [policed]:
+        with ThreadPoolExecutor(1) as pool:
+            reloading = pool.submit(wires.reload, **settings)
+            while not reloading.done():
+                wires.send("wan", packet)
+                wires.listen(0.0005)
+        reloading.result()
+    assert "from_wan_before" not in wires.gateway.run("nft list ruleset")
+    wires.carries("wan", udp(NEIGHBOUR, OWN_WAN), "linux")
     assert not wires.places_of(mark)
+
+
+def test_a_protect_policy_beats_the_route_of_linuxs_own_packet(wires):
+    protect = {"action": "protect", "tunnel": "a", "local": LAN, "remote": "10.1.0.0/16"}
+    wires.start(tunnel("a", [LAN], ["10.2.0.0/16"]), tunnel("b", routed=True), policies=[protect])
+    wires.change(route("add", "10.1.0.0/16", "b"))
+    wires.carries("linux", wires.own(OWN_LAN, "10.1.0.10"), "a")
 
 
 def test_table_outlasts_a_flush_and_a_kill_and_ipv6_forwarding_ends_with_its_need(wires):
