@@ -8,7 +8,7 @@
 #include "crypto/iv.h"
 #include "crypto/mb.h"
 #include "crypto/sort.h"
-#include "crypto/wide/gcm.h"
+#include "crypto/wide/gcm/gcm.h"
 #include "crypto/wide/self_test.h"
 
 #define PREFETCHED_KEY_LINES 7

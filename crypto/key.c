@@ -5,7 +5,7 @@
 #include <sys/random.h>
 
 #include "crypto/mb.h"
-#include "crypto/wide/gcm.h"
+#include "crypto/wide/gcm/gcm.h"
 #include "memory/lines.h"
 
 /* ipsec-mb wants a table of pointers to the three schedules of 3DES. */

@@ -9,13 +9,13 @@ foreach name, flags : {
   'kernel128': ['-mavx512f', '-mavx512bw', '-maes'],
   'kernel256': ['-mavx2', '-maes', '-mvaes'],
   'kernel512': ['-mavx512f', '-mavx512bw', '-maes', '-mvaes'],
-  'gcm': ['-msse4.2', '-maes', '-mpclmul'],
-  'gcm_sse': ['-msse4.2', '-maes', '-mpclmul'],
-  'gcm_128': ['-mavx', '-maes', '-mpclmul', '-mprefer-vector-width=128'],
-  'gcm_256': ['-mavx2', '-mvaes', '-mvpclmulqdq'],
-  'gcm_512': ['-mavx512f', '-mavx512bw', '-mvaes', '-mvpclmulqdq'],
+  'gcm/gcm': ['-msse4.2', '-maes', '-mpclmul'],
+  'gcm/gcm_sse': ['-msse4.2', '-maes', '-mpclmul'],
+  'gcm/gcm_128': ['-mavx', '-maes', '-mpclmul', '-mprefer-vector-width=128'],
+  'gcm/gcm_256': ['-mavx2', '-mvaes', '-mvpclmulqdq'],
+  'gcm/gcm_512': ['-mavx512f', '-mavx512bw', '-mvaes', '-mvpclmulqdq'],
 }
-  wide_objects += static_library(name, 'wide' / name + '.c', include_directories: root,
+  wide_objects += static_library(name.underscorify(), 'wide' / name + '.c', include_directories: root,
     dependencies: ipsec_mb, c_args: flags + ['-fno-tree-vectorize'],
     override_options: ['b_sanitize=none']).extract_all_objects(recursive: false)
 endforeach

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "crypto/wide/gcm.h"
+#include "crypto/wide/gcm/gcm.h"
 #include "crypto/wide/wide.h"
 
 #define PAGE 4096

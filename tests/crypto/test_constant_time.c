@@ -10,7 +10,7 @@
 #include <ucontext.h>
 #include <x86intrin.h>
 
-#include "crypto/wide/gcm.h"
+#include "crypto/wide/gcm/gcm.h"
 #include "crypto/wide/wide.h"
 #include "tests/crypto/packets.h"
 

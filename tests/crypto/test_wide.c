@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "crypto/engine.h"
-#include "crypto/wide/gcm.h"
+#include "crypto/wide/gcm/gcm.h"
 #include "tests/crypto/oracle.h"
 
 #define KEYS 24 /* eight of each size of AES key */

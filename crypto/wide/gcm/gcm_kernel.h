@@ -13,8 +13,8 @@
 #pragma once
 
 #include "crypto/iv.h"
-#include "crypto/wide/gcm.h"
-#include "crypto/wide/ghash.h"
+#include "crypto/wide/gcm/gcm.h"
+#include "crypto/wide/gcm/ghash.h"
 
 #define VECTOR_SIZE (VECTOR_BLOCKS * AES_BLOCK)
 #define GROUP_BLOCKS (GROUP_VECTORS * VECTOR_BLOCKS)

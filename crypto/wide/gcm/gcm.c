@@ -1,9 +1,9 @@
 /* What the widths of the GCM kernel share. */
-#include "crypto/wide/gcm.h"
+#include "crypto/wide/gcm/gcm.h"
 
 #include "crypto/wide/vector128.h"
 
-#include "crypto/wide/ghash.h"
+#include "crypto/wide/gcm/ghash.h"
 
 const struct gcm_kernel *const gcm_kernels[] = {&gcm_kernel_512, &gcm_kernel_256, &gcm_kernel_128,
 						&gcm_kernel_sse, NULL};

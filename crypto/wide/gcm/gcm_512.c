@@ -3,7 +3,7 @@
 
 #define GROUP_VECTORS 4
 
-#include "crypto/wide/gcm_kernel.h"
+#include "crypto/wide/gcm/gcm_kernel.h"
 
 const struct gcm_kernel gcm_kernel_512 = {
 	.name = "512-bit",
