@@ -1,6 +1,7 @@
 """Fixtures and rules for every test folder."""
 
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from support.paths import SHARED
 from support.peer import Peer
 from support.running import Running, Wired
 from support.state import lose_memory
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -339,12 +339,12 @@ static struct verdict from_linux(const struct question *q, const struct policy_r
 	struct flow reply = flow_mirror(&q->quotation.flow);
 	bool is_own_error = is_own && q->has_quotation;
 	bool quotes_owned =
-		is_own_error && is_owned(q, &reply, policy_lookup(q->tables->policy, &reply));
+		q->has_quotation && is_owned(q, &reply, policy_lookup(q->tables->policy, &reply));
 	struct verdict owner;
 
 	if (find_owner(q, rule, &owner)) {
 		/* What it quotes came in clear, perhaps from the WAN under a far site's address. */
-		if (is_own_error && !quotes_owned)
+		if (q->has_quotation && !quotes_owned)
 			return drop(DROP_NO_ROUTE);
 		/* Linux's firewall took it for a packet that stays in clear. */
 		return by_twin && (*q->rule)->action != POLICY_PROTECT ? drop(DROP_NO_ROUTE)
