@@ -221,8 +221,6 @@ def must(state, p):
     if p.origin in tunnels:
         honest = carrier(p.to, p.source, p.service) == {p.origin} and not back & WIRES
         near = way == {"lan"}
-        if p.to in state.own and not back and any(p.source in each for each in state.was_routed):
-            return set()  # Linux's way back is a guard, which its rp_filter may hold against it
         inner = {"linux"} if p.to in state.own else {"lan"} if near else set()
         return places & inner if honest and state.own.get(p.to) != "management" else set()
     if p.origin in WAN:
