@@ -6,7 +6,7 @@
 #include "ctrl/util/list.h"
 #include "ctrl/util/log.h"
 #include "dataplane/ports/eal.h"
-#include "dataplane/ports/ethdev.h"
+#include "dataplane/ports/ethdev/ethdev.h"
 
 #define FRAME_OVERHEAD 26
 #define FRAME_MIN 2048u

@@ -6,7 +6,7 @@
 #include "ctrl/host/isolate.h"
 #include "ctrl/socket/control.h"
 #include "ctrl/util/log.h"
-#include "dataplane/ports/ethdev.h"
+#include "dataplane/ports/ethdev/ethdev.h"
 
 static_assert(sizeof(((struct port *)0)->name) > CONFIG_PORT_NAME_MAX, "no name is cut");
 

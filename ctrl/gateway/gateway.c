@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "ctrl/util/timer.h"
-#include "dataplane/ports/ethdev.h"
+#include "dataplane/ports/ethdev/ethdev.h"
 
 #define FRAME_OVERHEAD 26 /* Ethernet's header, two tags and the FCS */
 #define COMMON_FRAME_MIN 2048u

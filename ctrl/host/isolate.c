@@ -13,7 +13,7 @@
 #include <linux/pkt_sched.h>
 
 #include "ctrl/host/host.h"
-#include "dataplane/ports/ethdev_packet.h"
+#include "dataplane/ports/ethdev/packet.h"
 
 #define FILTER_PRIORITY 1
 #define FILTER_HANDLE 0xe5

@@ -14,8 +14,8 @@
 
 #include "dataplane/core/clock.h"
 #include "dataplane/core/port.h"
-#include "dataplane/ports/ethdev_device.h"
-#include "dataplane/ports/ethdev_xdp.h"
+#include "dataplane/ports/ethdev/device.h"
+#include "dataplane/ports/ethdev/xdp.h"
 
 #define MEGABYTE (1ul << 20)
 #define DRIVER_MEGABYTES 32 /* descriptor rings, and the EAL's own */

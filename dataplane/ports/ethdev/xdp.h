@@ -3,7 +3,7 @@
 
 #include "dataplane/core/buffers.h"
 #include "dataplane/core/port.h"
-#include "dataplane/ports/ethdev_device.h"
+#include "dataplane/ports/ethdev/device.h"
 
 #define XDP_BUFFERS 24575
 #define XDP_BUFFER_BYTES 4096

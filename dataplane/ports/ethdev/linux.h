@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/core/port.h"
-#include "dataplane/ports/ethdev_device.h"
+#include "dataplane/ports/ethdev/device.h"
 
 /* Brings it up, raises its MTU to the port's, and reads its MAC into the port. */
 bool linux_interface_prepare(const char *name, struct port *port, char *error, size_t error_size);

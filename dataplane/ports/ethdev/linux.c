@@ -1,4 +1,4 @@
-#include "dataplane/ports/ethdev_linux.h"
+#include "dataplane/ports/ethdev/linux.h"
 
 #include <errno.h>
 #include <linux/ethtool.h>

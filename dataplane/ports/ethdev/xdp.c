@@ -1,10 +1,10 @@
-#include "dataplane/ports/ethdev_xdp.h"
+#include "dataplane/ports/ethdev/xdp.h"
 
 #include <dlfcn.h>
 
 #include <rte_memzone.h>
 
-#include "dataplane/ports/ethdev_linux.h"
+#include "dataplane/ports/ethdev/linux.h"
 
 #define POOL_NAME "xdp"
 #define MTU_MAX 3400 /* what a page holds beside the mbuf and both headrooms */

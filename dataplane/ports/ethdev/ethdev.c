@@ -2,7 +2,7 @@
  * No offload is asked of a NIC. ESP has no checksum, the outer IPv4 one comes from a template,
  * and most drivers leave their vector transmit path as soon as any offload is on.
  */
-#include "dataplane/ports/ethdev.h"
+#include "dataplane/ports/ethdev/ethdev.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -11,12 +11,12 @@
 #include <rte_ethdev.h>
 
 #include "dataplane/ports/eal.h"
-#include "dataplane/ports/ethdev_device.h"
-#include "dataplane/ports/ethdev_linux.h"
-#include "dataplane/ports/ethdev_offload.h"
-#include "dataplane/ports/ethdev_packet.h"
-#include "dataplane/ports/ethdev_trunk.h"
-#include "dataplane/ports/ethdev_xdp.h"
+#include "dataplane/ports/ethdev/device.h"
+#include "dataplane/ports/ethdev/linux.h"
+#include "dataplane/ports/ethdev/offload.h"
+#include "dataplane/ports/ethdev/packet.h"
+#include "dataplane/ports/ethdev/trunk.h"
+#include "dataplane/ports/ethdev/xdp.h"
 
 #define RX_DESCRIPTORS 2048
 #define TX_DESCRIPTORS 1024

@@ -6,7 +6,7 @@
 
 #include "dataplane/core/buffers.h"
 #include "dataplane/core/port.h"
-#include "dataplane/ports/ethdev_device.h"
+#include "dataplane/ports/ethdev/device.h"
 
 /* On the frames that such a port sends, to tell them from Linux's own. */
 #define PACKET_PORT_MARK 0x65737000

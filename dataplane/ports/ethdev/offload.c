@@ -1,4 +1,4 @@
-#include "dataplane/ports/ethdev_offload.h"
+#include "dataplane/ports/ethdev/offload.h"
 
 #include <rte_ether.h>
 #include <rte_ip.h>

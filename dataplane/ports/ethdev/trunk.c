@@ -1,10 +1,10 @@
-#include "dataplane/ports/ethdev_trunk.h"
+#include "dataplane/ports/ethdev/trunk.h"
 
 #include <arpa/inet.h>
 
 #include <rte_ether.h>
 
-#include "dataplane/ports/ethdev_device.h"
+#include "dataplane/ports/ethdev/device.h"
 
 #define BURST 64
 

@@ -2,7 +2,7 @@
  * Frames come through a ring shared with the kernel, so an idle poll makes no system call. One
  * that is too long for its slot is flagged there, and waits whole in the socket's ordinary queue.
  */
-#include "dataplane/ports/ethdev_packet.h"
+#include "dataplane/ports/ethdev/packet.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -15,8 +15,8 @@
 
 #include <rte_ether.h>
 
-#include "dataplane/ports/ethdev_linux.h"
-#include "dataplane/ports/ethdev_offload.h"
+#include "dataplane/ports/ethdev/linux.h"
+#include "dataplane/ports/ethdev/offload.h"
 
 #define SLOT_BYTES 2048
 #define SLOTS 4096

@@ -1,4 +1,4 @@
-#include "dataplane/ports/ethdev_device.h"
+#include "dataplane/ports/ethdev/device.h"
 
 #include <errno.h>
 #include <limits.h>
