@@ -74,7 +74,7 @@ void note_secret_file(struct reader *reader, unsigned line, const char *path);
 extern const struct section protocol_section;
 key_reader read_protocol;
 
-/* ike.c */
+/* ike/section.c */
 extern const struct section ike_section;
 key_reader read_ike;
 /* Once the whole tunnel, which node is, has been read. */

@@ -4,6 +4,7 @@
 #include <search.h>
 
 #include "ctrl/gateway/transition.h"
+#include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
@@ -31,9 +32,7 @@ static int compare_settings(const void *one, const void *other)
 		compare_texts(x->remote_id, y->remote_id),
 		compare_texts(x->proposals, y->proposals),
 		compare_bytes(&x->psk, &y->psk),
-		compare_bytes(&x->certificate, &y->certificate),
-		compare_bytes(&x->private_key, &y->private_key),
-		compare_bytes(&x->ca, &y->ca),
+		certificates_compare(x, y),
 		ORDER(x->dpd_seconds, y->dpd_seconds),
 		ORDER(a->udp_encap, b->udp_encap),
 	};

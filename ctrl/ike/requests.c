@@ -2,13 +2,14 @@
 
 #include <jansson.h>
 
+#include "ctrl/ike/certificates.h"
+
 #define FIRST_GROUP "ecp256"
 #define GROUPS FIRST_GROUP "-x25519-ecp384-ecp521-modp3072-modp4096-modp2048"
 #define COMBINED "aes256gcm16-aes128gcm16-chacha20poly1305"
 #define HASHES "sha256-sha384-sha512"
 #define PRFS "prfsha256-prfsha384-prfsha512"
 #define SEPARATE "aes256-aes128-" HASHES
-#define PEM_START "-----BEGIN CERTIFICATE-----"
 #define IKE_REKEY_GRACE_SECONDS 600
 #define CHILD_NAME_MAX (IKE_NAME_MAX + 12)
 #define SELECTOR_SIDE_MAX 80
@@ -136,38 +137,16 @@ static void add_children(struct evbuffer *message, const struct connection *conn
 	vici_end_section(message);
 }
 
-/* charon reads only the first of a file. False once there are no more. */
-static bool next_certificate(const struct config_bytes *file, struct config_bytes *one)
-{
-	const char *end = file->data + file->length;
-	const char *from = one->data ? one->data + one->length : file->data;
-	const char *start = strstr(from, PEM_START);
-	const char *next = start ? strstr(start + 1, PEM_START) : NULL;
-
-	if (!start)
-		start = from; /* DER */
-	*one = (struct config_bytes){start, (next ? next : end) - start};
-	return one->length;
-}
-
 static void add_party(struct evbuffer *message, const struct config_ike *ike, bool local)
 {
 	const char *identity = local ? ike->local_id : ike->remote_id;
-	struct config_bytes one = {};
 
 	vici_begin_section(message, local ? "local" : "remote");
 	vici_add(message, "auth", ike->psk.data ? "psk" : "pubkey");
 	if (identity)
 		vici_add(message, "id", "%s", identity);
-	if (!ike->psk.data) {
-		vici_begin_list(message, local ? "certs" : "cacerts");
-		while (next_certificate(local ? &ike->certificate : &ike->ca, &one)) {
-			vici_add_bytes(message, NULL, one.data, one.length);
-			if (local)
-				break;
-		}
-		vici_end_list(message);
-	}
+	if (ike->certificate.data)
+		certificates_add_party(message, ike, local);
 	vici_end_section(message);
 }
 
@@ -216,34 +195,13 @@ static void add_peer(struct evbuffer *message, const struct connection *connecti
 	add_party(message, ike, false);
 }
 
-static void load_credentials(struct connection *connection, vici_callback *callback)
-{
-	const struct config_ike *ike = connection_config(connection)->ike;
-	struct vici *vici = connection->ike->charon.vici;
-	struct evbuffer *message = must(evbuffer_new());
-	struct config_bytes one = {};
-
-	vici_add(message, "type", "any");
-	vici_add_bytes(message, "data", ike->private_key.data, ike->private_key.length);
-	connection->loading += vici_request(vici, "load-key", message, callback, connection);
-	next_certificate(&ike->certificate, &one);
-	while (next_certificate(&ike->certificate, &one)) {
-		message = must(evbuffer_new());
-		vici_add(message, "type", "X509");
-		vici_add(message, "flag", "NONE");
-		vici_add_bytes(message, "data", one.data, one.length);
-		connection->loading +=
-			vici_request(vici, "load-cert", message, callback, connection);
-	}
-}
-
 bool request_load(struct connection *connection, vici_callback *callback)
 {
 	const struct config_tunnel *config = connection_config(connection);
 	struct evbuffer *message = must(evbuffer_new());
 
-	if (!config->ike->psk.data)
-		load_credentials(connection, callback);
+	if (config->ike->certificate.data)
+		certificates_load(connection, callback);
 	vici_begin_section(message, connection->name);
 	add_peer(message, connection);
 	add_children(message, connection);

@@ -1,62 +1,9 @@
 /* A tunnel's ike: section. */
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "ctrl/config/sections.h"
+#include "ctrl/config/ike/private.h"
 #include "ctrl/util/prefixes.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define DER_SEQUENCE 0x30
 
 static const char *const starts[] = {
 	[START_ON_TRAFFIC] = "traffic", [START_ALWAYS] = "always", [START_NEVER] = "never", NULL};
-
-/* The cause of a failure, or NULL. */
-static const char *load(struct reader *reader, struct config_bytes *file)
-{
-	int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	const char *cause = NULL;
-	struct stat status;
-
-	if (fd < 0)
-		return strerror(errno);
-	if (fstat(fd, &status) || !S_ISREG(status.st_mode)) {
-		cause = "it is not an ordinary file";
-	} else if (!status.st_size || status.st_size > CONFIG_CREDENTIAL_MAX) {
-		cause = status.st_size ? "it is longer than 30,000 bytes" : "it is empty";
-	} else {
-		char *data = reader_keep(reader, status.st_size + 1, 1);
-
-		if (read(fd, data, status.st_size) == status.st_size)
-			*file = (struct config_bytes){data, status.st_size, file->path};
-		else
-			cause = "it cannot be read to its end";
-	}
-	close(fd);
-	return cause;
-}
-
-/* False if it cannot be read, which a replay can do without. The path might be a mistaken key. */
-static bool read_file(struct reader *reader, const struct node *node, struct config_bytes *file)
-{
-	const char *name = reader->key->name;
-
-	read_path(reader, node, &file->path);
-	const char *cause = load(reader, file);
-
-	if (cause) {
-		reader_refuse_live(reader, node->line, "cannot read the file of %s: %s", name,
-				   cause);
-		return false;
-	}
-	if (!strncmp(file->data, BYTE_ORDER_MARK, 3)) {
-		file->data += 3;
-		file->length -= 3;
-	}
-	return true;
-}
 
 /* As in strongSwan and libreswan, 0x begins a key in hex. */
 static void finish_psk(struct reader *reader, const struct node *node, struct config_bytes *psk)
@@ -87,7 +34,7 @@ static void read_psk_file(struct reader *reader, const struct node *node, void *
 
 	if (psk->data)
 		reader_fail(reader, node->line, "remove either psk or psk_file");
-	if (!read_file(reader, node, psk))
+	if (!read_credential_file(reader, node, psk))
 		return;
 	size_t line = strcspn(psk->data, "\r\n");
 
@@ -97,33 +44,6 @@ static void read_psk_file(struct reader *reader, const struct node *node, void *
 	psk->data = reader_keep_text(reader, "%.*s", (int)line, psk->data);
 	psk->length = line;
 	finish_psk(reader, node, psk);
-}
-
-static void require_form(struct reader *reader, const struct node *node,
-			 const struct config_bytes *file, const char *pem_label, const char *what)
-{
-	if (file->data[0] != DER_SEQUENCE && !strstr(file->data, pem_label))
-		reader_fail(reader, node->line, "the file of %s holds no %s in PEM or DER",
-			    reader->key->name, what);
-}
-
-static void read_certificates(struct reader *reader, const struct node *node, void *field)
-{
-	if (read_file(reader, node, field))
-		require_form(reader, node, field, "-----BEGIN CERTIFICATE-----", "certificate");
-}
-
-static void read_private_key(struct reader *reader, const struct node *node, void *field)
-{
-	struct config_bytes *file = field;
-
-	if (!read_file(reader, node, file))
-		return;
-	note_secret_file(reader, node->line, file->path);
-	require_form(reader, node, file, "PRIVATE KEY-----", "private key");
-	if (strstr(file->data, "ENCRYPTED"))
-		reader_fail(reader, node->line,
-			    "the private key has a passphrase; `openssl pkey` removes it");
 }
 
 static void read_identity(struct reader *reader, const struct node *node, void *field)
@@ -148,20 +68,6 @@ static json_t *write_psk(const struct value *value)
 	return plain ? json_stringn(psk->data, psk->length) : hex_to_json(psk->data, psk->length);
 }
 
-static json_t *write_file(const struct value *value)
-{
-	return json_string(((const struct config_bytes *)value->field)->path);
-}
-
-static bool same_credential(const struct value *a, const struct value *b)
-{
-	const struct config_bytes *x = a->field, *y = b->field;
-
-	return x->length == y->length &&
-	       (!x->data || !y->data || !memcmp(x->data, y->data, x->length)) &&
-	       paths_equal(x->path, y->path);
-}
-
 /* Between two files, the difference is psk_file's. */
 static bool same_psk(const struct value *a, const struct value *b)
 {
@@ -170,22 +76,11 @@ static bool same_psk(const struct value *a, const struct value *b)
 	return ((x->path || !x->data) && (y->path || !y->data)) || same_credential(a, b);
 }
 
-#define KEY_FILE(member, reader)                                             \
-	KEY(struct config_ike, member, reader, write_file, same_credential), \
-		.only_if = {offsetof(struct config_ike, member) +            \
-				    offsetof(struct config_bytes, path),     \
-			    sizeof(char *)}
-
 static const struct key ike_keys[] = {
 	{"psk", "The pre-shared key: text, or hex after 0x.",
 	 KEY(struct config_ike, psk, read_psk, write_psk, same_psk), .secret = true},
 	{"psk_file", "A file that holds the pre-shared key.", KEY_FILE(psk, read_psk_file)},
-	{"certificate", "A file with this gateway's certificate, then any intermediate ones.",
-	 KEY_FILE(certificate, read_certificates)},
-	{"private_key", "A file with the certificate's key.",
-	 KEY_FILE(private_key, read_private_key)},
-	{"ca", "A file with the authorities that may sign the peer's certificate.",
-	 KEY_FILE(ca, read_certificates)},
+	CERTIFICATE_KEYS,
 	{"local_id", "This gateway's identity.",
 	 KEY_TEXT(struct config_ike, local_id, read_identity)},
 	{"remote_id", "The identity that the peer must have, or any.",
@@ -207,29 +102,17 @@ static const struct key ike_keys[] = {
 };
 const struct section ike_section = {"ike", ike_keys, .secret = true};
 
-static void check_credentials(struct reader *reader, const struct node *node,
-			      const struct config_ike *ike)
-{
-	static const char *const needed[] = {"certificate", "private_key", "ca", "remote_id"};
-	bool has_psk = ike->psk.data || ike->psk.path;
-	bool has_certificates = ike->certificate.path || ike->private_key.path || ike->ca.path;
-
-	if (has_psk == has_certificates)
-		reader_fail(reader, node->line,
-			    "ike needs either psk or psk_file, or else certificate, private_key "
-			    "and ca");
-	for (size_t i = 0; has_certificates && i < COUNT_OF(needed); i++)
-		if (!node_find(node, needed[i]))
-			reader_fail(reader, node->line, "%s is missing, which certificates need",
-				    needed[i]);
-}
-
 void read_ike(struct reader *reader, const struct node *node, void *field)
 {
 	struct config_ike *ike = reader_keep(reader, 1, sizeof(*ike));
 
 	read_section(reader, node, &ike_section, ike);
-	check_credentials(reader, node, ike);
+	if ((ike->psk.data || ike->psk.path) == names_certificates(ike))
+		reader_fail(reader, node->line,
+			    "ike needs either psk or psk_file, or else certificate, private_key "
+			    "and ca");
+	if (names_certificates(ike))
+		finish_certificates(reader, node, ike);
 	*(const struct config_ike **)field = ike;
 }
 

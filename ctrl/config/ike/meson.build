@@ -1,0 +1,4 @@
+config_sources += files(
+  'certificates.c',
+  'files.c',
+  'section.c')

@@ -1,0 +1,11 @@
+/* What charon is told of a connection's certificates. */
+#pragma once
+
+#include "ctrl/ike/tunnel.h"
+
+/* An order in which settings that can share an IKE SA are equal. */
+int certificates_compare(const struct config_ike *a, const struct config_ike *b);
+/* Adds to the "local" or "remote" section of a load-conn request. */
+void certificates_add_party(struct evbuffer *message, const struct config_ike *ike, bool local);
+/* Adds its requests to loading, and calls back for each. */
+void certificates_load(struct connection *connection, vici_callback *callback);
