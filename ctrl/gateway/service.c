@@ -63,6 +63,16 @@ bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR
 	return true;
 }
 
+void services_renegotiate(const struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
+	TELL_SERVICES(gateway, renegotiate, tunnel);
+}
+
+void services_call_now(const struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
+	TELL_SERVICES(gateway, call_now, tunnel);
+}
+
 /* Once one service has removed the SA, it is no business of the others. */
 void services_lifetime_reached(const struct gateway *gateway, struct gateway_sa *sa, bool hard)
 {

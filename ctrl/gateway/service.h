@@ -46,6 +46,13 @@ struct service {
 	uint64_t poll_period;
 	/* The tunnel went up or down, or its inner MTU may have changed. */
 	void (*tunnel_changed)(void *state, struct gateway_tunnel *tunnel);
+	/* Its path carries nothing, whatever its SAs say: negotiate them again now. */
+	void (*renegotiate)(void *state, struct gateway_tunnel *tunnel);
+	/*
+	 * Its local address has appeared: call the peer now, whatever failed before and even with
+	 * no traffic. Another address than before must come as a reload.
+	 */
+	void (*call_now)(void *state, struct gateway_tunnel *tunnel);
 	/* Once for each kind of limit. Past a hard one the SA drops everything. */
 	void (*lifetime_reached)(void *state, struct gateway_sa *sa, bool hard);
 	void (*event)(void *state, const struct dataplane_event *event);
@@ -67,6 +74,8 @@ void gateway_reload_resume(struct gateway *gateway, const char *error);
 
 /* These call the hook of the same name in each running service. */
 bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR_MAX]);
+void services_renegotiate(const struct gateway *gateway, struct gateway_tunnel *tunnel);
+void services_call_now(const struct gateway *gateway, struct gateway_tunnel *tunnel);
 void services_lifetime_reached(const struct gateway *gateway, struct gateway_sa *sa, bool hard);
 void services_describe_tunnel(const struct gateway *gateway, const struct gateway_tunnel *tunnel,
 			      json_t *object);

@@ -228,3 +228,12 @@ void child_sa_remove_all(struct ike_tunnel *tunnel)
 		if (sa->ike)
 			child_sa_remove(sa->ike);
 }
+
+void child_sa_rekey_all(const struct ike_tunnel *tunnel)
+{
+	const struct gateway_sa *base;
+
+	LIST_FOREACH(base, &tunnel->base->sas, link)
+		if (base->ike && base->sa->direction == OUTBOUND)
+			child_sa_notify(base->ike, WIRE_REKEY, (struct wire_host){});
+}

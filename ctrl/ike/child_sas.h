@@ -26,4 +26,5 @@ struct child_sa *child_sa_find(const struct ike *ike, uint32_t spi,
 void child_sa_move(struct child_sa *sa, const struct wire_call *call);
 void child_sa_remove(struct child_sa *sa);
 void child_sa_remove_all(struct ike_tunnel *tunnel);
+void child_sa_rekey_all(const struct ike_tunnel *tunnel);
 void child_sa_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer);

@@ -44,11 +44,7 @@ static void bring_up(void *state, const json_t *request, struct control_client *
 	} else if (!can_initiate(tunnel->base->config)) {
 		answer_tunnel_state(tunnel, client);
 	} else {
-		FOR_EACH_CHILD(child, tunnel) {
-			if (!child_is_initiating(child))
-				child_cancel(child); /* its wait after a failure */
-			child_want(child);
-		}
+		tunnel_call_now(tunnel);
 		waiters_add(tunnel, client, false);
 	}
 }
@@ -71,7 +67,6 @@ static void take_down(void *state, const json_t *request, struct control_client 
 static void rekey(void *state, const json_t *request, struct control_client *client)
 {
 	struct ike_tunnel *tunnel = named_tunnel(state, request, client);
-	struct gateway_sa *base;
 
 	if (!tunnel)
 		return;
@@ -81,9 +76,7 @@ static void rekey(void *state, const json_t *request, struct control_client *cli
 	}
 	FOR_EACH_CHILD(child, tunnel)
 		child->rekey_asked = child->sending;
-	LIST_FOREACH(base, &tunnel->base->sas, link)
-		if (base->ike && base->sa->direction == OUTBOUND)
-			child_sa_notify(base->ike, WIRE_REKEY, (struct wire_host){});
+	child_sa_rekey_all(tunnel);
 	waiters_add(tunnel, client, true);
 }
 

@@ -116,6 +116,16 @@ void child_cancel(struct ike_child *child)
 	enter(child, ATTEMPT_NONE, 0);
 }
 
+void tunnel_call_now(struct ike_tunnel *tunnel)
+{
+	FOR_EACH_CHILD(child, tunnel) {
+		if (tunnel->admin_down || child_is_initiating(child))
+			continue;
+		child_cancel(child); /* its wait after a failure */
+		child_want(child);
+	}
+}
+
 void child_attempt_failed(struct ike_child *child)
 {
 	struct ike_tunnel *tunnel = child->tunnel;

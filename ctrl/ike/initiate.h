@@ -13,6 +13,8 @@ void child_consider(struct ike_child *child);
 /* The same for one attempt, whatever start: says. */
 void child_want(struct ike_child *child);
 void child_cancel(struct ike_child *child);
+/* Wants every child, and waits no longer after a failure. */
+void tunnel_call_now(struct ike_tunnel *tunnel);
 void child_attempt_failed(struct ike_child *child);
 void child_came_up(struct ike_child *child);
 void child_went_down(struct ike_child *child);

@@ -82,6 +82,20 @@ static void lifetime_reached(__rte_unused void *state, struct gateway_sa *base, 
 	child_sa_notify(sa, hard ? WIRE_EXPIRED : WIRE_REKEY, (struct wire_host){});
 }
 
+static void call_now(__rte_unused void *state, struct gateway_tunnel *base)
+{
+	if (base->ike && base->config->ike->start != START_NEVER)
+		tunnel_call_now(base->ike);
+}
+
+/* A rekey loses nothing if the alarm was false, and either end may start one. */
+static void renegotiate(void *state, struct gateway_tunnel *base)
+{
+	if (base->ike)
+		child_sa_rekey_all(base->ike);
+	call_now(state, base);
+}
+
 /* charon decides, since only the side that is not behind the NAT may follow (RFC 7296 2.23). */
 static void report_move(struct ike_tunnel *tunnel, const struct dataplane_event *event)
 {
@@ -180,6 +194,8 @@ const struct service ike_service = {
 	.tunnel_removed = tunnel_removed,
 	.reloaded = reloaded,
 	.is_settled = is_settled,
+	.renegotiate = renegotiate,
+	.call_now = call_now,
 	.lifetime_reached = lifetime_reached,
 	.event = take_event,
 	.describe_tunnel = describe,
