@@ -11,7 +11,7 @@ dataplane_sources = files(
   'tx/divert.c', 'tx/meter.c', 'tx/port_queue.c', 'tx/tx.c',
   'runtime/changes.c', 'runtime/dataplane.c', 'runtime/placement.c', 'runtime/reclaim.c',
   'runtime/threads.c',
-  'ports/capture.c', 'ports/capture_reader.c',
+  'ports/capture.c', 'ports/capture_link.c', 'ports/capture_reader.c',
 ) + port_sources + qos_sources
 dataplane_dependencies = [ipsec, dpdk, pcap, zlib, threads, cc.find_library('m')]
 dataplane = declare_dependency(

@@ -1,14 +1,12 @@
 #include "dataplane/ports/capture_reader.h"
 
-#include <pcap/sll.h>
 #include <sys/stat.h>
 
 #include "dataplane/core/clock.h"
 #include "dataplane/net/ethernet.h"
+#include "dataplane/ports/capture_link.h"
 
 #define READ_BUFFER (128 * 1024)
-#define LOOPBACK_HEADER 4
-#define LINK_TYPE_RAW_OPENBSD 14
 #define LARGE_BUFFERS_RESERVED 4352 /* a full ring of inflated packets, and reassembly */
 #define BLOCK_START 12 /* pcapng's type, length, and in a section's block the byte order */
 #define SECTION_BLOCK 0x0a0d0d0a
@@ -65,29 +63,6 @@ static int close_file(void *cookie)
 	return gzclose(((struct capture_reader *)cookie)->file);
 }
 
-/* How many bytes come before the network layer, or -1 for a link type that is not supported. */
-static int link_header_length(int link_type)
-{
-	switch (link_type) {
-	case DLT_EN10MB:
-		return RTE_ETHER_HDR_LEN;
-	case DLT_LINUX_SLL:
-		return SLL_HDR_LEN;
-	case DLT_LINUX_SLL2:
-		return SLL2_HDR_LEN;
-	case DLT_NULL:
-	case DLT_LOOP:
-		return LOOPBACK_HEADER;
-	case DLT_RAW:
-	case LINK_TYPE_RAW_OPENBSD:
-	case DLT_IPV4:
-	case DLT_IPV6:
-		return 0;
-	default:
-		return -1;
-	}
-}
-
 static bool open_pcap(struct capture_reader *reader, char cause[PCAP_ERRBUF_SIZE])
 {
 	reader->file = gzopen(reader->path, "rbe");
@@ -106,7 +81,8 @@ static bool open_pcap(struct capture_reader *reader, char cause[PCAP_ERRBUF_SIZE
 			      : NULL;
 	if (reader->pcap)
 		return true;
-	snprintf(cause, PCAP_ERRBUF_SIZE, "not a pcap or pcapng capture (%.200s)", message);
+	snprintf(cause, PCAP_ERRBUF_SIZE, "not a pcap or pcapng capture, plain or gzipped (%.200s)",
+		 message);
 	if (stream)
 		fclose(stream);
 	else
@@ -125,10 +101,10 @@ bool capture_reader_open(struct capture_reader *reader, char *error, size_t erro
 		return false;
 	}
 	reader->link_type = pcap_datalink(reader->pcap);
-	if (link_header_length(reader->link_type) < 0) {
+	if (!capture_link_known(reader->link_type)) {
 		snprintf(error, error_size,
-			 "%s: its link type is %s; Ethernet, Linux cooked, raw IP and BSD loopback "
-			 "captures can be replayed",
+			 "%s: its link type is %s; capture on Ethernet, PPP, Linux's any, "
+			 "raw IP, loopback, enc0, pflog or NFLOG",
 			 reader->path, pcap_datalink_val_to_description_or_dlt(reader->link_type));
 		return false;
 	}
@@ -173,35 +149,6 @@ void capture_reader_advance(struct capture_reader *reader)
 			 blank ? "zeros follow" : pcap_geterr(reader->pcap));
 }
 
-static bool is_loopback_ip(uint32_t family)
-{
-	enum {
-		INET = 2,
-		INET6_LINUX = 10,
-		INET6_BSD = 24,
-		INET6_FREEBSD = 28,
-		INET6_DARWIN = 30
-	};
-
-	/* It is in the byte order of whatever machine took the capture. */
-	family = family > 0xffff ? __builtin_bswap32(family) : family;
-	return family == INET || family == INET6_LINUX || family == INET6_BSD ||
-	       family == INET6_FREEBSD || family == INET6_DARWIN;
-}
-
-static uint16_t ether_type(int link_type, const uint8_t *record, unsigned header, uint32_t length)
-{
-	if (link_type == DLT_LINUX_SLL2)
-		return get16(record);
-	if (link_type == DLT_EN10MB || link_type == DLT_LINUX_SLL)
-		return get16(record + header - 2);
-	/* Some systems put an EtherType where the address family should be. */
-	if (header && !is_loopback_ip(get32(record)))
-		return get16(record + 2);
-	return length > header && ip_version(record + header) == 6 ? RTE_ETHER_TYPE_IPV6
-								   : RTE_ETHER_TYPE_IPV4;
-}
-
 /*
  * A capture taken on the sender, above its offloads, leaves the length or the header checksum for
  * the NIC to fill in. length is what was captured, and wire_length what the sender had.
@@ -230,18 +177,14 @@ static enum drop_reason finish_offloaded(uint8_t *ip, uint16_t type, uint32_t le
 enum drop_reason capture_reader_frame(const struct capture_reader *reader,
 				      const struct buffers *buffers, struct rte_mbuf **frame)
 {
-	const uint8_t *record = reader->data;
-	uint32_t length = reader->header->caplen;
-	uint32_t wire_length = RTE_MAX(reader->header->len, length);
-	unsigned header = link_header_length(reader->link_type);
+	struct capture_record record = {reader->data, reader->header->caplen,
+					RTE_MAX(reader->header->len, reader->header->caplen)};
+	uint16_t type;
 
-	if (length < header)
+	if (!capture_link_strip(reader->link_type, &record, &type))
 		return DROP_TRUNCATED;
-	uint16_t type = ether_type(reader->link_type, record, header, length);
+	uint32_t length = RTE_MIN(record.length, (uint32_t)IP_LENGTH_MAX);
 
-	for (; link_is_vlan_tag(type) && length >= header + RTE_VLAN_HLEN; header += RTE_VLAN_HLEN)
-		type = get16(record + header + 2);
-	length = RTE_MIN(length - header, (uint32_t)IP_LENGTH_MAX);
 	if (RTE_ETHER_HDR_LEN + length > buffers->common_frame_max &&
 	    rte_mempool_avail_count(buffers->large) <=
 		    RTE_MIN((unsigned)LARGE_BUFFERS_RESERVED, buffers->large->size * 7 / 8))
@@ -252,9 +195,9 @@ enum drop_reason capture_reader_frame(const struct capture_reader *reader,
 	uint8_t *bytes = memset(buffer_data(*frame), 0, LINK_MACS);
 
 	put16(bytes + LINK_MACS, type);
-	memcpy(bytes + RTE_ETHER_HDR_LEN, record + header, length);
+	memcpy(bytes + RTE_ETHER_HDR_LEN, record.bytes, length);
 	enum drop_reason reason =
-		finish_offloaded(bytes + RTE_ETHER_HDR_LEN, type, length, wire_length - header);
+		finish_offloaded(bytes + RTE_ETHER_HDR_LEN, type, length, record.wire_length);
 
 	if (reason)
 		rte_pktmbuf_free(*frame);

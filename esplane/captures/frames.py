@@ -1,42 +1,14 @@
-"""Link headers, and the few IP fields that the tools outside the dataplane look at."""
+"""The few IP fields that the tools outside the dataplane look at, in a plain Ethernet frame."""
+
+from typing import NamedTuple
 
 LINK_ETHERNET = 1
 ETHERNET_HEADER = 14
 IPV4, IPV6 = b"\x08\x00", b"\x86\xdd"
-NOT_IP = b"\x88\xb5"  # IEEE 802's EtherType for local experiments
-VLAN_TAGS = (b"\x81\x00", b"\x88\xa8", b"\x91\x00")
-ETHERTYPE_BY_VERSION = {4: IPV4, 6: IPV6}
+IPV6_OPTIONS, IPV6_FRAGMENT = (0, 43, 60), 44
 
-# Link type: where its EtherType is (None if the IP version must tell), and its header's length.
-LINK_TYPES: dict[int, tuple[int | None, int]] = {
-    LINK_ETHERNET: (12, ETHERNET_HEADER),
-    113: (14, 16),  # Linux cooked
-    276: (0, 20),  # Linux cooked, version 2
-    0: (None, 4),  # BSD loopback
-    108: (None, 4),  # OpenBSD loopback
-    12: (None, 0),  # raw IP, as most systems number it
-    14: (None, 0),  # raw IP on OpenBSD
-    101: (None, 0),  # raw IP
-    228: (None, 0),  # IPv4
-    229: (None, 0),  # IPv6
-}
-
-
-def to_ethernet(link_type: int, data: bytes) -> bytes:
-    """The same payload behind a plain Ethernet header."""
-    if link_type == LINK_ETHERNET and data[12:14] not in VLAN_TAGS:
-        return data
-    type_at, start = LINK_TYPES.get(link_type, (None, len(data)))
-    if len(data) <= start:
-        return bytes(12) + NOT_IP + data
-    if type_at is None:
-        ethertype = ETHERTYPE_BY_VERSION.get(data[start] >> 4, NOT_IP)
-    else:
-        ethertype = data[type_at : type_at + 2]
-    while ethertype in VLAN_TAGS:
-        ethertype = data[start + 2 : start + 4]
-        start += 4
-    return bytes(12) + ethertype + data[start:]
+# Time in nanoseconds, an untagged Ethernet frame as captured, and its length on the wire.
+Frame = tuple[int, bytes, int]
 
 
 def addresses(frame: bytes) -> tuple[bytes, bytes] | None:
@@ -68,3 +40,29 @@ def payload_of(frame: bytes) -> tuple[int, int]:
     if frame[12:14] == IPV4:
         return frame[23], ETHERNET_HEADER + 4 * (frame[14] & 15)
     return frame[20], ETHERNET_HEADER + 40
+
+
+class Layer(NamedTuple):
+    """What follows the IP headers. The last three fields are a fragment's."""
+
+    protocol: int
+    start: int
+    ident: bytes = b""
+    offset: int = 0
+    more: bool = False
+
+
+def upper_layer(frame: bytes) -> Layer | None:
+    """None if the frame holds no whole IP header."""
+    if not addresses(frame):
+        return None
+    protocol, at = payload_of(frame)
+    if frame[12:14] == IPV4:
+        field = frame[20] << 8 | frame[21]
+        return Layer(protocol, at, frame[18:20], 8 * (field & 0x1FFF), bool(field & 0x2000))
+    while protocol in IPV6_OPTIONS and at + 2 <= len(frame):
+        protocol, at = frame[at], at + 8 + 8 * frame[at + 1]
+    if protocol == IPV6_FRAGMENT and at + 8 <= len(frame):
+        field = frame[at + 2] << 8 | frame[at + 3]
+        return Layer(frame[at], at + 8, frame[at + 4 : at + 8], field & ~7, bool(field & 1))
+    return Layer(protocol, at)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from esplane.captures import capture
 from esplane.replay import advice
 from esplane.replay.one_pass import run_pass
 from esplane.replay.pair.split import Pace
@@ -101,6 +102,7 @@ def subtitle(flags: dict[str, Any], result: Result) -> str:
     help="With --in: the site's network. Repeat it, or use commas, for several.",
 )
 @click.option("--tunnel", metavar="NAME", help="With --in and -c: the tunnel to imitate.")
+@options.unwrap_option
 @click.option("--lan-out", type=OUTPUT_FILE, help="Write what leaves on the LAN, as pcap.")
 @click.option("--wan-out", type=OUTPUT_FILE, help="Write what leaves on the WAN, as pcap.")
 @click.option("--stats", type=OUTPUT_FILE, help="Write the result as JSON.")
@@ -134,6 +136,9 @@ def replay(**flags: Any) -> None:
     What does my configuration do with these packets?
       esplane replay -c site.yaml --lan-in clear.pcap --wan-out esp.pcap
     """
+    captures = [name for name in ("in", "lan_in", "wan_in") if flags[name]]
+    if flags["unwrap"]:
+        flags |= {name: capture.Mirrored(flags[name]) for name in captures}
     check_form(flags)
     rates = {name: flags[name] for name in ("topspeed", "multiplier", "mbps", "pps")}
     options.at_most_one(**rates)
@@ -141,6 +146,7 @@ def replay(**flags: Any) -> None:
     pace = Pace(loop=flags["loop"], **rates)
     result = replay_pair(flags, pace) if flags["in"] else replay_one(flags, pace)
     result["warnings"] += advice.about_snap_length(result) + advice.about_machine(result)
+    result["warnings"] += advice.about_contents(result, [flags[name] for name in captures])
     if flags["stats"]:
         report.write_json(flags["stats"], result)
     if flags["csv"]:

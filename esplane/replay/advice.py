@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from esplane.captures import capture, frames
+from esplane.captures import capture, frames, survey
 from esplane.report import tables
 from esplane.report.tables import Result
 from esplane.toolkit import units
@@ -61,6 +61,19 @@ def about_inputs(result: Result, inputs: dict[str, Path | None]) -> list[str]:
     ):
         return []
     return [text for flag, path in inputs.items() if path for text in about_input(flag, path)]
+
+
+def about_contents(result: Result, paths: list[Path]) -> list[str]:
+    """What was skipped or left wrapped. Each capture is judged by itself."""
+    drops, count = result["drops"], result["packets"]["in"]
+    skipped = 2 * drops.get("not_ip", 0) > (count if len(paths) == 1 else 0)
+    texts = [text for path in paths for text in survey.advice(path, skipped)]
+    if 2 * (local := drops.get("stays_inside", 0)) > count:
+        texts.append(
+            f"Most packets, {units.share(local, count)}, have both addresses within --inside and "
+            "were skipped. If the far site is among those networks, give only the near site's."
+        )
+    return texts
 
 
 def about_snap_length(result: Result) -> list[str]:

@@ -29,11 +29,11 @@ def call_daemon(config: Path, folder: Path, tell: capture.Tell, flags: dict[str,
 
 
 def convert(source: Path, target: Path, warn: capture.Tell, tell: capture.Tell) -> None:
-    if not source.is_file():
+    if not source.is_file() and not capture.needs_converting(source):
         raise InputError(f"{source}: its interfaces differ; save it to a file, and give that")
     with open_output(target) as file:
         writer = capture.CaptureWriter(file)
-        for number, frame in enumerate(capture.read_frames(source, warn)):
+        for number, frame in enumerate(capture.read_frames(source, warn, once=True)):
             writer.write(*frame)
             if number % capture.PROGRESS_PACKETS == 0:
                 tell(f"converting {source}: {number:,} packets")
@@ -52,11 +52,13 @@ def refused_inputs(complaints: list[str], flags: dict[str, Any]) -> list[str]:
 
 
 def doubtful_inputs(flags: dict[str, Any]) -> list[str]:
-    """Those to convert at once, because what has gone down a pipe cannot be taken back."""
-    if not any(path.is_fifo() for path in given(flags, OUTPUT_FLAGS).values()):
-        return []
-    inputs = given(flags, INPUT_FLAGS).items()
-    return [flag for flag, path in inputs if path.is_file() and capture.is_pcapng(path)]
+    """Those to convert at once. What has gone down a pipe cannot be taken back."""
+    piped = any(path.is_fifo() for path in given(flags, OUTPUT_FLAGS).values())
+    return [
+        flag
+        for flag, path in given(flags, INPUT_FLAGS).items()
+        if capture.needs_converting(path) or (piped and path.is_file() and capture.is_pcapng(path))
+    ]
 
 
 def run_pass(

@@ -87,3 +87,8 @@ workers_option = click.option(
     metavar="N",
     help="Worker threads. By default, as many as the cores suggest.",
 )
+unwrap_option = click.option(
+    "--unwrap",
+    is_flag=True,
+    help="Use what is inside a remote mirror's packets: ERSPAN, GRE, VXLAN or TZSP.",
+)

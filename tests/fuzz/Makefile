@@ -8,6 +8,7 @@ PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib libpcap libmnl
 LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/charon/spawn.c ctrl/config/arena.c dataplane/core/clock.c
 PRODUCT := $(filter-out $(LEFT_OUT),$(wildcard memory/*.c crypto/*.c ipsec/*.c ipsec/*/*.c \
 	$(patsubst %,dataplane/%/*.c,tables core net qos rx worker tx runtime) ctrl/*/*.c)) \
+	dataplane/ports/capture_link.c \
 	dataplane/ports/capture_reader.c dataplane/ports/eal.c dataplane/ports/ethdev/device.c
 # The vector kernels take minutes to compile with sanitizers, so they come from the ordinary build.
 KERNELS := build/crypto/libesplane-crypto.a

@@ -180,6 +180,12 @@ def capture():
     packet = ip.udp(LAN_HOST[4], "10.0.0.1", 40)
     tagged = bytes(12) + b"\x81\0\0\7\x08\0" + packet + bytes(2)
     frames = {0: bytes([2, 0, 0, 0]) + packet, 1: tagged, 101: packet, 113: tagged, 276: tagged}
+    labelled = b"\x11\0\0\7\0\x2e\2\x81\0\0\1\x40" + packet + bytes(4)
+    frames |= {
+        51: labelled,
+        117: b"\x3d" + bytes(63) + packet,
+        239: b"\2\0\0\0\x2c\0\x09\0" + packet,
+    }
     for order, (link_type, frame) in product("<>", frames.items()):
         lengths = struct.pack(order + "4I", 1, 2, len(frame), len(frame))
         header = struct.pack(order + "IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link_type)

@@ -12,6 +12,7 @@ from scapy.layers.inet import IP
 from scapy.layers.inet6 import IPv6
 from scapy.utils import RawPcapReader, rdpcap, wrpcap
 
+from esplane.captures import capture
 from support import ip, pcap
 from support.config import Tunnel
 from support.paths import ESPLANE, SHARED
@@ -32,7 +33,37 @@ def loopback(order, ipv6):
     return lambda p: (2 if ip.version_of(p) == 4 else ipv6).to_bytes(4, order) + p
 
 
+def pppoe(packet, compressed=False):
+    ppp = (b"\0\x21" if ip.version_of(packet) == 4 else b"\0\x57")[compressed:] + packet
+    return struct.pack("!HHHH", 0x8864, 0x1100, 7, len(ppp)) + ppp
+
+
+def nflog(order):
+    def field(kind, value):
+        return struct.pack(order + "HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+
+    return lambda p: (
+        bytes([2 if ip.version_of(p) == 4 else 10, 0, 0, 5])
+        + field(1, ether_type(p) + b"\3\0")
+        + field(10, b"ipsec\0")
+        + field(9, p)
+    )
+
+
+TAGS = pcap.MACS + bytes.fromhex("88a8 0001 9200 0002 88e7 00000001") + pcap.MACS
+LABELS = bytes.fromhex("8847 003e8040 007d0140")
 FRAMINGS = {
+    "PPPoE under tags": (1, lambda p: TAGS + pppoe(p)),
+    "PPPoE with a short protocol": (1, lambda p: pcap.MACS + pppoe(p, True)),
+    "PPPoE in SLL": (113, lambda p: struct.pack("!HHH8x", 0, 1, 6) + pppoe(p)),
+    "PPPoE alone": (51, lambda p: pppoe(p)[2:]),
+    "PPP": (9, lambda p: b"\xff\3" + pppoe(p)[8:]),
+    "MPLS under tags, padded": (1, lambda p: TAGS + LABELS + p + bytes(18)),
+    "enc0": (109, lambda p: loopback("little", 28)(p)[:4] + bytes(8) + p),
+    "FreeBSD's pflog": (117, lambda p: b"\x3d\2".ljust(64, b"\0") + p),
+    "OpenBSD's pflog": (117, lambda p: b"\x64\2".ljust(100, b"\0") + p),
+    "NFLOG": (239, nflog("<")),
+    "big-endian NFLOG": (239, nflog(">")),
     "padded, with FCS": (1, lambda p: pcap.ethernet(p).ljust(60, b"\xaa") + b"\xde\xad\xbe\xef"),
     "802.1Q": (1, lambda p: pcap.ethernet(p, pcap.MACS + bytes.fromhex("8100 0064"))),
     "QinQ": (1, lambda p: pcap.ethernet(p, pcap.MACS + bytes.fromhex("88a8 0001 8100 0002"))),
@@ -59,6 +90,31 @@ def test_link_layers(gateway, tunnel, peer, framing):
 
     assert peer.unprotect_all(result.wan) == list(map(ip.forwarded, lan))
     assert result.lan == list(map(ip.forwarded, clear))
+    found = [frame[14:] for _, frame, _ in capture.read_frames(paths[0])]
+    assert [data[: len(packet)] for data, packet in zip(found, lan, strict=True)] == lan
+
+
+def test_ppp_s_own_frames_and_pseudowires_are_not_ip(gateway):
+    lcp = bytes.fromhex("8864 1100 0007 000a c021 0901 0008 01020304")
+    wires = [LABELS + start + bytes(80) for start in (bytes(4), b"\x45\0\x11\x22", b"\x60\1\2\3\4")]
+    frames = [pcap.MACS + frame for frame in (lcp, *wires, LABELS[:6], lcp[:5])]
+    path = pcap.write_frames(gateway.folder / "edge.pcap", frames)
+    assert gateway.replay(path).drops == {"not_ip": len(frames)}
+    assert list(capture.read_sizes(path)) == []
+
+
+@pytest.mark.parametrize("packer", ["zstd", "pzstd", "xz", "bzip2"])
+def test_packed_files_even_joined_or_cut(gateway, tunnel, peer, packer):
+    lan = [tunnel.outbound(number=n) for n in range(5)]
+    plain = pcap.write_packets(gateway.folder / "plain", lan).read_bytes()
+    last = len(lan[0]) + 30
+    parts = [subprocess.check_output([packer], input=x) for x in (plain[:-last], plain[-last:])]
+    path, warnings = gateway.folder / "packed", []
+    path.write_bytes(b"".join(parts))
+    result = gateway.replay(path, program=ESPLANE)
+    assert peer.unprotect_all(result.wan) == list(map(ip.forwarded, lan))
+    path.write_bytes(parts[0] + parts[1][:30])
+    assert (len(list(capture.read_frames(path, warnings.append))), len(warnings)) == (4, 1)
 
 
 @pytest.mark.parametrize("kind", ["pcap", "pcapng", "gzip", "big-endian"])
@@ -154,10 +210,10 @@ def test_unknown_link_type_is_named(gateway):
 
 @pytest.mark.parametrize(("flag", "count"), [("--wan-out", 1), ("--wan-out", 9000), ("--stats", 1)])
 def test_full_disk_is_an_error(gateway, tunnel, flag, count):
-    capture = pcap.write_packets(gateway.folder / "input.pcap", [tunnel.outbound(1000)] * count)
+    path = pcap.write_packets(gateway.folder / "input.pcap", [tunnel.outbound(1000)] * count)
     # Through a link, so that a program that replaces its output cannot replace the device.
     full = gateway.folder / "full"
     full.symlink_to("/dev/full")
-    process = gateway.run("--topspeed", "--lan-in", capture, flag, full)
+    process = gateway.run("--topspeed", "--lan-in", path, flag, full)
     assert process.returncode == 1
     assert "No space left" in process.stderr
