@@ -1,9 +1,10 @@
 ctrl_sources = files(
-  'util/background.c', 'util/log.c', 'util/log_queue.c',
+  'util/background.c', 'util/log.c', 'util/log_queue.c', 'util/state_files.c',
   'gateway/apply.c', 'gateway/gateway.c', 'gateway/key_files.c', 'gateway/leak_check.c', 'gateway/reload.c',
   'gateway/rules.c', 'gateway/sas.c', 'gateway/service.c', 'gateway/transition.c',
-  'gateway/tunnels.c',
-  'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/values.c',
+  'gateway/suspended.c', 'gateway/tunnels.c',
+  'report/describe.c', 'report/metrics.c', 'report/stats.c', 'report/trace_record.c',
+  'report/values.c',
   'socket/commands.c', 'socket/control.c', 'socket/http.c', 'socket/listen.c',
   'socket/reload.c', 'socket/server.c', 'socket/trace.c',
   'manual/install.c', 'manual/ledger.c', 'manual/ledger_read.c', 'manual/ledger_write.c',

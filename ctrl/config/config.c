@@ -1,10 +1,8 @@
 /* Loads and frees a configuration. */
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "ctrl/config/sections.h"
 
@@ -19,10 +17,11 @@ static bool read_document(struct reader *reader, const char *text, size_t length
 	if (setjmp(reader->failed))
 		return false;
 	reader->config->path = reader_keep_text(reader, "%s", reader->config->path);
-	if (length > CONFIG_FILE_MAX)
-		reader_fail(reader, 1, "the file passes the limit of %d MiB",
-			    CONFIG_FILE_MAX >> 20);
-	read_gateway(reader, document_parse(reader, text, length));
+	const struct node *root = document_parse(reader, text, length);
+
+	if (!root)
+		reader_fail(reader, 1, "the file is empty; esplane init writes one");
+	read_gateway(reader, include_files(reader, root));
 	return true;
 }
 
@@ -48,27 +47,12 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 	return NULL;
 }
 
-/* The number of bytes read, or -1 with errno set. A pipe will do as well as a file. */
-static ssize_t read_file(const char *path, char *text, size_t size)
-{
-	int file = open(path, O_RDONLY | O_CLOEXEC);
-	size_t length = 0;
-	ssize_t got;
-
-	if (file < 0)
-		return -1;
-	while ((got = TEMP_FAILURE_RETRY(read(file, text + length, size - length))) > 0)
-		length += got;
-	close(file);
-	return got < 0 ? -1 : (ssize_t)length;
-}
-
 struct config *config_load(const char *path, enum config_use use, char error[CONFIG_ERROR_MAX])
 {
 	const size_t size = CONFIG_FILE_MAX + 1; /* only the pages that are filled cost memory */
 	char *text = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	ssize_t length = text == MAP_FAILED ? -1 : read_file(path, text, size);
+	ssize_t length = text == MAP_FAILED ? -1 : read_whole_file(path, text, size);
 	struct config *config = NULL;
 
 	if (length < 0) {
@@ -80,6 +64,23 @@ struct config *config_load(const char *path, enum config_use use, char error[CON
 	if (text != MAP_FAILED)
 		munmap(text, size);
 	return config;
+}
+
+struct config_place config_place(const struct config *config, unsigned line)
+{
+	struct config_place file = {config->path};
+
+	for (uint32_t low = 0, high = config->included_count; low < high;) {
+		uint32_t middle = (low + high) / 2;
+
+		if (config->included[middle].line < line) {
+			file = config->included[middle];
+			low = middle + 1;
+		} else {
+			high = middle;
+		}
+	}
+	return (struct config_place){file.path, line - file.line};
 }
 
 void config_free(struct config *config)

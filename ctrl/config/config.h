@@ -13,7 +13,8 @@
 #define CONFIG_WORKERS_MAX 32
 #define CONFIG_POLICIES_MAX 100000
 #define CONFIG_SELECTORS_MAX 1000000 /* in all, once lists and ranges are multiplied out */
-#define CONFIG_FILE_MAX (128 << 20)
+#define CONFIG_FILE_MAX (128 << 20)  /* with the files that it includes */
+#define CONFIG_INCLUDES_MAX 100000
 #define CONFIG_NESTING_MAX 32
 #define CONFIG_VALUES_MAX 10000000 /* in all, once aliases are expanded */
 #define CONFIG_PORT_NAME_MAX 31
@@ -185,8 +186,19 @@ struct config_exposed_file {
 	const struct config_exposed_file *next;
 };
 
+struct config_place {
+	const char *path;
+	unsigned line;
+};
+
 struct config {
 	const char *path;
+	/*
+	 * Every "line" here counts on through the included files, as if they followed the main one.
+	 * Each of these has the number of the line before its first.
+	 */
+	struct config_place *included;
+	uint32_t included_count;
 	bool legacy_algorithms;
 	bool busy_poll;
 	enum crypto_engine_choice crypto_engine;
@@ -225,6 +237,11 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 /* Wipes the keys. Takes NULL. */
 void config_free(struct config *config);
 
+/* The file that has a line, and the line's number there. */
+struct config_place config_place(const struct config *config, unsigned line);
+/* The arguments for "%s:%u". */
+#define CONFIG_PLACE(config, at) config_place(config, at).path, config_place(config, at).line
+
 /* Whether it describes a live gateway, even if it was read for a replay. */
 bool config_has_devices(const struct config *config);
 /* Whether routes, and not selectors, would lead into its tunnels that have an interface. */
@@ -253,6 +270,9 @@ bool config_needs_no_restart(const struct config *old, const struct config *next
 
 /* The configuration in the file's own shape, with defaults filled in and lists always lists. */
 json_t *config_to_json(const struct config *config, bool with_keys);
+/* The same in parts, without secrets: all but tunnels and policies, and one item of those. */
+json_t *config_settings_to_json(const struct config *config);
+json_t *config_item_to_json(const struct config *config, const char *list, uint32_t index);
 /* The algorithm tables and every configuration key, for tools and the reference page. */
 json_t *config_reference_json(void);
 json_t *prefixes_to_json(const struct config_prefixes *prefixes);

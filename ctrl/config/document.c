@@ -18,8 +18,12 @@ struct builder {
 	struct lookup anchors;
 	const struct node **pending; /* the items of the collections that are still open */
 	size_t pending_count, pending_size;
-	uint64_t weight;
 };
+
+static unsigned line_at(const struct builder *builder, yaml_mark_t mark)
+{
+	return builder->reader->lines + mark.line + 1;
+}
 
 const struct node *node_find(const struct node *mapping, const char *name)
 {
@@ -56,7 +60,7 @@ const struct node *node_item(const struct node *node, uint32_t index)
 static _Noreturn void refuse_syntax(const struct builder *builder)
 {
 	const yaml_parser_t *parser = &builder->parser;
-	unsigned line = parser->problem_mark.line + 1;
+	unsigned line = line_at(builder, parser->problem_mark);
 
 	if (parser->error == YAML_MEMORY_ERROR)
 		reader_fail(builder->reader, line, "not enough memory to read the file");
@@ -87,9 +91,9 @@ static yaml_event_type_t next_event(struct builder *builder)
 
 static void add_weight(struct builder *builder, uint64_t weight)
 {
-	builder->weight += weight;
-	if (builder->weight > CONFIG_VALUES_MAX)
-		reader_fail(builder->reader, builder->event.start_mark.line + 1,
+	builder->reader->weight += weight;
+	if (builder->reader->weight > CONFIG_VALUES_MAX)
+		reader_fail(builder->reader, line_at(builder, builder->event.start_mark),
 			    "with its aliases expanded, the file passes the limit of %d values",
 			    CONFIG_VALUES_MAX);
 }
@@ -191,11 +195,13 @@ static void build_collection(struct builder *builder, struct node *node, unsigne
 static const struct node *follow_alias(struct builder *builder)
 {
 	const char *name = (const char *)builder->event.data.alias.anchor;
-	const struct node *node = lookup_find(&builder->anchors, name, strlen(name));
+	const struct node *node =
+		lookup_find(&builder->anchors, name, strlen(name))
+			?: lookup_find(&builder->reader->anchors, name, strlen(name));
 
 	if (!node)
 		reader_fail(
-			builder->reader, builder->event.start_mark.line + 1,
+			builder->reader, line_at(builder, builder->event.start_mark),
 			"this alias has no anchor before it; text that begins with * needs quotes");
 	add_weight(builder, node->weight);
 	return node;
@@ -214,9 +220,9 @@ static const struct node *build_node(struct builder *builder, unsigned depth)
 		anchor ? lookup_place(builder->reader, &builder->anchors, anchor, strlen(anchor))
 		       : NULL;
 	struct node *node = reader_scratch(builder->reader, 1, sizeof(*node));
-	uint64_t weight_before = builder->weight;
+	uint64_t weight_before = builder->reader->weight;
 
-	node->line = event->start_mark.line + 1;
+	node->line = line_at(builder, event->start_mark);
 	if (tag && (tag[0] == '!' || !strcmp(tag, "tag:yaml.org,2002:binary")))
 		reader_fail(builder->reader, node->line,
 			    "YAML tags are not supported; text that begins with ! needs quotes");
@@ -225,7 +231,7 @@ static const struct node *build_node(struct builder *builder, unsigned depth)
 		build_scalar(builder, node);
 	else
 		build_collection(builder, node, depth);
-	node->weight = builder->weight - weight_before;
+	node->weight = builder->reader->weight - weight_before;
 	/* Only now, so that nothing can contain itself. */
 	if (anchored)
 		*anchored = node;
@@ -248,8 +254,9 @@ static const struct node *build_stream(struct builder *builder)
 			root = node;
 		next_event(builder);
 	}
-	if (!root)
-		reader_fail(builder->reader, 1, "the file is empty; esplane init writes one");
+	if (!builder->reader->lines)
+		builder->reader->anchors = builder->anchors;
+	builder->reader->lines = line_at(builder, builder->event.start_mark);
 	return root;
 }
 
@@ -275,7 +282,7 @@ static const char *decode(struct builder *builder, size_t length)
 {
 	yaml_parser_t *parser = &builder->parser;
 	char *text = reader_scratch(builder->reader, length + length / 2 + 1, 1), *end = text;
-	unsigned line = 1;
+	unsigned line = builder->reader->lines + 1;
 
 	while (!parser->eof && !parser->error) {
 		yaml_parser_update_buffer(parser, 1);
@@ -307,16 +314,24 @@ const struct node *document_parse(struct reader *reader, const char *text, size_
 	struct builder *builder = reader_scratch(reader, 1, sizeof(*builder));
 	jmp_buf outer;
 
+	reader->bytes += length;
+	if (reader->bytes > CONFIG_FILE_MAX)
+		reader_fail(reader, reader->lines + 1, "%s the limit of %d MiB",
+			    reader->lines ? "together, the files pass" : "the file passes",
+			    CONFIG_FILE_MAX >> 20);
 	builder->reader = reader;
 	/* The parser is the one thing outside the arenas, so a failure must pass through here. */
 	memcpy(outer, reader->failed, sizeof(outer));
 	const struct node *volatile root = NULL;
+	volatile bool valid = false;
 
-	if (!setjmp(reader->failed))
+	if (!setjmp(reader->failed)) {
 		root = build_document(builder, text, length);
+		valid = true;
+	}
 	close_parser(builder);
 	memcpy(reader->failed, outer, sizeof(outer));
-	if (!root)
+	if (!valid)
 		longjmp(reader->failed, 1);
 	return root;
 }

@@ -41,15 +41,52 @@ static json_t *mapping_to_json(const struct value *mapping, bool with_keys)
 json_t *config_to_json(const struct config *config, bool with_keys)
 {
 	const struct key top = {.section = &gateway_section};
+	json_t *object =
+		mapping_to_json(&(struct value){&top, config, .config = config}, with_keys);
+	json_t *included = config->included_count ? json_array() : NULL;
 
-	return mapping_to_json(&(struct value){&top, config, .config = config}, with_keys);
+	/* For tools, which must not write over them. The parser skips such a key. */
+	for (uint32_t i = 0; i < config->included_count; i++)
+		json_array_append_new(included, json_string(config->included[i].path));
+	json_object_set_new(object, "x-included", included);
+	return object;
+}
+
+json_t *config_settings_to_json(const struct config *config)
+{
+	struct config bare = *config;
+
+	bare.tunnel_count = bare.policy_count = bare.included_count = 0;
+	return config_to_json(&bare, false);
+}
+
+json_t *config_item_to_json(const struct config *config, const char *list, uint32_t index)
+{
+	const struct value top = {.field = config, .config = config};
+	const struct key *key = gateway_section.keys;
+
+	while (strcmp(key->name, list) != 0)
+		key++;
+	struct value all = value_member(&top, key), item = value_item(&all, index);
+
+	return mapping_to_json(&item, false);
+}
+
+/* What an editor may expect there. Any other key takes a value or a list, for its reader to judge.
+ */
+static const char *type_of(const struct key *key)
+{
+	if (key->section)
+		return key->named ? "names" : key->count.size ? "list" : "mapping";
+	return key->read == read_flag ? "flag" : NULL;
 }
 
 static json_t *key_to_json(const struct key *key)
 {
-	json_t *object = json_pack("{ss ss sb ss* ss*}", "name", key->name, "help", key->help,
-				   "required", key->required, "default", key->fallback, "section",
-				   key->section ? key->section->name : NULL);
+	json_t *object = json_pack("{ss ss sb ss* ss* ss* sb}", "name", key->name, "help",
+				   key->help, "required", key->required, "default", key->fallback,
+				   "section", key->section ? key->section->name : NULL, "type",
+				   type_of(key), "shorthand", key->shorthand);
 
 	if (key->max) {
 		json_object_set_new(object, "min", number_to_json(key->min));
@@ -119,11 +156,12 @@ static json_t *integrities_to_json(void)
 
 json_t *config_reference_json(void)
 {
-	json_t *limits = json_pack("{si si si si si si si si}", "file_bytes", CONFIG_FILE_MAX,
-				   "nesting", CONFIG_NESTING_MAX, "values", CONFIG_VALUES_MAX,
-				   "ports", CONFIG_PORTS_MAX, "tunnels", CONFIG_TUNNELS_MAX,
-				   "policies", CONFIG_POLICIES_MAX, "selectors",
-				   CONFIG_SELECTORS_MAX, "name_bytes", CONFIG_NAME_MAX);
+	json_t *limits =
+		json_pack("{si si si si si si si si si}", "file_bytes", CONFIG_FILE_MAX,
+			  "included_files", CONFIG_INCLUDES_MAX, "nesting", CONFIG_NESTING_MAX,
+			  "values", CONFIG_VALUES_MAX, "ports", CONFIG_PORTS_MAX, "tunnels",
+			  CONFIG_TUNNELS_MAX, "policies", CONFIG_POLICIES_MAX, "selectors",
+			  CONFIG_SELECTORS_MAX, "name_bytes", CONFIG_NAME_MAX);
 
 	return json_pack("{si so so so so}", "version", 1, "ciphers", ciphers_to_json(),
 			 "integrities", integrities_to_json(), "sections",

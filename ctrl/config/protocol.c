@@ -29,9 +29,10 @@ static void claim_inbound_spi(struct reader *reader, const struct node *node, ui
 
 	if (other)
 		reader_fail(reader, node->line,
-			    "duplicate inbound spi 0x%x: %s on line %u has it at the same local "
+			    "duplicate inbound spi 0x%x: %s on %s has it at the same local "
 			    "address",
-			    spi, reader_title(reader, "tunnel", other->name), other->line);
+			    spi, reader_title(reader, "tunnel", other->name),
+			    reader_line(reader, other->line));
 	*place = reader->tunnel;
 }
 
@@ -73,9 +74,9 @@ static const uint8_t *node_key(struct reader *reader, const struct node *node,
 	/* The WAN could reflect our packets to us, and two senders could repeat a nonce. */
 	if (first)
 		reader_refuse_live(reader, node->line,
-				   "%s repeats the key on line %u; give each direction of each "
+				   "%s repeats the key on %s; give each direction of each "
 				   "tunnel keys of its own",
-				   name, first->line);
+				   name, reader_line(reader, first->line));
 	else
 		*place = node;
 	return key;

@@ -49,10 +49,11 @@ char *reader_keep_text(struct reader *reader, const char *format, ...)
 static void compose(const struct reader *reader, unsigned line, char message[CONFIG_ERROR_MAX],
 		    const char *format, va_list arguments)
 {
-	const char *path = reader->config->path;
+	struct config_place place = config_place(reader->config, line);
+	const char *path = place.path;
 	size_t excess = MAX(strlen(path), PATH_SHOWN_MAX) - PATH_SHOWN_MAX;
 	int used = snprintf(message, CONFIG_ERROR_MAX, "%s%s:%u: %s%s", excess ? "..." : "",
-			    path + excess, line, reader->subject ? reader->subject : "",
+			    path + excess, place.line, reader->subject ? reader->subject : "",
 			    reader->subject ? ": " : "");
 
 	vsnprintf(message + used, CONFIG_ERROR_MAX - used, format, arguments);
@@ -96,6 +97,17 @@ void reader_warn(struct reader *reader, unsigned line, const char *format, ...)
 	compose(reader, line, message, format, arguments);
 	va_end(arguments);
 	config->warnings[config->warning_count++] = reader_keep_text(reader, "%s", message);
+}
+
+const char *reader_line(struct reader *reader, unsigned line)
+{
+	struct config_place place = config_place(reader->config, line);
+	char *text = reader_scratch(reader, CONFIG_ERROR_MAX, 1);
+
+	snprintf(text, CONFIG_ERROR_MAX,
+		 reader->config->included_count ? "line %u of %s" : "line %u", place.line,
+		 place.path);
+	return text;
 }
 
 /* The most hex digits in a row, not counting what people put between the bytes of a key. */

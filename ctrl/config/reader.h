@@ -56,6 +56,10 @@ struct reader {
 	struct lookup tunnel_names, interface_names, inbound_spis, keys, proposals, addresses;
 	struct lookup secret_files;
 	uint64_t prefix_count, selector_count;
+	/* Of the files that have been parsed. The anchors are the main file's. */
+	uint64_t bytes, weight;
+	unsigned lines;
+	struct lookup anchors;
 	char *error;
 	jmp_buf failed;
 };
@@ -95,8 +99,9 @@ struct key {
 	const struct section *section; /* of the mapping, or mappings, under this key */
 	struct member count;	       /* of those, if they are a list */
 	size_t item_size;
-	bool indirect; /* the field points to them */
-	bool named;    /* each begins with its name, which is its key in the file */
+	bool indirect;	/* the field points to them */
+	bool shorthand; /* one word may stand for the mapping */
+	bool named;	/* each begins with its name, which is its key in the file */
 };
 
 struct section {
@@ -147,6 +152,8 @@ void reader_warn(struct reader *reader, unsigned line, const char *format, ...)
 	((reader)->use == CONFIG_FOR_RUN ? reader_fail : reader_warn)(reader, __VA_ARGS__)
 /* A space and the text in quotes, or "" if the text could be a key or a password. */
 const char *reader_quote(struct reader *reader, const char *text);
+/* "line 12", and of which file if there are several. */
+const char *reader_line(struct reader *reader, unsigned line);
 /* Such as 'tunnel "branch"', for reader.subject or a message. */
 const char *reader_title(struct reader *reader, const char *kind, const char *name);
 
@@ -158,7 +165,7 @@ const void *lookup_find(const struct lookup *lookup, const void *key, size_t len
 /* tidy.c */
 const char *tidy_text(struct reader *reader, const char *text);
 
-/* document.c */
+/* document.c. Its lines follow those of the last call. NULL if it is empty. */
 const struct node *document_parse(struct reader *reader, const char *text, size_t length);
 /* The value of a key in a mapping, or NULL. */
 const struct node *node_find(const struct node *mapping, const char *name);

@@ -72,7 +72,7 @@ void check_secret(struct reader *reader, unsigned line, const void *key, size_t 
 		  const char *path)
 {
 	if (!is_published(reader, key, length))
-		note_secret_file(reader, line, path ? path : reader->config->path);
+		note_secret_file(reader, line, path ?: config_place(reader->config, line).path);
 	else if (config_has_devices(reader->config))
 		reader_refuse_live(reader, line,
 				   "%s has a key from esplane's examples, which anybody can read; "

@@ -96,6 +96,13 @@ void join_policies_to_tunnels(struct reader *reader);
 /* shadow.c */
 void check_shadowed_rules(struct reader *reader);
 
+/* include.c. The root, with the tunnels and policies of the files that it includes. */
+const struct node *include_files(struct reader *reader, const struct node *root);
+key_reader read_include;
+key_writer write_include;
+/* The number of bytes read, or -1 with errno set. A pipe will do as well as a file. */
+ssize_t read_whole_file(const char *path, char *text, size_t size);
+
 /* gateway.c: the top level */
 extern const struct section gateway_section;
 void read_gateway(struct reader *reader, const struct node *root);

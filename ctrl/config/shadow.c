@@ -213,10 +213,11 @@ static void refuse_diverted(struct reader *reader, const struct fate *fate)
 		return;
 	const struct rule *taker = fate->taker->rule;
 
-	reader_fail(reader, fate->rule->line, "%s: %s would leave %s, since %s on line %u%s; %s",
+	reader_fail(reader, fate->rule->line, "%s: %s would leave %s, since %s on %s%s; %s",
 		    title_of(reader, fate->rule), selector_format(fate->selector, text),
 		    taker->tunnel ? "by another tunnel" : "in clear", title_of(reader, taker),
-		    taker->line, fate->whole ? " takes it" : " and others take it", cure_for(fate));
+		    reader_line(reader, taker->line),
+		    fate->whole ? " takes it" : " and others take it", cure_for(fate));
 }
 
 /* Where local_ts is wider than a LAN, a rule for that LAN takes what there really is to take. */
@@ -274,13 +275,13 @@ static void check_rule(struct search *search, const struct rule *rule)
 		return;
 	if (in_clear && rule->action == POLICY_DISCARD)
 		reader_refuse_live(reader, rule->line,
-				   "the bypass policy on line %u passes what this one should "
+				   "the bypass policy on %s passes what this one should "
 				   "discard; put this one first",
-				   taker->line);
+				   reader_line(reader, taker->line));
 	else
-		reader_warn(reader, rule->line,
-			    "%s is shadowed by %s on line %u, and so never matches",
-			    title_of(reader, rule), title_of(reader, taker), taker->line);
+		reader_warn(reader, rule->line, "%s is shadowed by %s on %s, and so never matches",
+			    title_of(reader, rule), title_of(reader, taker),
+			    reader_line(reader, taker->line));
 }
 
 /* Returns the rule at which the search took too long, or NULL. */

@@ -30,8 +30,8 @@ static void read_tunnel_name(struct reader *reader, const struct node *node, voi
 	const struct config_tunnel *other = *place;
 
 	if (other)
-		reader_fail(reader, node->line, "duplicate name: the tunnel on line %u has it too",
-			    other->line);
+		reader_fail(reader, node->line, "duplicate name: the tunnel on %s has it too",
+			    reader_line(reader, other->line));
 	*place = tunnel;
 }
 
@@ -158,7 +158,8 @@ static const struct key tunnel_keys[] = {
 	{"mode", "Wrap the whole packet, or only its payload.",
 	 KEY_CHOICE(struct config_tunnel, mode, modes), .fallback = "tunnel"},
 	{"interface", "Make it an interface in Linux, chosen by routes. A name alone will do.",
-	 read_interface, .section = &interface_section, ONLY_IF(struct config_tunnel, interface)},
+	 read_interface, .section = &interface_section, .shorthand = true,
+	 ONLY_IF(struct config_tunnel, interface)},
 	{"esp", "Protect with ESP.",
 	 KEY_SECTION(struct config_tunnel, esp, read_protocol, &protocol_section),
 	 ONLY_IF(struct config_tunnel, esp.present)},

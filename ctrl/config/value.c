@@ -168,7 +168,8 @@ void read_name(struct reader *reader, const struct node *node, void *field)
 
 void read_path(struct reader *reader, const struct node *node, void *field)
 {
-	const char *text = node_text(reader, node), *file = reader->config->path;
+	const char *text = node_text(reader, node),
+		   *file = config_place(reader->config, node->line).path;
 	const char *slash = strrchr(file, '/');
 	int folder_length = text[0] == '/' || !slash ? 0 : slash + 1 - file;
 

@@ -19,7 +19,7 @@ static void take_signal(evutil_socket_t number, __rte_unused short what, void *a
 	struct job *job = argument;
 
 	if (number == SIGHUP && job->plan.live)
-		gateway_reload(job->gateway, NULL, NULL, NULL);
+		gateway_reload(job->gateway, NULL, false, NULL, NULL);
 	else
 		event_base_loopbreak(job->plan.events);
 }

@@ -31,7 +31,7 @@ static int check(const struct options *options)
 	     file = file->next)
 		log_warning("%s:%u: every user can read or change the key in %s; `chmod o= FILE` "
 			    "stops that, and so will a gateway that runs it",
-			    config->path, file->line, file->path);
+			    CONFIG_PLACE(config, file->line), file->path);
 	if (options->json)
 		print_json(config_to_json(config, options->with_keys));
 	config_free(config);

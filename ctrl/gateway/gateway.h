@@ -63,6 +63,8 @@ enum reload_result {
 struct reload_summary {
 	uint32_t added, removed, changed; /* tunnels */
 	json_t *changes; /* text for each key that differs, and for the first few tunnels that do */
+	json_t *names;	 /* of the first tunnels that are "added", "removed" and "changed" */
+	const struct config *config; /* the one that was read */
 };
 
 /* With RELOAD_DONE comes the summary. With any other comes the error, and nothing has changed. */
@@ -71,7 +73,8 @@ typedef void reload_callback(void *argument, enum reload_result result,
 
 /*
  * Reads the file, or with NULL the one in force, logs the outcome, and tells it to the callback if
- * there is one. Calls that come during a reload share one more.
+ * there is one. Calls that come during a reload share one more. A dry run stops short of any
+ * change.
  */
-void gateway_reload(struct gateway *gateway, const char *path, reload_callback *callback,
-		    void *argument);
+void gateway_reload(struct gateway *gateway, const char *path, bool dry_run,
+		    reload_callback *callback, void *argument);

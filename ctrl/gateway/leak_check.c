@@ -146,14 +146,15 @@ bool reload_cannot_leak(const struct gateway *gateway, const struct transition *
 				"%s:%u: tunnel \"%s\": Linux drops an interface's routes with "
 				"its last IPv4 address, and their traffic could leave in clear; "
 				"keep an address, or restart",
-				next->path, tunnel->line, tunnel->name);
+				CONFIG_PLACE(next, tunnel->line), tunnel->name);
 	}
 	unsigned lost = unrouted ? line_of_lost_protection(gateway, transition) : 0;
 
 	return !lost ||
 	       fail(error,
-		    "%s:%u: tunnel \"%s\": until %s has routes, what line %u of the running "
+		    "%s:%u: tunnel \"%s\": until %s has routes, what %s:%u of the running "
 		    "configuration protects could leave in clear; add the interface in a reload "
 		    "of its own, and then its routes",
-		    next->path, unrouted->line, unrouted->name, unrouted->interface, lost);
+		    CONFIG_PLACE(next, unrouted->line), unrouted->name, unrouted->interface,
+		    CONFIG_PLACE(gateway->config, lost));
 }

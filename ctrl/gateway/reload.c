@@ -27,6 +27,7 @@ struct reload {
 	struct gateway *gateway;
 	struct reload *later;
 	char *path;
+	bool dry_run;
 	LIST_OF(struct asker) askers;
 	struct transition transition;
 	struct background *task;
@@ -77,7 +78,8 @@ static void give_up(struct reload *reload, enum reload_result result)
 			last->service->abandon(last->state);
 	}
 	transition_abandon(reload->gateway, &reload->transition);
-	log_warning("%s; the running configuration stays", reload->error);
+	if (!reload->dry_run)
+		log_warning("%s; the running configuration stays", reload->error);
 	end(reload, result);
 }
 
@@ -155,7 +157,10 @@ static void ask_services(void *argument)
 			give_up(reload, RELOAD_REFUSED);
 			return;
 		}
-	prepare_and_apply(reload);
+	if (reload->dry_run)
+		give_up(reload, RELOAD_DONE);
+	else
+		prepare_and_apply(reload);
 }
 
 static void build_rules(void *argument)
@@ -192,7 +197,7 @@ static void read_file(void *argument)
 	}
 	transition->next = config_load(
 		reload->path, gateway->live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, reload->error);
-	if (transition->next && gateway->live)
+	if (transition->next && gateway->live && !reload->dry_run)
 		guard_key_files(transition->next);
 	if (transition->next &&
 	    config_needs_no_restart(gateway->config, transition->next, reload->error))
@@ -212,23 +217,24 @@ static bool same_path(const char *a, const char *b)
 }
 
 /* The one under way may have read the file already, so only the last of the others is shared. */
-static struct reload *enqueue(struct gateway *gateway, const char *path)
+static struct reload *enqueue(struct gateway *gateway, const char *path, bool dry_run)
 {
 	struct reload **place = &gateway->priv->reloads, *last = NULL;
 
 	for (; *place; place = &last->later)
 		last = *place;
-	if (last != gateway->priv->reloads && same_path(last->path, path))
+	if (last != gateway->priv->reloads && same_path(last->path, path) &&
+	    last->dry_run == dry_run)
 		return last;
 	*place = must(malloc(sizeof(**place)));
-	**place = (struct reload){gateway, .path = path ? must(strdup(path)) : NULL};
+	**place = (struct reload){gateway, .path = path ? must(strdup(path)) : NULL, dry_run};
 	if (!last)
 		begin(*place);
 	return *place;
 }
 
-void gateway_reload(struct gateway *gateway, const char *path, reload_callback *callback,
-		    void *argument)
+void gateway_reload(struct gateway *gateway, const char *path, bool dry_run,
+		    reload_callback *callback, void *argument)
 {
 	struct gateway_private *priv = gateway->priv;
 
@@ -239,7 +245,7 @@ void gateway_reload(struct gateway *gateway, const char *path, reload_callback *
 						: "too many requests wait for a reload");
 		return;
 	}
-	struct reload *reload = enqueue(gateway, path);
+	struct reload *reload = enqueue(gateway, path, dry_run);
 
 	if (callback) {
 		*list_add(&reload->askers) = (struct asker){callback, argument};

@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #define TUNNELS_NAMED_MAX 20
+#define TUNNELS_LISTED_MAX 1000
 
 static bool selectors_differ(const struct selector_list *a, const struct selector_list *b)
 {
@@ -12,6 +13,15 @@ static bool selectors_differ(const struct selector_list *a, const struct selecto
 	for (uint32_t i = 0; !differ && i < a->count; i++)
 		differ = memcmp(&a->items[i], &b->items[i], SELECTOR_BYTES) != 0;
 	return differ;
+}
+
+static void list_name(struct reload_summary *summary, const char *fate,
+		      const struct config_tunnel *tunnel)
+{
+	json_t *names = json_object_get(summary->names, fate);
+
+	if (json_array_size(names) < TUNNELS_LISTED_MAX)
+		json_array_append_new(names, json_string(tunnel->name));
 }
 
 static void note_tunnel(struct reload_summary *summary, const struct config_tunnel *old,
@@ -55,7 +65,9 @@ void transition_compare(const struct gateway *gateway, struct transition *transi
 	const struct config_tunnel *last_kept = NULL;
 	bool reordered = false;
 
+	transition->summary.config = next;
 	transition->summary.changes = must(json_array());
+	transition->summary.names = must(json_pack("{s[] s[] s[]}", "added", "removed", "changed"));
 	transition->tunnels = must(calloc(next->tunnel_count + 1, sizeof(*transition->tunnels)));
 	for (uint32_t i = 0; i < next->tunnel_count; i++) {
 		const struct config_tunnel *wanted = &next->tunnels[i];
@@ -72,11 +84,14 @@ void transition_compare(const struct gateway *gateway, struct transition *transi
 				continue;
 			note_tunnel(&transition->summary, kept->config, wanted);
 		}
+		list_name(&transition->summary, kept ? "changed" : "added", wanted);
 		*list_add(&transition->changed) = i;
 	}
 	for (uint32_t i = 0; i < old_count; i++)
-		if (!stays[i])
+		if (!stays[i]) {
+			list_name(&transition->summary, "removed", &old->tunnels[i]);
 			*list_add(&transition->removed) = gateway->tunnels[i];
+		}
 	transition->summary.removed = transition->removed.count;
 	if (old)
 		note_settings(&transition->summary, old, next, reordered);
@@ -111,6 +126,7 @@ void transition_free(struct transition *transition)
 	config_free(transition->spent_config);
 	free(transition->spent_tunnels);
 	json_decref(transition->summary.changes);
+	json_decref(transition->summary.names);
 	free(transition->changed.items);
 	free(transition->removed.items);
 	malloc_trim(0); /* the working lists were as large as the configuration */

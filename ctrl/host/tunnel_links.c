@@ -22,7 +22,7 @@ bool tunnel_links_accept(const struct host *host, const struct config *next,
 			continue;
 		if (++count > TUNNEL_LINKS_MAX)
 			return fail(error, "%s:%u: at most %d tunnels may have an interface",
-				    next->path, tunnel->line, TUNNEL_LINKS_MAX);
+				    CONFIG_PLACE(next, tunnel->line), TUNNEL_LINKS_MAX);
 
 		uint32_t index = if_nametoindex(tunnel->interface);
 		const struct link *link = link_find(host, index);
@@ -31,7 +31,8 @@ bool tunnel_links_accept(const struct host *host, const struct config *next,
 			return fail(error,
 				    "%s:%u: tunnel \"%s\": Linux already has an interface %s; "
 				    "choose another name",
-				    next->path, tunnel->line, tunnel->name, tunnel->interface);
+				    CONFIG_PLACE(next, tunnel->line), tunnel->name,
+				    tunnel->interface);
 	}
 	return true;
 }

@@ -1,10 +1,12 @@
 #include "ctrl/ike/commands.h"
 
+#include "ctrl/gateway/suspended.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/connections.h"
 #include "ctrl/ike/initiate.h"
 #include "ctrl/ike/waiters.h"
 #include "ctrl/report/describe.h"
+#include "ctrl/report/stats.h"
 
 /* NULL once the request has been refused. */
 static struct ike_tunnel *named_tunnel(const struct ike *ike, const json_t *request,
@@ -33,6 +35,7 @@ static void bring_up(void *state, const json_t *request, struct control_client *
 		return;
 	if (tunnel->admin_down) {
 		tunnel->admin_down = false;
+		suspended_set(ike->suspended, tunnel->base->config->name, false, NULL, NULL);
 		tunnel->connection->stale = true;
 		connections_load(ike);
 	}
@@ -49,6 +52,24 @@ static void bring_up(void *state, const json_t *request, struct control_client *
 	}
 }
 
+struct down_request {
+	struct control_client *client;
+	json_t *answer;
+};
+
+static void answer_down(void *argument, const char *error)
+{
+	struct down_request *request = argument;
+
+	if (error)
+		control_refuse(request->client, false,
+			       "the tunnel is down, but only until a restart: %s", error);
+	else
+		control_answer(request->client, json_incref(request->answer));
+	json_decref(request->answer);
+	free(request);
+}
+
 static void take_down(void *state, const json_t *request, struct control_client *client)
 {
 	struct ike_tunnel *tunnel = named_tunnel(state, request, client);
@@ -61,7 +82,12 @@ static void take_down(void *state, const json_t *request, struct control_client 
 	tunnel->reason = NULL;
 	tunnel_terminate(tunnel);
 	connections_load(state);
-	answer_tunnel_state(tunnel, client);
+	struct down_request *waiting = must(malloc(sizeof(*waiting)));
+	const char *name = tunnel->base->config->name;
+
+	*waiting = (struct down_request){client, json_pack("{si ss sb}", "version", RESULT_VERSION,
+							   "name", name, "up", false)};
+	suspended_set(tunnel->ike->suspended, name, true, answer_down, waiting);
 }
 
 static void rekey(void *state, const json_t *request, struct control_client *client)

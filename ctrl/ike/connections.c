@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <search.h>
 
+#include "ctrl/gateway/suspended.h"
 #include "ctrl/gateway/transition.h"
 #include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
@@ -120,15 +121,16 @@ static void name_for_charon(struct ike_tunnel *tunnel)
 		sprintf(end, "#%u", ++tunnel->ike->last_serial);
 }
 
-static void tunnel_attach(struct ike *ike, struct gateway_tunnel *base, bool wanted,
-			  bool admin_down)
+static void tunnel_attach(struct ike *ike, struct gateway_tunnel *base, bool wanted)
 {
 	uint32_t count = base->config->ike->sa_per_pair ? base->config->selectors.count : 1;
 	struct ike_tunnel *tunnel =
 		must(calloc(1, sizeof(*tunnel) + count * sizeof(*tunnel->children)));
 
-	*tunnel = (struct ike_tunnel){ike, base, .child_config = tunnel_child_config(base),
-				      .admin_down = admin_down, .child_count = count};
+	*tunnel =
+		(struct ike_tunnel){ike, base, .child_config = tunnel_child_config(base),
+				    .admin_down = suspended_has(ike->suspended, base->config->name),
+				    .child_count = count};
 	base->ike = tunnel;
 	name_for_charon(tunnel);
 	FOR_EACH_CHILD(child, tunnel) {
@@ -218,9 +220,7 @@ void connections_apply(struct ike *ike)
 {
 	struct gateway *gateway = ike->gateway;
 	uint32_t count = gateway->config->tunnel_count;
-	struct {
-		bool was_up, admin_down;
-	} *before = must(calloc(count + 1, sizeof(*before)));
+	bool *was_up = must(calloc(count + 1, sizeof(*was_up)));
 	bool touches_charon = !LIST_EMPTY(&ike->pinned);
 
 	*ike->refusal = '\0';
@@ -231,8 +231,7 @@ void connections_apply(struct ike *ike)
 			tunnel->connection->stale = true;
 		if (!tunnel || is_unchanged(tunnel))
 			continue;
-		before[i].was_up = gateway_tunnel_is_up(tunnel->base);
-		before[i].admin_down = tunnel->admin_down;
+		was_up[i] = gateway_tunnel_is_up(tunnel->base);
 		tunnel_detach(tunnel);
 	}
 	remove_empty_connections(ike);
@@ -241,10 +240,9 @@ void connections_apply(struct ike *ike)
 
 		if (base->config->ike && !base->ike)
 			tunnel_attach(ike, base,
-				      before[i].was_up && base->config->ike->start != START_NEVER,
-				      before[i].admin_down);
+				      was_up[i] && base->config->ike->start != START_NEVER);
 	}
-	free(before);
+	free(was_up);
 	if (!LIST_EMPTY(&ike->connections))
 		charon_start(&ike->charon);
 	if (ike->charon.ready && (touches_charon || !LIST_EMPTY(&ike->pinned)))

@@ -2,6 +2,7 @@
  * The control thread as the host of a private strongSwan. charon speaks IKE. This service decides
  * when to initiate and when to rekey, and owns the SAs.
  */
+#include "ctrl/gateway/suspended.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/commands.h"
 #include "ctrl/ike/connections.h"
@@ -22,13 +23,17 @@ static void charon_failed(struct ike *ike)
 			waiters_refuse(tunnel, ike->charon.fault);
 }
 
-static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])
+static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX])
 {
 	static const struct charon_callbacks callbacks = {answer_call, connections_load,
 							  connections_reset, charon_failed};
+	struct suspended *suspended = suspended_open(gateway, error);
+
+	if (!suspended)
+		return false;
 	struct ike *ike = *state = must(malloc(sizeof(*ike)));
 
-	*ike = (struct ike){gateway, {gateway->events, &callbacks, ike}};
+	*ike = (struct ike){gateway, {gateway->events, &callbacks, ike}, suspended};
 	charon_init(&ike->charon, gateway->config->control_socket);
 	initiate_init(ike);
 	connections_apply(ike);
@@ -182,6 +187,7 @@ static void stop(void *state)
 	ike->charon.ready = ike->charon.open = false;
 	connections_destroy(ike);
 	charon_destroy(&ike->charon);
+	suspended_close(ike->suspended);
 	event_free(ike->dispatcher);
 	free(ike);
 }

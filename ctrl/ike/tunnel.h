@@ -65,6 +65,7 @@ struct connection {
 struct ike {
 	struct gateway *gateway;
 	struct charon charon;
+	struct suspended *suspended;
 	LIST_HEAD(, connection) connections, pinned;
 	void *by_name, *by_settings, *children, *sas; /* tsearch()'s */
 	TAILQ_HEAD(, ike_child) queue;

@@ -33,6 +33,7 @@ struct ledger_entry {
 	uint8_t homes;	   /* a bit for each file of this gateway's name that has it whole */
 	bool ours;	   /* it belongs in this gateway's file */
 	bool dirty;
+	bool is_in_copy, is_in_original; /* of the files that were read */
 	TAILQ_ENTRY(ledger_entry) link, dirty_link;
 };
 
@@ -47,6 +48,7 @@ struct ledger {
 	unsigned unclean_stops; /* in a row, as the next start is to see it */
 	struct tallies tallies;
 	char damage[CONFIG_ERROR_MAX]; /* to any file that was read, or "" */
+	char copy[CONFIG_ERROR_MAX];   /* the warning about a file that is one, or "" */
 	uint8_t needed_homes;	       /* an entry that is whole in these has lost nothing by it */
 	struct crypto_engine *engine;
 	struct crypto_key *hash_key;

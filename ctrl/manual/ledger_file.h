@@ -4,27 +4,31 @@
  *
  *	esplane-sequences 2
  *	unclean-stops 0
- *	tallies ID
+ *	tallies ID INODE TIME
  *	FINGERPRINT NUMBER PACKETS BYTES BORN IV-OFFSET  CRC	(in hex; all zeros if vacant)
  *	end
  *
  * The first three lines together, and each record, take RECORD_SIZE bytes. None crosses a sector,
  * so each can be replaced in place. Version 1 had no third line, and records of two fields.
+ * A copy of a file has another inode, or has changed later than the TIME at which it was written.
  */
 #pragma once
 
 #include <libdeflate.h>
+#include <time.h>
 
 #include "ctrl/manual/ledger.h"
+#include "ctrl/util/state_files.h"
+#include "dataplane/core/clock.h"
 
 #define FILE_PREFIX "sequences"
-#define FRESH_SUFFIX ".new"
 #define NAMES_MAX 8
 
 #define FIRST_LINE "esplane-sequences 2\n"
 #define STOPS_LABEL "unclean-stops "
 #define TALLIES_LABEL "tallies "
 #define LAST_LINE "end\n"
+#define WRITE_TIME_MAX (50 * MILLISECOND) /* from TIME to the inode's last change */
 #define RECORD_SIZE 128
 #define CHECKED_SIZE (RECORD_SIZE - 9)
 
@@ -57,6 +61,20 @@ void ledger_write(struct ledger_file *file, struct ledger_save *save);
 /* For as long as it is open. */
 bool ledger_file_lock(int fd);
 void ledger_file_close(struct ledger_file *file);
+
+static inline uint64_t nanoseconds_of(struct timespec time)
+{
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* Nanoseconds since 1970. */
+static inline uint64_t wall_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return nanoseconds_of(now);
+}
 
 static inline uint32_t record_check(const char *line)
 {

@@ -18,7 +18,8 @@
 struct reading {
 	struct ledger *ledger;
 	uint8_t home; /* the file's bit, if it has this gateway's name */
-	bool version_1;
+	bool version_1, is_copy;
+	struct stat status;
 	unsigned unclean_stops;
 	uint64_t tallies_id;
 	char fault[CONFIG_ERROR_MAX];
@@ -50,6 +51,8 @@ static bool read_record(const struct reading *reading, const char *line)
 	       FINGERPRINT_LENGTH);
 	struct ledger_entry *entry = ledger_merge(reading->ledger, &record);
 
+	entry->is_in_copy |= reading->is_copy;
+	entry->is_in_original |= !reading->is_copy;
 	entry->homes |= reading->home;
 	entry->ours |= reading->home;
 	return true;
@@ -58,6 +61,19 @@ static bool read_record(const struct reading *reading, const char *line)
 static const char *after(const char *label, const char *line)
 {
 	return strncmp(line, label, strlen(label)) ? NULL : line + strlen(label);
+}
+
+static bool read_third_line(struct reading *reading, const char *words)
+{
+	uint64_t inode, time;
+
+	if (!parse_word(words, &reading->tallies_id))
+		return false;
+	if (strlen(words) > 3 * WORD_DIGITS + 2 && parse_word(words + WORD_DIGITS + 1, &inode) &&
+	    parse_word(words + 2 * WORD_DIGITS + 2, &time) && time)
+		reading->is_copy = inode != reading->status.st_ino ||
+				   nanoseconds_of(reading->status.st_ctim) > time + WRITE_TIME_MAX;
+	return true;
 }
 
 static bool read_line(struct reading *reading, const char *line, unsigned number)
@@ -73,7 +89,7 @@ static bool read_line(struct reading *reading, const char *line, unsigned number
 		return true;
 	}
 	if (number == 3 && (value = after(TALLIES_LABEL, line)))
-		return parse_word(value, &reading->tallies_id);
+		return read_third_line(reading, value);
 	return read_record(reading, line);
 }
 
@@ -94,14 +110,13 @@ static unsigned read_lines(struct reading *reading, FILE *stream)
 
 static void read_contents(struct reading *reading, int fd, const char *path)
 {
-	struct stat status;
-	FILE *stream = fd < 0 || fstat(fd, &status) ? NULL : fdopen(dup(fd), "r");
+	FILE *stream = fd < 0 || fstat(fd, &reading->status) ? NULL : fdopen(dup(fd), "r");
 
 	if (!stream) {
 		fail(reading->fault, "%s: cannot read the sequence numbers: %m; " CURE, path);
 		return;
 	}
-	unsigned bad_line = S_ISREG(status.st_mode) ? read_lines(reading, stream) : 1;
+	unsigned bad_line = S_ISREG(reading->status.st_mode) ? read_lines(reading, stream) : 1;
 
 	fclose(stream);
 	if (bad_line)
@@ -170,6 +185,14 @@ static void read_file(struct ledger *ledger, struct ledger_file *file, const cha
 		fail(ledger->damage, "%s", reading.fault);
 		ledger->needed_homes |= reading.home;
 	}
+	if (reading.is_copy)
+		fail(ledger->copy,
+		     "%s has been restored, copied or changed since a gateway wrote it; if it is "
+		     "an "
+		     "old copy, manual tunnels now reuse sequence numbers, which their peers "
+		     "refuse, "
+		     "and accept old packets again: give them new keys",
+		     path);
 	read_tallies(ledger, reading.tallies_id, own);
 	if (own) {
 		*file = (struct ledger_file){file->directory, file->name, must(strdup(path)), fd,

@@ -24,10 +24,12 @@ void ledger_file_close(struct ledger_file *file)
 	file->path = NULL;
 }
 
-static void format_head(const struct ledger_save *save, char line[RECORD_SIZE + 1])
+static void format_head(const struct ledger_save *save, uint64_t inode, uint64_t time,
+			char line[RECORD_SIZE + 1])
 {
-	int length = sprintf(line, FIRST_LINE STOPS_LABEL "%u\n" TALLIES_LABEL "%016" PRIx64,
-			     save->unclean_stops, save->tallies_id);
+	int length =
+		sprintf(line, FIRST_LINE STOPS_LABEL "%u\n" TALLIES_LABEL "%016" PRIx64 WORD WORD,
+			save->unclean_stops, save->tallies_id, inode, time);
 
 	sprintf(line + length, "%*s", RECORD_SIZE - length, "\n");
 }
@@ -43,10 +45,33 @@ static void format_record(const struct ledger_record *record, char line[RECORD_S
 	sprintf(line + CHECKED_SIZE, "%08x\n", record_check(line));
 }
 
+/* Last of all, and again if the thread was held up between the clock and the write. */
+static bool write_head(int fd, const struct ledger_save *save)
+{
+	char line[RECORD_SIZE + 1];
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return false;
+	for (unsigned tries = 0; tries < 4; tries++) {
+		uint64_t time = wall_clock();
+
+		format_head(save, status.st_ino, time, line);
+		if (pwrite(fd, line, RECORD_SIZE, 0) != RECORD_SIZE)
+			return false;
+		if (wall_clock() - time < WRITE_TIME_MAX)
+			break;
+	}
+	return true;
+}
+
 static bool write_in_place(int fd, const struct ledger_save *save)
 {
 	char line[RECORD_SIZE + 1];
 
+	/* First as well, so that a crash among the records does not look like a restore. */
+	if (!write_head(fd, save))
+		return false;
 	for (uint32_t i = 0; i < save->records.count; i++) {
 		const struct placed_record *each = &save->records.items[i];
 
@@ -54,8 +79,7 @@ static bool write_in_place(int fd, const struct ledger_save *save)
 		if (pwrite(fd, line, RECORD_SIZE, (off_t)each->line * RECORD_SIZE) != RECORD_SIZE)
 			return false;
 	}
-	format_head(save, line);
-	return pwrite(fd, line, RECORD_SIZE, 0) == RECORD_SIZE && !fdatasync(fd);
+	return write_head(fd, save) && !fdatasync(fd);
 }
 
 static bool write_all(int fd, const struct ledger_save *save)
@@ -66,7 +90,7 @@ static bool write_all(int fd, const struct ledger_save *save)
 
 	if (!stream)
 		return false;
-	format_head(save, line);
+	format_head(save, 0, 0, line);
 	fputs(line, stream);
 	for (uint32_t i = 0; i < save->room; i++) {
 		format_record(i < save->records.count ? &save->records.items[i].record : &vacant,
@@ -77,33 +101,6 @@ static bool write_all(int fd, const struct ledger_save *save)
 	bool written = !ferror(stream);
 
 	return !fclose(stream) && written && !fsync(fd);
-}
-
-/* As mkdir -p. */
-static bool make_folders(char *path)
-{
-	char *slash = strrchr(path, '/');
-
-	if (!mkdir(path, 0700) || errno == EEXIST)
-		return true;
-	if (errno != ENOENT || !slash || slash == path)
-		return false;
-	*slash = '\0';
-	bool has_parent = make_folders(path);
-
-	*slash = '/';
-	return has_parent && (!mkdir(path, 0700) || errno == EEXIST);
-}
-
-static bool sync_folder(const char *path)
-{
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (fd < 0)
-		return false;
-	bool synced = !fsync(fd);
-
-	return !close(fd) && synced;
 }
 
 /* Over the gateway's own file, or else under the first of its names that is free. */
@@ -146,7 +143,7 @@ static bool write_anew(struct ledger_file *file, const struct ledger_save *save)
 	}
 	file->fd = fd;
 	file->size = lseek(fd, 0, SEEK_END);
-	return sync_folder(file->directory);
+	return sync_folder(file->directory) && write_head(fd, save) && !fdatasync(fd);
 }
 
 /* False once somebody has removed, replaced or cut it. */

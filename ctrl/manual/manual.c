@@ -329,10 +329,13 @@ static void describe(void *manual, const struct gateway_tunnel *tunnel, json_t *
 static void describe_damage(void *state, __rte_unused const struct dataplane_stats *stats,
 			    json_t *object)
 {
-	const char *damage = ((struct manual *)state)->ledger.damage;
+	const struct manual *manual = state;
+	json_t *warnings = json_object_get(object, "warnings");
 
-	if (*damage)
-		json_array_append_new(json_object_get(object, "warnings"), text_json(damage));
+	if (*manual->ledger.damage)
+		json_array_append_new(warnings, text_json(manual->ledger.damage));
+	if (manual->uses_copy)
+		json_array_append_new(warnings, text_json(manual->ledger.copy));
 }
 
 static void destroy(void *state)

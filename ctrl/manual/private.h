@@ -65,6 +65,7 @@ struct manual {
 	uint64_t started, looked, noted; /* clock_now() */
 	uint64_t frames;		 /* through the ports, at the last look */
 	bool lacks_tallies;
+	bool uses_copy; /* some SA sends on from a record that may be out of date */
 };
 
 /* spec.c */
@@ -97,8 +98,6 @@ void reserve_stop(struct manual *manual);
 void reserve_plan(struct manual *manual, struct ledger_entry *entry, uint64_t sequence);
 /* Brings the SA's records up to date. */
 void reserve_note_use(struct manual *manual, const struct gateway_sa *sa);
-/* Nanoseconds since 1970. */
-uint64_t wall_clock(void);
 
 /* save.c */
 

@@ -31,17 +31,17 @@ static void plan(struct manual *manual, struct ledger_entry *entry, uint64_t pos
 
 void reserve_plan(struct manual *manual, struct ledger_entry *entry, uint64_t sequence)
 {
+	/* Its numbers may come again, so its nonces must start elsewhere (RFC 4106 3.1). */
+	if (entry->is_in_copy && !entry->is_in_original) {
+		entry->is_in_copy = false;
+		entry->record.iv_offset = 0;
+		if (!manual->uses_copy)
+			log_warning("%s", manual->ledger.copy);
+		manual->uses_copy = true;
+	}
 	while (!entry->record.iv_offset)
 		entry->record.iv_offset = arc4random();
 	plan(manual, entry, RTE_MAX(entry->last, sequence), manual->block / 2);
-}
-
-uint64_t wall_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 void reserve_note_use(struct manual *manual, const struct gateway_sa *sa)
@@ -141,32 +141,13 @@ static void tick(TIMER_PARAMETERS, void *argument)
 		save_soon(manual);
 }
 
-static char *file_name(const struct config *config)
-{
-	char *socket = realpath(config->control_socket, NULL);
-	char *name;
-
-	if (!socket)
-		socket = must(strdup(config->control_socket));
-	for (char *c = socket; *c; c++)
-		if (*c == '/')
-			*c = '-';
-	/* A name must not end as that of a file in the making does. */
-	bool looks_fresh = !strcmp(strrchr(socket, '.') ?: "", FRESH_SUFFIX);
-
-	if (asprintf(&name, FILE_PREFIX "%s%s", socket, looks_fresh ? "-" : "") < 0)
-		name = NULL;
-	free(socket);
-	return must(name);
-}
-
 void reserve_start(struct manual *manual)
 {
 	const struct gateway *gateway = manual->gateway;
 	struct ledger_file *file = &manual->saver.file;
 
 	file->directory = must(strdup(gateway->config->state_directory));
-	file->name = file_name(gateway->config);
+	file->name = state_file_name(FILE_PREFIX, gateway->config->control_socket);
 	ledger_read(&manual->ledger, file);
 	unsigned stops = RTE_MIN(manual->ledger.unclean_stops, BLOCK_HALVINGS_MAX);
 

@@ -206,12 +206,14 @@ json_t *describe_rule(const struct gateway *gateway, uint32_t index)
 {
 	const struct policy *policy = gateway->policy;
 	const struct policy_rule *rule = &policy->rules[index];
+	struct config_place place = config_place(gateway->config, rule->line);
 
 	return json_pack(
-		"{ss so so so}", "action", config_action_name(rule->action), "selector",
+		"{ss so so so so}", "action", config_action_name(rule->action), "selector",
 		policy_is_default(policy, rule) ? json_null() : selector_json(&rule->selector),
 		"tunnel", tunnel_name_json(gateway, rule->tunnel ? rule->tunnel->id : NO_TUNNEL),
-		"line", number_or_null(rule->line));
+		"line", number_or_null(place.line), "file",
+		text_json(rule->line ? place.path : NULL));
 }
 
 json_t *describe_port(const struct gateway *gateway, unsigned index)

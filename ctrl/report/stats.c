@@ -195,12 +195,12 @@ static json_t *stage_times_json(const struct stage_times *times)
 			 count_json(times->port_transmit));
 }
 
-json_t *warnings_json(const struct gateway *gateway)
+json_t *warnings_json(const struct gateway *gateway, const struct config *config)
 {
 	json_t *list = json_array();
 
-	for (unsigned i = 0; i < gateway->config->warning_count; i++)
-		json_array_append_new(list, text_json(gateway->config->warnings[i]));
+	for (unsigned i = 0; i < config->warning_count; i++)
+		json_array_append_new(list, text_json(config->warnings[i]));
 	if (*gateway->disk_fault)
 		json_array_append_new(list, text_json(gateway->disk_fault));
 	return list;
@@ -251,7 +251,7 @@ json_t *stats_json_from(const struct gateway *gateway, const struct dataplane_st
 			    json_integer(buffers_in_use(&gateway->buffers)));
 	if (gateway->profile)
 		json_object_set_new(object, "stage_ns", stage_times_json(&stats->times));
-	json_object_set_new(object, "warnings", warnings_json(gateway));
+	json_object_set_new(object, "warnings", warnings_json(gateway, gateway->config));
 	services_describe_stats(gateway, stats, object);
 	return object;
 }

@@ -16,7 +16,7 @@ json_t *drops_json(const uint64_t *drops, unsigned count);
 /* {name: {fault, meaning, cure}} for the reasons that were counted, or for all with NULL. */
 json_t *drop_reasons_json(const uint64_t *drops);
 /* Those of the configuration, and a failing disk. */
-json_t *warnings_json(const struct gateway *gateway);
+json_t *warnings_json(const struct gateway *gateway, const struct config *config);
 
 #define STAGES_TEXT_MAX 32
 

@@ -1,6 +1,7 @@
 /* The control socket's own commands. docs/operating.md describes them. */
 #include "ctrl/report/describe.h"
 #include "ctrl/report/stats.h"
+#include "ctrl/report/values.h"
 #include "ctrl/socket/control.h"
 
 static void answer_stats(void *gateway, __rte_unused const json_t *request,
@@ -13,6 +14,7 @@ static void answer_stats(void *gateway, __rte_unused const json_t *request,
 struct cursor {
 	const struct gateway *gateway;
 	uint32_t generation, next, end;
+	const char *list;      /* of the configuration */
 	uint32_t tunnel_ids[]; /* which outlast a reload, as indexes do not */
 };
 
@@ -82,16 +84,18 @@ static void answer_tunnels(void *state, const json_t *request, struct control_cl
 		control_refuse(client, true, "the gateway has no tunnel \"%.64s\"", text);
 }
 
+static bool has_more(const struct cursor *cursor, const char **fault)
+{
+	if (cursor->next < cursor->end && cursor->generation != cursor->gateway->generation)
+		*fault = "a reload replaced the policy while it was being listed; ask again";
+	return cursor->next < cursor->end && cursor->generation == cursor->gateway->generation;
+}
+
 static json_t *next_rule(void *argument, const char **fault)
 {
 	struct cursor *cursor = argument;
 
-	if (cursor->next == cursor->end)
-		return NULL;
-	if (cursor->generation == cursor->gateway->generation)
-		return describe_rule(cursor->gateway, cursor->next++);
-	*fault = "a reload replaced the policy while it was being listed; ask again";
-	return NULL;
+	return has_more(cursor, fault) ? describe_rule(cursor->gateway, cursor->next++) : NULL;
 }
 
 static void answer_policies(void *state, const json_t *request, struct control_client *client)
@@ -103,6 +107,40 @@ static void answer_policies(void *state, const json_t *request, struct control_c
 	if (read_range(gateway, request, client, total, &cursor))
 		control_answer_list(client, head_json(total), "policies", next_rule, &cursor,
 				    sizeof(cursor));
+}
+
+static json_t *next_item(void *argument, const char **fault)
+{
+	struct cursor *cursor = argument;
+
+	return has_more(cursor, fault)
+		       ? config_item_to_json(cursor->gateway->config, cursor->list, cursor->next++)
+		       : NULL;
+}
+
+/* Its two long lists are asked for apart, and "generation" tells whether the parts belong together.
+ */
+static void answer_config(void *state, const json_t *request, struct control_client *client)
+{
+	const struct gateway *gateway = state;
+	const struct config *config = gateway->config;
+	const char *list = json_string_value(json_object_get(request, "list")) ?: "";
+	struct cursor cursor = {gateway, gateway->generation};
+	json_t *head = json_pack("{si si so}", "version", RESULT_VERSION, "generation",
+				 gateway->generation, "path", text_json(config->path));
+
+	if (!strcmp(list, "tunnels")) {
+		cursor.list = "tunnels";
+		cursor.end = config->tunnel_count;
+	} else if (!strcmp(list, "policies")) {
+		cursor.list = "policies";
+		cursor.end = config->policy_count;
+	} else {
+		json_object_set_new(head, "config", config_settings_to_json(config));
+		control_answer(client, head);
+		return;
+	}
+	control_answer_list(client, head, cursor.list, next_item, &cursor, sizeof(cursor));
 }
 
 static json_t *next_port(void *argument, __rte_unused const char **fault)
@@ -123,11 +161,8 @@ static void answer_ports(void *state, const json_t *request, struct control_clie
 }
 
 static const struct control_command table[] = {
-	{"stats", answer_stats},
-	{"tunnels", answer_tunnels},
-	{"policies", answer_policies},
-	{"ports", answer_ports},
-	{NULL},
+	{"stats", answer_stats}, {"tunnels", answer_tunnels}, {"policies", answer_policies},
+	{"ports", answer_ports}, {"config", answer_config},   {NULL},
 };
 
 const struct service commands_service = {.live_only = true, .commands = table};

@@ -1,4 +1,4 @@
-/* The command "reload", which is answered once every service has the new configuration in force. */
+/* "reload" is answered once every service has the configuration in force, and "dry_run" at once. */
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "ctrl/socket/control.h"
@@ -10,6 +10,7 @@
 struct request {
 	struct requests *requests;
 	struct control_client *client;
+	bool dry_run;
 	json_t *answer;
 	uint64_t deadline;
 	STAILQ_ENTRY(request) link;
@@ -64,10 +65,16 @@ static void take_outcome(void *argument, enum reload_result result,
 		free(request);
 		return;
 	}
-	request->answer = json_pack("{si si si si so so}", "version", RESULT_VERSION, "added",
+	request->answer = json_pack("{si si si si so so so}", "version", RESULT_VERSION, "added",
 				    summary->added, "removed", summary->removed, "changed",
 				    summary->changed, "changes", json_deep_copy(summary->changes),
-				    "warnings", warnings_json(requests->gateway));
+				    "tunnels", json_deep_copy(summary->names), "warnings",
+				    warnings_json(requests->gateway, summary->config));
+	if (request->dry_run) {
+		control_answer(request->client, request->answer);
+		free(request);
+		return;
+	}
 	request->deadline = clock_now() + SETTLE_TIME_MAX;
 	STAILQ_INSERT_TAIL(&requests->settling, request, link);
 	timer_set(requests->timer, 0);
@@ -76,6 +83,7 @@ static void take_outcome(void *argument, enum reload_result result,
 static void reload(void *state, const json_t *message, struct control_client *client)
 {
 	struct requests *requests = state;
+	const char *command = json_string_value(json_object_get(message, "command"));
 	const json_t *path = json_object_get(message, "path");
 
 	if (path && !json_is_string(path)) {
@@ -84,8 +92,9 @@ static void reload(void *state, const json_t *message, struct control_client *cl
 	}
 	struct request *request = must(malloc(sizeof(*request)));
 
-	*request = (struct request){requests, client};
-	gateway_reload(requests->gateway, json_string_value(path), take_outcome, request);
+	*request = (struct request){requests, client, !strcmp(command, "dry_run")};
+	gateway_reload(requests->gateway, json_string_value(path), request->dry_run, take_outcome,
+		       request);
 }
 
 static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])
@@ -108,7 +117,7 @@ static void stop(void *state)
 	free(requests);
 }
 
-static const struct control_command commands[] = {{"reload", reload}, {NULL}};
+static const struct control_command commands[] = {{"reload", reload}, {"dry_run", reload}, {NULL}};
 
 const struct service reload_service = {
 	.live_only = true, .start = start, .commands = commands, .stop = stop};

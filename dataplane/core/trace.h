@@ -1,6 +1,7 @@
 /*
- * The story of the next few packets. RX starts a record, and whoever ends the packet ends it. A
- * traced packet has a mark in its buffer, and takes the same path as any other.
+ * The story of each packet, in a ring of records. RX starts one, whoever ends the packet ends it,
+ * and the control thread reads and vacates it. A traced packet has a mark in its buffer, and takes
+ * the same path as any other.
  */
 #pragma once
 
@@ -9,15 +10,22 @@
 #include "ipsec/drop.h"
 #include "ipsec/selector.h"
 
-#define TRACE_PACKETS_MAX 10000
 #define TRACE_BYTES 2048
 #define TRACE_FLAG RTE_MBUF_F_LAST_FREE /* hash.usr then holds a serial and an index */
 
 enum trace_outcome {
+	TRACE_VACANT,
 	TRACE_PENDING,
 	TRACE_SENT,
 	TRACE_TO_HOST,
 	TRACE_DROPPED,
+};
+
+enum trace_form {
+	TRACE_CAME,
+	TRACE_DECRYPTED,
+	TRACE_LEFT,
+	TRACE_FORMS,
 };
 
 struct trace_record {
@@ -30,17 +38,19 @@ struct trace_record {
 	uint8_t direction; /* of flow */
 	uint32_t rule_line;
 	uint32_t tunnel, spi; /* 0 for none */
+	uint32_t from_tunnel; /* the one that brought it */
 	uint64_t sequence;
 	uint64_t arrival, end; /* clock_now() */
 	struct flow flow;      /* the clear packet's where there was one; version 0 if unknown */
-	uint32_t length, captured;
-	uint8_t frame[TRACE_BYTES]; /* as it came in */
+	uint32_t lengths[TRACE_FORMS], captured[TRACE_FORMS]; /* 0 for a form that it never had */
+	uint8_t frames[TRACE_FORMS][TRACE_BYTES];
 };
 
 struct trace {
-	uint32_t wanted;
-	uint32_t started; /* RX's */
-	uint16_t serial;  /* tells its packets from those of an earlier trace, still queued */
+	uint32_t size;
+	uint64_t started, missed; /* RX's. It misses a packet for which no record is vacant. */
+	uint64_t collected;	  /* the control thread's: it has looked at so many */
+	uint16_t serial; /* tells its packets from those of an earlier trace, still queued */
 	struct trace_record records[];
 };
 
@@ -52,7 +62,20 @@ ALWAYS_INLINE struct trace_record *trace_record_of(struct trace *trace, const st
 		return NULL;
 	uint16_t index = mbuf->hash.usr;
 
-	return index < trace->wanted ? &trace->records[index] : NULL;
+	return index < trace->size ? &trace->records[index] : NULL;
+}
+
+/* An IP packet gets an Ethernet header with no addresses. Of length bytes, present are at data. */
+void trace_copy(struct trace_record *record, enum trace_form form, const uint8_t *data,
+		uint32_t length, uint32_t present, bool framed);
+
+/* Takes NULL. */
+static inline void trace_copy_buffer(struct trace_record *record, enum trace_form form,
+				     const struct rte_mbuf *mbuf, bool framed)
+{
+	if (record)
+		trace_copy(record, form, buffer_data(mbuf), mbuf->pkt_len,
+			   mbuf->nb_segs == 1 ? mbuf->pkt_len : mbuf->data_len, framed);
 }
 
 /* For a packet that moves to a new buffer. */

@@ -71,6 +71,12 @@ static enum drop_reason post_to_host(struct slow_path *slow, const struct arriva
 void slow_path_punt(struct slow_path *slow, const struct arrival *arrival, enum host_traffic kind)
 {
 	struct trace_record *record = trace_record_of(slow->trace, arrival->mbuf);
+	unsigned header = arrival->flags & ARRIVAL_FRAMED ? RTE_ETHER_HDR_LEN : 0;
+	uint32_t length = header + arrival->mbuf->pkt_len;
+
+	if (record)
+		trace_copy(record, TRACE_LEFT, buffer_data(arrival->mbuf) - header, length, length,
+			   header);
 	enum drop_reason reason = post_to_host(slow, arrival, kind);
 
 	if (reason) {

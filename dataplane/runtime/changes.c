@@ -121,14 +121,13 @@ void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos)
 	REPLACE(dataplane, dataplane->tables.qos, qos, release_qos);
 }
 
-const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count)
+struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count)
 {
 	struct trace *trace = NULL;
 
 	if (count) {
-		count = RTE_MIN(count, (uint32_t)TRACE_PACKETS_MAX);
 		trace = or_abort(calloc(1, sizeof(*trace) + count * sizeof(*trace->records)));
-		trace->wanted = count;
+		trace->size = count;
 		trace->serial = ++dataplane->trace_serial;
 	}
 	REPLACE(dataplane, dataplane->tables.trace, trace, free);

@@ -129,5 +129,5 @@ enum sa_path_fault {
 enum sa_path_fault dataplane_path_fault(const struct dataplane *dataplane,
 					const struct ip_address *local,
 					const struct ip_address *remote);
-/* Traces the next count packets, or none for 0. The trace is good until the next call. */
-const struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count);
+/* Traces into a ring of count records, at most 65,536, or stops for 0. Good until the next call. */
+struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count);

@@ -1,28 +1,31 @@
 /* RX's part of a trace record. */
-#include "dataplane/net/ethernet.h"
 #include "dataplane/rx/state.h"
 
 void rx_trace_start(struct rx *rx, const struct arrival *arrival, bool framed)
 {
 	struct trace *trace = rx->tables.trace;
 
-	if (!trace || trace->started == trace->wanted)
+	if (!trace)
 		return;
-	struct trace_record *record = &trace->records[trace->started];
-	struct rte_mbuf *mbuf = arrival->mbuf;
-	const uint8_t *data = buffer_data(mbuf);
-	unsigned header = framed ? 0 : RTE_ETHER_HDR_LEN;
+	if (trace->started - shared_acquire(trace->collected) == trace->size) {
+		shared_add(trace->missed, 1);
+		return;
+	}
+	uint32_t index = trace->started % trace->size;
+	struct trace_record *record = &trace->records[index];
 
-	record->in_port = arrival->port;
-	record->from_host = arrival->origin != ORIGIN_PORT;
-	record->arrival = arrival->time;
-	record->length = header + mbuf->pkt_len;
-	record->captured = RTE_MIN(mbuf->nb_segs == 1 ? record->length : mbuf->data_len,
-				   (uint32_t)TRACE_BYTES);
-	if (!framed)
-		put16(record->frame + LINK_MACS, link_type_of(ip_version(data)));
-	memcpy(record->frame + header, data, record->captured - header);
-	mbuf->ol_flags |= TRACE_FLAG;
-	mbuf->hash.usr = (uint32_t)trace->serial << 16 | trace->started;
+	/* A packet of an earlier lap, such as a fragment, may still wait for something. */
+	if (shared_acquire(record->outcome) != TRACE_VACANT) {
+		shared_add(trace->missed, 1);
+	} else {
+		memset((char *)record + 1, 0, offsetof(struct trace_record, frames) - 1);
+		shared_store(record->outcome, TRACE_PENDING);
+		record->in_port = arrival->port;
+		record->from_host = arrival->origin != ORIGIN_PORT;
+		record->arrival = arrival->time;
+		trace_copy_buffer(record, TRACE_CAME, arrival->mbuf, framed);
+		arrival->mbuf->ol_flags |= TRACE_FLAG;
+		arrival->mbuf->hash.usr = (uint32_t)trace->serial << 16 | index;
+	}
 	shared_publish(trace->started, trace->started + 1);
 }

@@ -67,8 +67,10 @@ COLD static unsigned transmit_traced(struct tx *tx, struct port_queue *queue, un
 	struct port *port = tx->ports->items[index];
 	struct trace_record *records[PORT_QUEUE_MAX] = {};
 
-	for (unsigned i = 0; i < queue->count; i++)
+	for (unsigned i = 0; i < queue->count; i++) {
 		records[i] = trace_record_of(tx->slow.trace, queue->frames[i]);
+		trace_copy_buffer(records[i], TRACE_LEFT, queue->frames[i], true);
+	}
 	unsigned sent = port->ops->transmit(port, queue->frames, queue->count, tx->slow.now);
 
 	for (unsigned i = 0; i < sent; i++)

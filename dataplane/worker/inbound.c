@@ -161,8 +161,13 @@ COLD static void note_flows(struct trace *trace, const struct batch *batch, bool
 		struct ip_layout layout;
 		struct flow flow;
 
-		if (record && packet->sa && !(decrypted && packet->verdict) &&
-		    ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout)) {
+		if (!record || !packet->sa || (decrypted && packet->verdict))
+			continue;
+		record->from_tunnel = packet->sa->tunnel->id;
+		if (decrypted)
+			trace_copy(record, TRACE_DECRYPTED, packet->data, packet->length,
+				   packet->length, false);
+		if (ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout)) {
 			record->flow = flow;
 			record->direction = INBOUND;
 		}

@@ -33,7 +33,7 @@ def up(name: str, config: Path | None, socket: Path | None) -> None:
 
 @tunnel_command
 def down(name: str, config: Path | None, socket: Path | None) -> None:
-    """Take an IKE tunnel down, and drop its traffic until `esplane up` or a restart."""
+    """Take an IKE tunnel down, and drop its traffic until `esplane up`, even across a restart."""
     ask("down", name, config, socket)
     say(f"{name} is down, until `esplane up`.")
 

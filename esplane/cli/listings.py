@@ -91,8 +91,10 @@ def tunnels(answer: Answer) -> list[Block]:
 
 
 def policies(answer: Answer) -> list[Block]:
+    has_includes = len({rule["file"] for rule in answer["policies"] if rule["file"]}) > 1
     rows = (
-        {
+        ({"file": rule["file"]} if has_includes else {})
+        | {
             "line": digits(rule["line"]),
             "action": rule["action"],
             "tunnel": rule["tunnel"],

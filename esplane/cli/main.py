@@ -27,6 +27,7 @@ COMMANDS = {
     "traffic": Entry("cli.traffic:traffic", "Write a synthetic load, or profile a capture."),
     "init": Entry("cli.init:init", "Write matching configurations for two sites."),
     "check": Entry("cli.check:check", "Validate a configuration."),
+    "schema": Entry("cli.schema:schema", "Print a JSON Schema of the configuration, for editors."),
     "import": Entry("cli.xfrm.command:import_", "Make a configuration from Linux's IPsec state."),
     "export": Entry("cli.key_export:export", "Write a configuration's keys for other tools."),
     "run": Entry("cli.run:run", "Run the gateway until SIGTERM or SIGINT."),

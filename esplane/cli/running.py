@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 import yaml
 
-from esplane.toolkit import daemon
+from esplane.toolkit import control, daemon
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.messages import warn
 from esplane.toolkit.options import INPUT_FILE
@@ -44,6 +44,18 @@ def find_socket(config: Path | None, socket: Path | None) -> Path:
             raise
         warn(str(fault))
         return salvaged
+
+
+def config_in_force(socket: Path) -> dict[str, Any]:
+    """It comes in three parts, so it is read again if a reload falls between them."""
+    while True:
+        head = control.request(socket, {"command": "config"})
+        lists = {
+            name: control.request(socket, {"command": "config", "list": name})
+            for name in ("tunnels", "policies")
+        }
+        if all(part["generation"] == head["generation"] for part in lists.values()):
+            return dict(head["config"]) | {name: part[name] for name, part in lists.items()}
 
 
 def salvage_socket(config: Path) -> Path | None:

@@ -6,13 +6,15 @@ import time
 from pathlib import Path
 
 import click
+import yaml
 
 from esplane.cli import listings
 from esplane.cli.listings import LISTINGS, Answer
-from esplane.cli.running import find_socket, gateway_options
+from esplane.cli.running import config_in_force, find_socket, gateway_options
 from esplane.report import result, terminal
 from esplane.toolkit import control
 from esplane.toolkit.errors import InputError
+from esplane.toolkit.messages import say
 from esplane.toolkit.options import FiniteRange
 
 
@@ -21,7 +23,7 @@ def print_stats(stats: Answer, earlier: Answer | None) -> None:
 
 
 @click.command()
-@click.argument("subject", type=click.Choice([*LISTINGS, "stats"], case_sensitive=False))
+@click.argument("subject", type=click.Choice([*LISTINGS, "stats", "config"], case_sensitive=False))
 @click.argument("name", required=False)
 @gateway_options
 @click.option("--json", "as_json", is_flag=True, help="Print the gateway's answer as JSON.")
@@ -50,11 +52,15 @@ def show(
     request = {"command": subject} | ({} if name is None else {"name": name})
     with contextlib.suppress(*[KeyboardInterrupt] * watch):
         while True:
-            answer = control.request(socket, request)
+            answer = (
+                config_in_force(socket) if subject == "config" else control.request(socket, request)
+            )
             if watch and not as_json:
                 click.clear()
             if as_json:
                 click.echo(json.dumps(answer))
+            elif subject == "config":
+                say(yaml.safe_dump(answer, sort_keys=False, allow_unicode=True).rstrip())
             elif subject == "stats":
                 print_stats(answer, earlier)
             else:

@@ -61,6 +61,8 @@ def named_files(path: Path) -> Iterator[tuple[str, Path]]:
         for key in FILE_KEYS:
             if name := tunnel.get("ike", {}).get(key):
                 yield f'the {key} of tunnel "{tunnel["name"]}"', Path(name)
+    for name in config.get("x-included", []):
+        yield "a file that the configuration includes", Path(name)
     for port, settings in config["ports"].items():
         for name in DEVICE_FILE.findall(settings.get("device", "")):
             yield f'the capture of port "{port}"', Path(name)

@@ -1,10 +1,13 @@
 """The state directory when it is shared or damaged, and when its disk is slow or fails."""
 
+import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from esplane.toolkit.errors import Failure
+from support import pcap
 from support.config import Tunnel
 from support.netns import wait_until
 from support.running import Running, scrape
@@ -159,3 +162,37 @@ def test_on_a_failing_disk_a_tunnel_stops_at_its_last_saved_number(running):
     wait_until(lambda: running.sa("outbound")["sequence"] > last, "traffic to resume")
     [warning] = running.ask("stats")["warnings"]
     assert "RFC 8221" in warning
+
+
+@pytest.mark.parametrize("how", ["renamed back", "copied over", "copied over in its own run"])
+def test_a_restored_ledger_is_announced_and_its_nonces_start_elsewhere(running, how):
+    def low_halves_of_nonces():
+        return {packet[32:36] for packet in pcap.read_packets(running.folder / "wan-out.pcap")[0]}
+
+    def back_up_and_stop():
+        shutil.copytree(running.state, backup)
+        time.sleep(0.2)
+        running.stop()
+
+    backup, running.tunnels = running.folder / "backup", [Tunnel(esp="aes128gcm16")]
+    running.numbers_of_a_run(running.stop)
+    running.numbers_of_a_run(back_up_and_stop)
+    if how != "copied over in its own run":
+        running.numbers_of_a_run(running.stop)
+    assert "been restored" not in running.log
+    first = int.from_bytes(min(low_halves_of_nonces()))
+    if how == "renamed back":
+        shutil.rmtree(running.state)
+        backup.rename(running.state)
+    else:
+        shutil.copytree(backup, running.state, dirs_exist_ok=True)
+
+    def look_and_stop():
+        (warning,) = (text for text in running.ask("stats")["warnings"] if "been restored" in text)
+        assert "reuse sequence numbers" in warning and warning in running.log
+        running.stop()
+
+    number = running.numbers_of_a_run(look_and_stop)[0]
+    base = first - (4 if how == "copied over in its own run" else 7)
+    assert ((base + number) % 2**32).to_bytes(4) not in low_halves_of_nonces()
+    assert "been restored" not in str(running.start().ask("stats")["warnings"])

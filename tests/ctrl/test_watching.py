@@ -1,4 +1,4 @@
-"""esplane show and trace, the metrics, and DPDK's telemetry."""
+"""esplane show, the metrics, and DPDK's telemetry."""
 
 import contextlib
 import json
@@ -8,10 +8,9 @@ import signal
 import socket
 
 import pytest
-from scapy.utils import rdpcap
 
 from esplane.cli import listings
-from support import ip, pcap
+from support import ip
 from support.config import Tunnel
 from support.netns import PATIENCE, Process, wait_until
 from support.paths import ESPLANE
@@ -78,32 +77,6 @@ def test_what_ike_adds_is_shown(running):
     tunnel = running.start().tunnel() | {"reason": "no answer", "rekey_in_s": 3725.2}
     tunnels, _, ike = listings.tunnels({"tunnels": [tunnel]})
     assert ("1:02:05" in tunnels.rows[0], ike.rows) == (True, [["t0", "no answer"]])
-
-
-@pytest.mark.root
-def test_trace_tells_each_packets_story_and_saves_the_frames(wired):
-    tunnel, saved = wired.tunnels[0], wired.folder / "trace.pcap"
-    wired.start()
-    tracer = wired.namespace.start([ESPLANE, "trace", "-c", wired.config, "-n", 3, "--pcap", saved])
-    tracer.wait_for("Tracing")
-    packets = [tunnel.outbound(), Peer(tunnel).protect(tunnel.inbound(), 7), Tunnel(9).outbound()]
-    wired.protect(packets[0])
-    wired.unprotect(packets[1])
-    wired.send("lan", packets[2], tunnel.outbound())
-    assert tracer.wait(30) == 0
-
-    _, sent, received, dropped = tracer.log.split("#")
-    assert "from lan, udp 192.0.2.10:40000 > 10.0.0.20:40001" in sent
-    assert re.search(r"protect, by line \d+\n.*t0, SPI 0x00100000, sequence 1\n.*sent on wan", sent)
-    assert "from wan, udp 10.0.0.20:40000 > 192.0.2.10:40001" in received
-    assert re.search(r"t0, SPI 0x00100001, sequence 7\n.*sent on lan", received)
-    assert re.search(r"discard, by the default\n.*dropped as no_policy. No policy", dropped)
-    assert list(map(bytes, rdpcap(str(saved)))) == list(map(pcap.ethernet, packets))
-
-
-def test_a_trace_of_a_quiet_gateway_ends_at_its_timeout(running):
-    done = esplane("trace", "-c", running.start().config, "--timeout", "0.1", "--json")
-    assert done.stdout == ""
 
 
 def test_metrics_agree_with_the_stats(running):

@@ -62,6 +62,9 @@ def test_up_rekey_and_down(lab):
     assert esplane(sites.west, "down", "branch").returncode == 0
     wait_for_state(sites.east, up=False)
     assert esplane(sites.east, "up", "branch").returncode == 1
+    sites.west.stop()
+    sites.west.launch()
+    assert esplane(sites.east, "up", "branch").returncode == 1
     assert "esplane down" in status(sites.west)["reason"]
     assert sites.west.ask("up", name="branch")["up"]
     assert esplane(sites.west, "up", "brunch").returncode == 2
