@@ -56,10 +56,10 @@ const char *mb_instruction_set(const IMB_MGR *manager)
 		return "AVX-512";
 	case IMB_ARCH_AVX2:
 		return "AVX2";
-	case IMB_ARCH_AVX:
-		return "AVX";
-	default:
+	case IMB_ARCH_SSE:
 		return "SSE";
+	default: /* ipsec-mb 2 has no name for it */
+		return "AVX";
 	}
 }
 
