@@ -8,6 +8,7 @@
 #include "ipsec/selector.h"
 #include "ipsec/terms.h"
 
+#define CONFIG_QUEUES_MAX 16
 #define CONFIG_PORTS_MAX 8
 #define CONFIG_TUNNELS_MAX 100000
 #define CONFIG_WORKERS_MAX 32
@@ -62,6 +63,7 @@ struct config_port {
 	bool has_peer_mac;
 	uint16_t vlan; /* 0 for untagged */
 	uint32_t mtu;  /* 0 if left out: see config_port_mtu() */
+	uint32_t queues;
 };
 
 struct config_policy {

@@ -124,6 +124,8 @@ static const struct key port_keys[] = {
 	 ONLY_IF(struct config_port, has_peer_mac)},
 	{"mtu", "The largest IP packet. If left out, 1500, or no limit if no port has a device.",
 	 KEY_NUMBER(struct config_port, mtu, 68, 65535)},
+	{"queues", "How many of the device's queues to receive and send on.",
+	 KEY_NUMBER(struct config_port, queues, 1, CONFIG_QUEUES_MAX), .fallback = "1"},
 	{},
 };
 const struct section port_section = {"port", port_keys};

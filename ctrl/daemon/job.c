@@ -85,10 +85,14 @@ bool job_start_dpdk(struct job *job)
 	struct buffer_plan buffers =
 		gateway_buffer_plan(config, &job->plan.placement, job->plan.live);
 	const char *devices[CONFIG_PORTS_MAX];
-	struct eal_plan eal = {.devices = devices, .telemetry = job->plan.live};
+	struct eal_plan eal = {.devices = devices,
+			       .rx_cpu = &job->plan.placement.threads[0].cpu,
+			       .telemetry = job->plan.live};
 
-	for (unsigned i = 0; job->plan.live && i < config->port_count; i++)
+	for (unsigned i = 0; job->plan.live && i < config->port_count; i++) {
+		eal.queues[eal.device_count] = config->ports[i].queues;
 		devices[eal.device_count++] = config->ports[i].device;
+	}
 	if (job->options->buffers)
 		buffers.common_count = job->options->buffers;
 	eal.memory_bytes = buffer_plan_bytes(&buffers);
@@ -109,7 +113,9 @@ static void log_setting(const struct gateway *gateway)
 	char stages[STAGES_TEXT_MAX];
 
 	log_info("crypto: %s", dataplane_crypto_engine(gateway->dataplane));
-	log_info("memory: %s", eal_uses_hugepages() ? "hugepages" : "ordinary pages");
+	log_info("memory: %s on NUMA node %d",
+		 eal_uses_hugepages() ? "hugepages" : "ordinary pages",
+		 buffers_node(&gateway->buffers));
 	for (unsigned i = 0; i < placement->thread_count; i++)
 		log_info("CPU %u: %s%s", placement->threads[i].cpu,
 			 stages_format(&placement->threads[i], stages),

@@ -9,6 +9,7 @@
 #include "dataplane/ports/ethdev/ethdev.h"
 
 static_assert(sizeof(((struct port *)0)->name) > CONFIG_PORT_NAME_MAX, "no name is cut");
+static_assert(CONFIG_QUEUES_MAX == QUEUES_MAX, "a port holds all its queues");
 
 static struct port port_settings(const struct config_port *config)
 {
@@ -16,10 +17,12 @@ static struct port port_settings(const struct config_port *config)
 		.role = config->role == CONFIG_ROLE_LAN ? PORT_LAN : PORT_WAN,
 		.mtu = config->mtu ? config->mtu : CONFIG_PORT_MTU,
 		.vlan = config->vlan,
+		.queues = config->queues,
 		.addressed = config->addresses.count,
 	};
 
 	snprintf(settings.name, sizeof(settings.name), "%s", config->name);
+	snprintf(settings.twin, sizeof(settings.twin), "%s", config->twin);
 	memcpy(settings.peer_mac, config->peer_mac, sizeof(settings.peer_mac));
 	for (uint32_t i = 0; i < config->addresses.count; i++) {
 		const struct ip_address *address = &config->addresses.items[i].address;

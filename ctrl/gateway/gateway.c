@@ -33,9 +33,9 @@ struct buffer_plan gateway_buffer_plan(const struct config *config,
 		if (frame > plan.frame_max && frame <= COMMON_FRAME_MAX)
 			plan.frame_max = frame;
 		if (live)
-			plan.common_count += ETHDEV_BUFFERS;
+			plan.common_count += ETHDEV_BUFFERS * port->queues;
 		if (live && port->device && strstr(port->device, "infinite_rx"))
-			plan.common_count += LOOPED_CAPTURE_BUFFERS;
+			plan.common_count += LOOPED_CAPTURE_BUFFERS * port->queues;
 	}
 	if (config->qos)
 		plan.common_count += QOS_BUFFERS;

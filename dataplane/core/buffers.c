@@ -1,6 +1,9 @@
 #include "dataplane/core/buffers.h"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_mbuf_pool_ops.h>
@@ -111,6 +114,15 @@ void buffers_destroy(struct buffers *buffers)
 unsigned buffers_in_use(const struct buffers *buffers)
 {
 	return rte_mempool_in_use_count(buffers->common) + rte_mempool_in_use_count(buffers->large);
+}
+
+int buffers_node(const struct buffers *buffers)
+{
+	int node = 0;
+
+	syscall(SYS_get_mempolicy, &node, NULL, 0, STAILQ_FIRST(&buffers->common->elt_list),
+		MPOL_F_NODE | MPOL_F_ADDR);
+	return node;
 }
 
 struct rte_mbuf *buffer_take(const struct buffers *buffers, uint32_t length)

@@ -29,6 +29,8 @@ size_t buffer_plan_bytes(const struct buffer_plan *plan);
 bool buffers_create(struct buffers *buffers, const struct buffer_plan *plan);
 void buffers_destroy(struct buffers *buffers);
 unsigned buffers_in_use(const struct buffers *buffers);
+/* The NUMA node on which Linux has put them, or 0 if it does not say. */
+int buffers_node(const struct buffers *buffers);
 
 /* A buffer that holds length bytes, not yet written. NULL if there is none. */
 struct rte_mbuf *buffer_take(const struct buffers *buffers, uint32_t length);

@@ -8,6 +8,7 @@
 #include "ipsec/shared.h"
 
 #define PORTS_MAX 8
+#define QUEUES_MAX 16
 #define PORT_MTU_UNLIMITED 65535
 
 enum port_role {
@@ -25,7 +26,10 @@ struct port_ops {
 	 */
 	unsigned (*receive)(struct port *port, struct rte_mbuf **frames, uint64_t *arrivals,
 			    unsigned room, uint64_t now);
-	/* TX's. Takes the first frames, as many as it returns. It may set refusal for the next. */
+	/*
+	 * TX's. Takes as many frames as it returns, and leaves the rest in the last places, each
+	 * flow's in its order. It may set refusal for the first of those.
+	 */
 	unsigned (*transmit)(struct port *port, struct rte_mbuf **frames, unsigned count,
 			     uint64_t now);
 	/* RX's, optional: the gateway is empty. */
@@ -43,6 +47,8 @@ struct port {
 	enum port_role role;
 	uint32_t mtu;
 	uint16_t vlan;
+	uint8_t queues; /* 0 stands for 1 */
+	char twin[16];
 	uint8_t mac[6];
 	uint8_t peer_mac[6];
 	/* With an address, frames are filtered and routed. Without, all go to peer_mac. */
@@ -57,7 +63,7 @@ struct port {
 	uint32_t link_mbps;
 	uint64_t missed;
 	bool replaced; /* its interface was made again, and only a restart can take the new one */
-	char notice[160]; /* for the log, from refresh. Whoever logs it clears it. */
+	char notice[448]; /* for the log, from refresh. Whoever logs it clears it. */
 
 	/* Written by RX. */
 	uint64_t received CACHE_ALIGNED;

@@ -1,5 +1,7 @@
 #include "dataplane/ports/eal.h"
 
+#include <glob.h>
+#include <linux/mempolicy.h>
 #include <linux/mman.h>
 #include <pthread.h>
 #include <sched.h>
@@ -7,20 +9,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <rte_eal.h>
-#include <rte_errno.h>
-#include <rte_log.h>
+#include <rte_ethdev.h>
 
 #include "dataplane/core/clock.h"
 #include "dataplane/core/port.h"
+#include "dataplane/ports/eal_errors.h"
 #include "dataplane/ports/ethdev/device.h"
 #include "dataplane/ports/ethdev/xdp.h"
 
 #define MEGABYTE (1ul << 20)
 #define DRIVER_MEGABYTES 32 /* descriptor rings, and the EAL's own */
+#define QUEUE_MEGABYTES 8   /* for each further queue of a NIC: gve copies through 6 */
 #define ARGUMENTS_MAX (PORTS_MAX + 16)
-#define ERRORS_MAX 300
 
 struct arguments {
 	char *words[ARGUMENTS_MAX];
@@ -31,32 +35,7 @@ struct arguments {
 
 static struct device devices[PORTS_MAX];
 static unsigned device_count;
-static pthread_mutex_t errors_lock = PTHREAD_MUTEX_INITIALIZER;
-static char errors[ERRORS_MAX];
-
-/* Keeps the first errors, which name the cause where later ones name its consequences. */
-static ssize_t remember_error(void *cookie __rte_unused, const char *text, size_t length)
-{
-	int shown = length && text[length - 1] == '\n' ? length - 1 : length;
-
-	pthread_mutex_lock(&errors_lock);
-	size_t used = strlen(errors);
-
-	snprintf(errors + used, sizeof(errors) - used, "%s%.*s", used ? "; " : "", shown, text);
-	pthread_mutex_unlock(&errors_lock);
-	return length;
-}
-
-const char *eal_take_errors(void)
-{
-	static char taken[ERRORS_MAX];
-
-	pthread_mutex_lock(&errors_lock);
-	snprintf(taken, sizeof(taken), "%s", *errors ? errors : "no reason given");
-	errors[0] = '\0';
-	pthread_mutex_unlock(&errors_lock);
-	return taken;
-}
+static unsigned xdp_queues;
 
 __attribute__((format(printf, 2, 3))) static void add(struct arguments *arguments,
 						      const char *format, ...)
@@ -96,6 +75,19 @@ bool eal_device_is_shared(const char *name)
 	return count_named(name) > 1;
 }
 
+unsigned eal_xdp_queues(void)
+{
+	return xdp_queues;
+}
+
+static bool has_hardware(void)
+{
+	for (unsigned i = 0; i < device_count; i++)
+		if (device_is_hardware(&devices[i]))
+			return true;
+	return false;
+}
+
 static bool has_device(enum device_kind kind)
 {
 	for (unsigned i = 0; i < device_count; i++)
@@ -108,7 +100,7 @@ static bool has_device(enum device_kind kind)
 static bool check_name(const struct device *device, char *error, size_t error_size)
 {
 	for (const struct device *other = devices; other < device; other++)
-		if (device->kind != DEVICE_PCI && !strcmp(other->name, device->name) &&
+		if (!device_is_hardware(device) && !strcmp(other->name, device->name) &&
 		    strcmp(other->text, device->text) != 0)
 			return device_fault(
 				error, error_size,
@@ -117,7 +109,7 @@ static bool check_name(const struct device *device, char *error, size_t error_si
 	return true;
 }
 
-/* Only PCI devices are named here. ethdev_open() adds each vdev, so it can say which one failed. */
+/* Only hardware is named here. ethdev_open() adds each vdev, so it can say which one failed. */
 static bool add_devices(struct arguments *arguments, const struct eal_plan *plan, char *error,
 			size_t error_size)
 {
@@ -128,29 +120,58 @@ static bool add_devices(struct arguments *arguments, const struct eal_plan *plan
 		if (!device_check(device, error, error_size) ||
 		    !check_name(device, error, error_size))
 			return false;
-		if (device->kind == DEVICE_PCI && count_named(device->name) == 1)
+		if (device_is_hardware(device) && count_named(device->name) == 1)
 			add(arguments, "--allow=%s", device->text);
 	}
-	if (!has_device(DEVICE_PCI)) {
+	if (!has_device(DEVICE_PCI))
 		add(arguments, "--no-pci");
+	if (!has_hardware())
 		add(arguments, "--iova-mode=va");
-	}
 	return true;
+}
+
+/* On Hyper-V this driver would take every interface that has no route. */
+static void restrain_vdev_netvsc(struct arguments *arguments)
+{
+	glob_t found;
+
+	/* A device whose driver is missing would stop the EAL. */
+	if (glob(RTE_EAL_PMD_PATH "/librte_net_vdev_netvsc.so*", 0, NULL, &found) == 0)
+		add(arguments, "--vdev=net_vdev_netvsc,ignore=1");
+	globfree(&found);
+}
+
+static unsigned queues_of(const struct eal_plan *plan, enum device_kind kind, unsigned each_less)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < plan->device_count; i++)
+		if (device_parse(plan->devices[i]).kind == kind)
+			count += (plan->queues[i] ?: 1) - each_less;
+	return count;
+}
+
+size_t eal_megabytes(const struct eal_plan *plan)
+{
+	size_t xdp = queues_of(plan, DEVICE_AF_XDP, 0);
+	size_t bytes = plan->memory_bytes + (xdp ? XDP_BUFFERS(xdp) * XDP_BUFFER_BYTES : 0);
+
+	return bytes / MEGABYTE + DRIVER_MEGABYTES +
+	       (size_t)QUEUE_MEGABYTES * queues_of(plan, DEVICE_PCI, 1);
 }
 
 static bool add_memory(struct arguments *arguments, const struct eal_plan *plan, char *error,
 		       size_t error_size)
 {
-	size_t bytes = plan->memory_bytes + (has_device(DEVICE_AF_XDP) ? XDP_POOL_BYTES : 0);
-	size_t megabytes = bytes / MEGABYTE + DRIVER_MEGABYTES;
+	size_t megabytes = eal_megabytes(plan);
 
 	if (can_reserve(megabytes * MEGABYTE, 21) || can_reserve(megabytes * MEGABYTE, 30)) {
 		add(arguments, "--in-memory");
 		return true;
 	}
-	if (has_device(DEVICE_PCI))
+	if (has_hardware())
 		return device_fault(error, error_size,
-				    "a PCI port needs %zu MB of free hugepages: run "
+				    "a NIC's port needs %zu MB of free hugepages: run "
 				    "`sysctl vm.nr_hugepages=%zu`, or more if others use them",
 				    megabytes, RTE_ALIGN_CEIL(megabytes / 2 + 1, 64));
 	add(arguments, "--no-huge");
@@ -182,9 +203,31 @@ static void add_logging(struct arguments *arguments)
 	const char *level = getenv("ESPLANE_DPDK_LOG");
 
 	add(arguments, "--log-level=%s", level ? level : "*:error");
-	rte_openlog_stream(
-		level ? stderr
-		      : fopencookie(NULL, "w", (cookie_io_functions_t){.write = remember_error}));
+	eal_errors_start(level);
+}
+
+/* A driver that cannot take its device does not stop the EAL. */
+static bool check_hardware(unsigned port_count, char *error, size_t error_size)
+{
+	uint16_t id;
+
+	for (const struct device *device = devices; device < devices + port_count; device++)
+		if (device_is_hardware(device) &&
+		    rte_eth_dev_get_port_by_name(device->name, &id) < 0)
+			return device_fault(
+				error, error_size, "DPDK cannot use %s: %s", device->name,
+				eal_take_errors("no driver took it: `esplane doctor` names the "
+						"package, or what else it lacks"));
+	return true;
+}
+
+/* For ordinary pages, and for the SAs and tables, which the control thread is the first to touch.
+ */
+static void prefer_node(unsigned node)
+{
+	unsigned long nodes = 1ul << node;
+
+	syscall(SYS_set_mempolicy, MPOL_PREFERRED, &nodes, 8 * sizeof(nodes));
 }
 
 bool eal_start(const struct eal_plan *plan, char *error, size_t error_size)
@@ -193,11 +236,14 @@ bool eal_start(const struct eal_plan *plan, char *error, size_t error_size)
 	cpu_set_t cpus;
 
 	add(&arguments, "esplaned");
-	add(&arguments, "--lcores=0@%d", sched_getcpu());
+	/* DPDK prefers the NUMA node of its main lcore, and keeps its own threads off that CPU. */
+	add(&arguments, "--lcores=0@%u", plan->rx_cpu ? *plan->rx_cpu : (unsigned)sched_getcpu());
 	add(&arguments, "--file-prefix=esplane");
 	if (!plan->telemetry)
 		add(&arguments, "--no-telemetry");
 	add_logging(&arguments);
+	restrain_vdev_netvsc(&arguments);
+	xdp_queues = queues_of(plan, DEVICE_AF_XDP, 0);
 	if (!add_devices(&arguments, plan, error, error_size) ||
 	    !add_memory(&arguments, plan, error, error_size))
 		return false;
@@ -207,10 +253,15 @@ bool eal_start(const struct eal_plan *plan, char *error, size_t error_size)
 				     : init_without_folder(&arguments);
 
 	pthread_setaffinity_np(pthread_self(), sizeof(cpus), &cpus);
-	if (result < 0)
-		return device_fault(error, error_size, "DPDK did not start: %s", eal_take_errors());
-	if (!has_device(DEVICE_PCI))
-		eal_take_errors();
+	if (result < 0 || eal_has_fatal_error())
+		return device_fault(
+			error, error_size, "DPDK did not start: %s",
+			eal_take_errors(
+				"the machine lacks something that it needs: run `esplane doctor`"));
+	if (!check_hardware(plan->device_count, error, error_size))
+		return false;
+	eal_take_errors("");
+	prefer_node(rte_socket_id());
 	clock_init();
 	return true;
 }

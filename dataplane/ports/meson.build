@@ -1,2 +1,2 @@
-port_sources = files('eal.c')
+port_sources = files('eal.c', 'eal_errors.c')
 subdir('ethdev')

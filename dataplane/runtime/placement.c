@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define USUAL_WORKERS 6
 
@@ -34,6 +35,29 @@ static void assign_stages(struct placement *placement, unsigned cpu_count, unsig
 	placement->folded = rx_works && workers > 1;
 }
 
+/* isolcpus= takes CPUs out of every inherited mask, but a thread may still pin itself to them. */
+static void add_isolated(cpu_set_t *allowed)
+{
+	FILE *file = fopen("/sys/devices/system/cpu/isolated", "re");
+	cpu_set_t wanted = *allowed, inherited = *allowed;
+	char range[32], *end;
+
+	if (!file)
+		return;
+	while (fscanf(file, "%31[-0-9],", range) == 1) {
+		unsigned long cpu = strtoul(range, &end, 10),
+			      last = *end ? strtoul(end + 1, NULL, 10) : cpu;
+
+		for (; cpu <= last && cpu < CPU_SETSIZE; cpu++)
+			CPU_SET(cpu, &wanted);
+	}
+	fclose(file);
+	/* Linux leaves out those that are offline, or outside the process's cpuset. */
+	sched_setaffinity(0, sizeof(wanted), &wanted);
+	sched_getaffinity(0, sizeof(*allowed), allowed);
+	sched_setaffinity(0, sizeof(inherited), &inherited);
+}
+
 bool placement_plan(struct placement *placement, const unsigned *cpus, unsigned cpu_count,
 		    unsigned workers, char *error, size_t error_size)
 {
@@ -42,6 +66,8 @@ bool placement_plan(struct placement *placement, const unsigned *cpus, unsigned 
 
 	CPU_ZERO(&allowed);
 	sched_getaffinity(0, sizeof(allowed), &allowed);
+	if (cpu_count)
+		add_isolated(&allowed);
 	for (unsigned i = 0; i < cpu_count; i++) {
 		if (cpus[i] >= CPU_SETSIZE || !CPU_ISSET(cpus[i], &allowed)) {
 			snprintf(error, error_size,

@@ -25,7 +25,7 @@ struct placement {
 
 /*
  * With no cpus, takes those that the process may use. With workers 0, picks their number.
- * False, with the cause in error, if a CPU is not the process's to use.
+ * False, with the cause in error, if a CPU is neither the process's to use nor isolated.
  */
 bool placement_plan(struct placement *placement, const unsigned *cpus, unsigned cpu_count,
 		    unsigned workers, char *error, size_t error_size);

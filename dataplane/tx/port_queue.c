@@ -73,7 +73,15 @@ COLD static unsigned transmit_traced(struct tx *tx, struct port_queue *queue, un
 	}
 	unsigned sent = port->ops->transmit(port, queue->frames, queue->count, tx->slow.now);
 
-	for (unsigned i = 0; i < sent; i++)
+	/* A port with several queues may leave frames from anywhere in the burst. */
+	for (unsigned left = sent; left < queue->count; left++) {
+		const struct trace_record *record =
+			trace_record_of(tx->slow.trace, queue->frames[left]);
+
+		for (unsigned i = 0; record && i < queue->count; i++)
+			records[i] = records[i] == record ? NULL : records[i];
+	}
+	for (unsigned i = 0; i < queue->count; i++)
 		trace_end(records[i], TRACE_SENT, DROP_NONE, index);
 	return sent;
 }

@@ -9,7 +9,8 @@ LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/charon/spawn.c ctrl/config/arena.c da
 PRODUCT := $(filter-out $(LEFT_OUT),$(wildcard memory/*.c crypto/*.c ipsec/*.c ipsec/*/*.c \
 	$(patsubst %,dataplane/%/*.c,tables core net qos rx worker tx runtime) ctrl/*/*.c)) \
 	dataplane/ports/capture_link.c \
-	dataplane/ports/capture_reader.c dataplane/ports/eal.c dataplane/ports/ethdev/device.c
+	dataplane/ports/capture_reader.c dataplane/ports/eal.c dataplane/ports/eal_errors.c \
+	dataplane/ports/ethdev/device.c
 # The vector kernels take minutes to compile with sanitizers, so they come from the ordinary build.
 KERNELS := build/crypto/libesplane-crypto.a
 

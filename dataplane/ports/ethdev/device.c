@@ -10,6 +10,7 @@
 
 #include <rte_kvargs.h>
 #include <rte_pci.h>
+#include <rte_uuid.h>
 
 #define PCI_DEVICES "/sys/bus/pci/devices/"
 
@@ -36,7 +37,10 @@ static enum device_kind kind_of_vdev(const char *name)
 		return DEVICE_AF_XDP;
 	if (starts_with(name, "net_tap") || starts_with(name, "eth_tap"))
 		return DEVICE_TAP;
-	return DEVICE_VIRTUAL;
+	if (strstr(name, "_memif") || strstr(name, "_pcap") || strstr(name, "_null") ||
+	    strstr(name, "_ring"))
+		return DEVICE_VIRTUAL;
+	return DEVICE_OTHER;
 }
 
 struct device device_parse(const char *text)
@@ -44,11 +48,17 @@ struct device device_parse(const char *text)
 	struct device device = {.text = text};
 	int length = strcspn(text, ",");
 	struct rte_pci_addr address;
+	rte_uuid_t uuid;
 
 	snprintf(device.name, sizeof(device.name), "%.*s", length, text);
 	if (rte_pci_addr_parse(device.name, &address) == 0) {
 		device.kind = DEVICE_PCI;
 		rte_pci_device_name(&address, device.name, sizeof(device.name));
+		return device;
+	}
+	if (rte_uuid_parse(device.name, uuid) == 0) {
+		device.kind = DEVICE_VMBUS;
+		rte_uuid_unparse(uuid, device.name, sizeof(device.name));
 		return device;
 	}
 	device.kind = kind_of_vdev(device.name);
@@ -96,7 +106,7 @@ static bool check_vfio_group(const struct device *device, char *error, size_t er
 
 static bool check_pci(const struct device *device, char *error, size_t error_size)
 {
-	char path[PATH_MAX];
+	char path[PATH_MAX], group[PATH_MAX];
 
 	snprintf(path, sizeof(path), PCI_DEVICES "%s", device->name);
 	if (access(path, F_OK) < 0)
@@ -112,6 +122,13 @@ static bool check_pci(const struct device *device, char *error, size_t error_siz
 	/* NVIDIA's NICs keep their kernel driver. */
 	if (strstr(driver, "uio") || starts_with(driver, "mlx"))
 		return true;
+	if (!*pci_link(device, "iommu_group", group))
+		return device_fault(
+			error, error_size,
+			"PCI device %s is bound to %s, and has no IOMMU for vfio-pci: turn "
+			"that on, or run `apt install dpdk-kmods-dkms; modprobe igb_uio; "
+			"dpdk-devbind.py --bind=igb_uio %s`",
+			device->name, *driver ? driver : "no driver", device->name);
 	return device_fault(error, error_size,
 			    "PCI device %s is bound to %s, not vfio-pci: run `modprobe vfio-pci; "
 			    "dpdk-devbind.py --bind=vfio-pci %s`",

@@ -9,10 +9,12 @@
 
 enum device_kind {
 	DEVICE_PCI,
+	DEVICE_VMBUS, /* Hyper-V's synthetic NIC */
 	DEVICE_AF_PACKET,
 	DEVICE_AF_XDP,
 	DEVICE_TAP,
-	DEVICE_VIRTUAL, /* any other vdev */
+	DEVICE_VIRTUAL, /* memif, pcap, null or ring, which copy or free a frame at once */
+	DEVICE_OTHER,	/* any other vdev, which may well stand for a NIC */
 };
 
 struct device {
@@ -28,6 +30,18 @@ struct device device_parse(const char *text);
 bool device_check(const struct device *device, char *error, size_t error_size);
 /* Whether Linux goes on seeing the wire that the port is on. */
 bool device_is_shared_with_linux(const struct device *device);
+
+/* Whether DPDK finds it on a bus as it starts, and it needs hugepages. */
+static inline bool device_is_hardware(const struct device *device)
+{
+	return device->kind == DEVICE_PCI || device->kind == DEVICE_VMBUS;
+}
+
+/* Whether it may have a NIC's ways: descriptor rings, filters and resets. */
+static inline bool device_is_nic(const struct device *device)
+{
+	return device_is_hardware(device) || device->kind == DEVICE_OTHER;
+}
 
 /* Writes the message, and returns false. */
 __attribute__((format(printf, 3, 4))) bool device_fault(char *error, size_t error_size,

@@ -1,32 +1,31 @@
-/*
- * No offload is asked of a NIC. ESP has no checksum, the outer IPv4 one comes from a template,
- * and most drivers leave their vector transmit path as soon as any offload is on.
- */
 #include "dataplane/ports/ethdev/ethdev.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 
-#include <rte_dev.h>
 #include <rte_ethdev.h>
 
+#include "dataplane/core/trace.h"
 #include "dataplane/ports/eal.h"
+#include "dataplane/ports/eal_errors.h"
 #include "dataplane/ports/ethdev/device.h"
 #include "dataplane/ports/ethdev/linux.h"
+#include "dataplane/ports/ethdev/nic.h"
 #include "dataplane/ports/ethdev/offload.h"
 #include "dataplane/ports/ethdev/packet.h"
+#include "dataplane/ports/ethdev/queues.h"
 #include "dataplane/ports/ethdev/trunk.h"
 #include "dataplane/ports/ethdev/xdp.h"
 
-#define RX_DESCRIPTORS 2048
-#define TX_DESCRIPTORS 1024
 /* Vector drivers round a burst down to a multiple of 4 to 32, so a small one returns nothing. */
 #define VECTOR_BURST 32
 
+/* One queue. Queue 0 tends and closes the device. */
 struct ethdev {
 	struct port port;
-	uint16_t id;
-	struct device device;
+	uint16_t id, queue;
+	struct nic *nic;
+	const struct buffers *buffers;
 	struct linux_interface interface; /* under AF_XDP */
 
 	/* RX's: frames received beyond the room that it had. */
@@ -37,27 +36,43 @@ struct ethdev {
 static unsigned receive(struct port *port, struct rte_mbuf **frames,
 			uint64_t *arrivals __rte_unused, unsigned room, uint64_t now __rte_unused)
 {
-	return rte_eth_rx_burst(((struct ethdev *)port)->id, 0, frames, room);
+	const struct ethdev *ethdev = (struct ethdev *)port;
+
+	return rte_eth_rx_burst(ethdev->id, ethdev->queue, frames, room);
 }
 
-static unsigned receive_vectors(struct port *port, struct rte_mbuf **frames,
-				uint64_t *arrivals __rte_unused, unsigned room,
-				uint64_t now __rte_unused)
+static unsigned receive_vectors(struct ethdev *ethdev, struct rte_mbuf **frames, unsigned room)
 {
-	struct ethdev *ethdev = (struct ethdev *)port;
-
 	if (!ethdev->spare_count) {
 		if (room >= VECTOR_BURST)
-			return rte_eth_rx_burst(ethdev->id, 0, frames,
+			return rte_eth_rx_burst(ethdev->id, ethdev->queue, frames,
 						RTE_ALIGN_FLOOR(room, VECTOR_BURST));
 		ethdev->spare_next = 0;
-		ethdev->spare_count = rte_eth_rx_burst(ethdev->id, 0, ethdev->spare, VECTOR_BURST);
+		ethdev->spare_count =
+			rte_eth_rx_burst(ethdev->id, ethdev->queue, ethdev->spare, VECTOR_BURST);
 	}
 	unsigned count = RTE_MIN(room, ethdev->spare_count);
 
 	memcpy(frames, ethdev->spare + ethdev->spare_next, count * sizeof(*frames));
 	ethdev->spare_next += count;
 	ethdev->spare_count -= count;
+	return count;
+}
+
+/* Many drivers give 32 or 64 frames a call at most, and RX takes a short burst for an empty port.
+ */
+static unsigned receive_from_nic(struct port *port, struct rte_mbuf **frames,
+				 uint64_t *arrivals __rte_unused, unsigned room,
+				 uint64_t now __rte_unused)
+{
+	struct ethdev *ethdev = (struct ethdev *)port;
+	unsigned count = 0, more;
+
+	if (!nic_enter(ethdev->nic, &ethdev->nic->rx_lock))
+		return 0;
+	while (count < room && (more = receive_vectors(ethdev, frames + count, room - count)))
+		count += more;
+	rte_spinlock_unlock(&ethdev->nic->rx_lock);
 	return count;
 }
 
@@ -75,29 +90,54 @@ static unsigned receive_unfinished(struct port *port, struct rte_mbuf **frames, 
 static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned count,
 			 uint64_t now __rte_unused)
 {
-	return rte_eth_tx_burst(((struct ethdev *)port)->id, 0, frames, count);
+	const struct ethdev *ethdev = (struct ethdev *)port;
+
+	return rte_eth_tx_burst(ethdev->id, ethdev->queue, frames, count);
+}
+
+/* A NIC may keep sent buffers until its ring is full, and the ring could hold every large one. */
+COLD static void release_large_buffers(const struct buffers *buffers, struct rte_mbuf **frames,
+				       unsigned count)
+{
+	for (struct rte_mbuf **frame = frames; frame < frames + count; frame++) {
+		if ((*frame)->pool != buffers->large ||
+		    (*frame)->pkt_len > buffers->common_frame_max)
+			continue;
+
+		struct rte_mbuf *copy =
+			buffer_copy(buffers, buffer_data(*frame), (*frame)->pkt_len);
+
+		if (!copy)
+			return;
+		trace_carry(copy, *frame);
+		rte_pktmbuf_free(*frame);
+		*frame = copy;
+	}
+}
+
+static unsigned transmit_to_nic(struct port *port, struct rte_mbuf **frames, unsigned count,
+				uint64_t now)
+{
+	const struct ethdev *ethdev = (struct ethdev *)port;
+
+	if (RARELY(!rte_mempool_full(ethdev->buffers->large)))
+		release_large_buffers(ethdev->buffers, frames, count);
+	if (!nic_enter(ethdev->nic, &ethdev->nic->tx_lock))
+		return 0;
+	unsigned sent = transmit(port, frames, count, now);
+
+	rte_spinlock_unlock(&ethdev->nic->tx_lock);
+	return sent;
 }
 
 static void refresh(struct port *port)
 {
-	const struct device *device = &((struct ethdev *)port)->device;
-	uint16_t id = ((struct ethdev *)port)->id;
-	struct rte_eth_link link;
-	struct rte_eth_stats stats;
+	struct ethdev *ethdev = (struct ethdev *)port;
 
-	if (device->kind == DEVICE_AF_XDP) {
-		linux_interface_refresh(&((struct ethdev *)port)->interface, port);
-	} else if (device->kind == DEVICE_TAP) {
-		/* The driver looks for the far end by name, and loses it to another namespace. */
-		shared_store(port->link_up, true);
-	} else if (rte_eth_link_get_nowait(id, &link) == 0) {
-		bool known = link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
-
-		shared_store(port->link_up, link.link_status == RTE_ETH_LINK_UP);
-		shared_store(port->link_mbps, known ? link.link_speed : 0);
-	}
-	if (rte_eth_stats_get(id, &stats) == 0)
-		shared_store(port->missed, stats.imissed);
+	if (ethdev->nic->device.kind == DEVICE_AF_XDP)
+		linux_interface_refresh(&ethdev->interface, port);
+	if (!ethdev->queue)
+		nic_refresh(ethdev->nic, port);
 }
 
 static void close_port(struct port *port)
@@ -105,16 +145,17 @@ static void close_port(struct port *port)
 	struct ethdev *ethdev = (struct ethdev *)port;
 
 	rte_pktmbuf_free_bulk(ethdev->spare + ethdev->spare_next, ethdev->spare_count);
-	rte_eth_dev_stop(ethdev->id);
-	rte_eth_dev_close(ethdev->id);
+	if (!ethdev->queue)
+		nic_close(ethdev->nic);
 	free(ethdev);
 }
 
 static const struct port_ops virtual_ops = {
 	.receive = receive, .transmit = transmit, .refresh = refresh, .close = close_port};
-static const struct port_ops pci_ops = {
-	.receive = receive_vectors, .transmit = transmit, .refresh = refresh, .close = close_port};
-
+static const struct port_ops nic_ops = {.receive = receive_from_nic,
+					.transmit = transmit_to_nic,
+					.refresh = refresh,
+					.close = close_port};
 static const struct port_ops veth_ops = {.receive = receive_unfinished,
 					 .transmit = transmit,
 					 .refresh = refresh,
@@ -122,144 +163,124 @@ static const struct port_ops veth_ops = {.receive = receive_unfinished,
 
 static const struct port_ops *ops_for(const struct device *device)
 {
-	if (device->kind == DEVICE_PCI)
-		return &pci_ops;
+	if (device_is_nic(device))
+		return &nic_ops;
 	return *device->interface && linux_interface_is_veth(device->interface) ? &veth_ops
 										: &virtual_ops;
 }
 
-static bool attach(const struct device *device, uint16_t *id, char *error, size_t error_size)
-{
-	if (device->kind != DEVICE_PCI && rte_dev_probe(device->text) < 0)
-		return device_fault(error, error_size,
-				    "DPDK cannot make the device %s (%s): check its name and "
-				    "arguments, and that its driver is installed",
-				    device->text, eal_take_errors());
-	if (rte_eth_dev_get_port_by_name(device->name, id) < 0)
-		return device_fault(
-			error, error_size,
-			"DPDK found no Ethernet port on %s (%s): check that no other "
-			"process has it, and that its librte-net-* package is installed",
-			device->name, eal_take_errors());
-	return true;
-}
-
-static uint32_t largest_mtu(const struct rte_eth_dev_info *info)
-{
-	if (info->max_mtu != UINT16_MAX)
-		return info->max_mtu;
-	return RTE_MIN(info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN,
-		       (uint32_t)UINT16_MAX - 64);
-}
-
-static int start(uint16_t id, const struct rte_eth_dev_info *info, uint32_t mtu,
-		 struct rte_mempool *pool)
-{
-	struct rte_eth_conf conf = {.rxmode.mtu = mtu,
-				    .rxmode.offloads =
-					    info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM};
-	uint16_t rx_size = RX_DESCRIPTORS, tx_size = TX_DESCRIPTORS;
-	int socket = rte_eth_dev_socket_id(id);
-	int result;
-
-	/* A NIC may cap or round down its buffer size, and then chains a jumbo frame. */
-	if (mtu > RTE_ETHER_MTU)
-		conf.rxmode.offloads |= info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
-	(void)((result = rte_eth_dev_configure(id, 1, 1, &conf)) ||
-	       (result = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size)) ||
-	       (result = rte_eth_rx_queue_setup(id, 0, rx_size, socket, NULL, pool)) ||
-	       (result = rte_eth_tx_queue_setup(id, 0, tx_size, socket, NULL)) ||
-	       (result = rte_eth_dev_start(id)));
-	return result;
-}
-
-static bool set_up(struct ethdev *ethdev, const struct device *device,
-		   const struct buffers *buffers, char *error, size_t error_size)
-{
-	struct port *port = &ethdev->port;
-	struct rte_eth_dev_info info;
-
-	if (rte_eth_dev_info_get(ethdev->id, &info) < 0)
-		return device_fault(error, error_size, "%s does not answer: %s", device->name,
-				    eal_take_errors());
-
-	/* memif declares 1500, and carries whatever the buffers hold. */
-	uint32_t mtu = RTE_MIN(port->mtu, largest_mtu(&info));
-
-	if (mtu < port->mtu && device->kind != DEVICE_VIRTUAL)
-		return device_fault(error, error_size, "%s takes an mtu of at most %u, not %u",
-				    device->name, mtu, port->mtu);
-
-	struct rte_mempool *pool = device->kind == DEVICE_AF_XDP ? xdp_pool() : buffers->common;
-	int result = pool ? start(ethdev->id, &info, RTE_MAX(mtu, info.min_mtu), pool) : -ENOMEM;
-
-	if (result)
-		return device_fault(error, error_size, "%s did not start: %s (%s)", device->name,
-				    strerror(abs(result)), eal_take_errors());
-	/* Where a driver or a VF's owner refuses, unicast still works. */
-	rte_eth_allmulticast_enable(ethdev->id);
-	if (!port->addressed || (port->vlan && device->kind == DEVICE_AF_XDP))
-		rte_eth_promiscuous_enable(ethdev->id);
-	rte_eth_macaddr_get(ethdev->id, (struct rte_ether_addr *)port->mac);
-	/* The driver gives its MAC to Linux's end of the TAP as well, and that is the far end. */
-	if (device->kind == DEVICE_TAP)
-		port->mac[1] ^= 0x80;
-	return true;
-}
-
-static struct port *open_device(const struct device *device, const struct port *wanted,
-				const struct buffers *buffers, char *error, size_t error_size)
+static struct port *open_driver(const struct device *device, const struct port *wanted,
+				unsigned count, const struct buffers *buffers, char *error,
+				size_t error_size)
 {
 	struct port settings = *wanted;
-	uint16_t id = 0;
+	struct rte_mempool *pool = device->kind == DEVICE_AF_XDP ? xdp_pool() : buffers->common;
+	struct nic *nic = nic_open(device, &settings, count, pool, error, error_size);
+	struct port *queues[QUEUES_MAX];
 
-	if (device->kind == DEVICE_AF_PACKET)
-		return packet_port_open(device, &settings, buffers, error, error_size);
-	if (device->kind == DEVICE_AF_XDP && !xdp_prepare(device, &settings, error, error_size))
+	if (!nic)
 		return NULL;
-	if (!attach(device, &id, error, error_size))
+	settings.ops = ops_for(device);
+	settings.on_demand = strstr(device->name, "_null") || strstr(device->text, ",rx_pcap=");
+	for (unsigned i = 0; i < count; i++) {
+		struct ethdev *ethdev = aligned_alloc(alignof(struct ethdev), sizeof(*ethdev));
+
+		if (!ethdev)
+			abort();
+		*ethdev =
+			(struct ethdev){settings, nic->id, i,
+					nic,	  buffers, linux_interface_find(device->interface)};
+		queues[i] = &ethdev->port;
+	}
+	return queues_join(queues, count, nic->tx_queues);
+}
+
+/* A device for each queue, since the driver's queue_count refuses a veth. */
+static struct port *open_xdp_queue(const struct device *device, unsigned queue,
+				   const struct port *settings, const struct buffers *buffers,
+				   char *error, size_t error_size)
+{
+	char text[512];
+
+	if (!queue)
+		return open_driver(device, settings, 1, buffers, error, error_size);
+	snprintf(text, sizeof(text), "%s_%u%s,start_queue=%u", device->name, queue,
+		 device->text + strlen(device->name), queue);
+
+	struct device part = device_parse(text);
+
+	return open_driver(&part, settings, 1, buffers, error, error_size);
+}
+
+static struct port *open_sockets(const struct device *device, const struct port *wanted,
+				 unsigned count, const struct buffers *buffers, char *error,
+				 size_t error_size)
+{
+	bool xdp = device->kind == DEVICE_AF_XDP;
+	struct port *queues[QUEUES_MAX];
+	struct port settings = *wanted;
+	struct fanout group = {};
+
+	if (xdp && !xdp_prepare(device, &settings, count, error, error_size))
 		return NULL;
-
-	struct ethdev *ethdev = aligned_alloc(alignof(struct ethdev), sizeof(*ethdev));
-
-	if (!ethdev) {
-		device_fault(error, error_size, "out of memory");
+	for (unsigned i = 0; i < count; i++) {
+		queues[i] = xdp ? open_xdp_queue(device, i, &settings, buffers, error, error_size)
+				: packet_port_open(device, &settings, count > 1 ? &group : NULL,
+						   buffers, error, error_size);
+		if (queues[i])
+			continue;
+		while (i--)
+			queues[i]->ops->close(queues[i]);
 		return NULL;
 	}
-	*ethdev = (struct ethdev){.port = settings, .id = id, .device = *device};
-	ethdev->interface = linux_interface_find(device->interface);
-	ethdev->port.ops = ops_for(device);
-	ethdev->port.on_demand = strstr(device->name, "_null") || strstr(device->text, ",rx_pcap=");
-	if (!set_up(ethdev, device, buffers, error, error_size)) {
-		close_port(&ethdev->port);
+	/* Linux picks the transmit queue for a packet socket. */
+	return queues_join(queues, count, xdp ? count : 1);
+}
+
+static struct port *open_device(const struct device *device, const struct port *settings,
+				const struct buffers *buffers, char *error, size_t error_size)
+{
+	unsigned count = settings->queues ?: 1;
+	struct port *port =
+		device_is_shared_with_linux(device)
+			? open_sockets(device, settings, count, buffers, error, error_size)
+			: open_driver(device, settings, count, buffers, error, error_size);
+
+	if (port)
+		port->ops->refresh(port);
+	return port;
+}
+
+static struct port *open_on_trunk(const struct device *device, const struct port *settings,
+				  const struct buffers *buffers, char *error, size_t error_size)
+{
+	struct port *whole = trunk_find(device->name);
+
+	if (!whole) {
+		struct port takes_all = {.mtu = settings->mtu, .queues = settings->queues};
+
+		whole = open_device(device, &takes_all, buffers, error, error_size);
+	} else if (settings->mtu > whole->mtu || settings->queues > whole->queues) {
+		device_fault(
+			error, error_size,
+			"the ports on %s take their limits from the first: put the one with the "
+			"largest mtu first, and give it the most queues",
+			device->name);
 		return NULL;
 	}
-	refresh(&ethdev->port);
-	eal_take_errors();
-	return &ethdev->port;
+	return whole ? trunk_join(device->name, whole, settings) : NULL;
 }
 
 struct port *ethdev_open(const char *text, const struct port *settings,
 			 const struct buffers *buffers, char *error, size_t error_size)
 {
 	struct device device = device_parse(text);
+	struct port *port = eal_device_is_shared(device.name)
+				    ? open_on_trunk(&device, settings, buffers, error, error_size)
+				    : open_device(&device, settings, buffers, error, error_size);
 
-	if (!eal_device_is_shared(device.name))
-		return open_device(&device, settings, buffers, error, error_size);
-
-	struct port *whole = trunk_find(device.name);
-
-	if (!whole) {
-		struct port takes_all = {.mtu = settings->mtu};
-
-		whole = open_device(&device, &takes_all, buffers, error, error_size);
-	} else if (settings->mtu > whole->mtu) {
-		device_fault(
-			error, error_size,
-			"the ports on %s take their limit from the first: put the one with the "
-			"largest mtu first",
-			device.name);
-		return NULL;
-	}
-	return whole ? trunk_join(device.name, whole, settings) : NULL;
+	if (port && device_is_nic(&device))
+		nic_admit(device.name, port);
+	eal_take_errors("");
+	return port;
 }

@@ -1,5 +1,6 @@
 #include "dataplane/ports/ethdev/linux.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -131,4 +132,28 @@ unsigned linux_interface_queues(const char *name)
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 
 	return ask_ethtool(name, &channels) ? channels.rx_count + channels.combined_count : 1;
+}
+
+unsigned linux_multicast_groups(const char *const *names, unsigned name_count,
+				struct rte_ether_addr *groups, unsigned room)
+{
+	FILE *file = fopen("/proc/self/net/dev_mcast", "re");
+	char name[IFNAMSIZ], digits[65];
+	unsigned count = 0;
+
+	if (!file)
+		return 0;
+	while (count < room && fscanf(file, "%*s %15s %*s %*s %64s", name, digits) == 2) {
+		uint64_t bytes = htobe64(strtoull(digits, NULL, 16) << 16);
+		bool wanted = false;
+
+		memcpy(&groups[count], &bytes, sizeof(*groups));
+		for (unsigned i = 0; i < name_count; i++)
+			wanted |= !strcmp(names[i], name);
+		for (unsigned i = 0; i < count; i++)
+			wanted &= !rte_is_same_ether_addr(&groups[i], &groups[count]);
+		count += wanted;
+	}
+	fclose(file);
+	return count;
 }

@@ -1,6 +1,8 @@
 /* The Linux interface under an AF_PACKET, AF_XDP or TAP port. */
 #pragma once
 
+#include <rte_ether.h>
+
 #include "dataplane/core/port.h"
 #include "dataplane/ports/ethdev/device.h"
 
@@ -18,3 +20,6 @@ struct linux_interface linux_interface_find(const char *name);
 void linux_interface_refresh(struct linux_interface *interface, struct port *port);
 bool linux_interface_is_veth(const char *name);
 unsigned linux_interface_queues(const char *name);
+/* The groups that any of these interfaces has joined, each once. Returns how many it wrote. */
+unsigned linux_multicast_groups(const char *const *names, unsigned name_count,
+				struct rte_ether_addr *groups, unsigned room);

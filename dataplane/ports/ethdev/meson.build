@@ -1,2 +1,2 @@
-port_sources += files('device.c', 'ethdev.c', 'linux.c', 'offload.c', 'packet.c', 'trunk.c',
-  'xdp.c')
+port_sources += files('device.c', 'ethdev.c', 'fanout.c', 'linux.c', 'nic.c', 'offload.c',
+  'packet.c', 'queues.c', 'trunk.c', 'xdp.c')

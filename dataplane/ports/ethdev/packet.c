@@ -225,7 +225,7 @@ static bool bind_to(int handle, int interface, uint16_t protocol)
 	return bind(handle, (struct sockaddr *)&address, sizeof(address)) == 0;
 }
 
-static bool open_receiver(struct packet_port *self, int interface)
+static bool open_receiver(struct packet_port *self, int interface, struct fanout *group)
 {
 	struct tpacket_req ring = {.tp_block_size = BLOCK_BYTES,
 				   .tp_block_nr = RING_BYTES / BLOCK_BYTES,
@@ -246,7 +246,8 @@ static bool open_receiver(struct packet_port *self, int interface)
 		return false;
 	enlarge(handle, SO_RCVBUFFORCE, SO_RCVBUF);
 	self->ring = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, handle, 0);
-	return self->ring != MAP_FAILED && bind_to(handle, interface, ETH_P_ALL);
+	return self->ring != MAP_FAILED && fanout_mute(group, handle) &&
+	       bind_to(handle, interface, ETH_P_ALL) && fanout_join(group, handle);
 }
 
 /* It sends through the interface's queueing discipline, so tcpdump and tc work as usual. */
@@ -261,13 +262,13 @@ static bool open_sender(struct packet_port *self, int interface)
 	       bind_to(handle, interface, 0);
 }
 
-static bool set_up(struct packet_port *self, char *error, size_t error_size)
+static bool set_up(struct packet_port *self, struct fanout *group, char *error, size_t error_size)
 {
 	int interface = self->interface.index;
 
 	if (!linux_interface_prepare(self->interface.name, &self->port, error, error_size))
 		return false;
-	if (!open_receiver(self, interface) || !open_sender(self, interface))
+	if (!open_receiver(self, interface, group) || !open_sender(self, interface))
 		return device_fault(error, error_size, "cannot open a packet socket on %s: %s",
 				    self->interface.name, strerror(errno));
 	refresh(&self->port);
@@ -275,7 +276,8 @@ static bool set_up(struct packet_port *self, char *error, size_t error_size)
 }
 
 struct port *packet_port_open(const struct device *device, const struct port *settings,
-			      const struct buffers *buffers, char *error, size_t error_size)
+			      struct fanout *group, const struct buffers *buffers, char *error,
+			      size_t error_size)
 {
 	struct packet_port *self = aligned_alloc(alignof(struct packet_port), sizeof(*self));
 
@@ -290,7 +292,7 @@ struct port *packet_port_open(const struct device *device, const struct port *se
 				     .ring = MAP_FAILED};
 	self->port.ops = &ops;
 	self->interface = linux_interface_find(device->interface);
-	if (set_up(self, error, error_size))
+	if (set_up(self, group, error, error_size))
 		return &self->port;
 	close_port(&self->port);
 	return NULL;

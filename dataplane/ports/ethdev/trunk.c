@@ -5,8 +5,9 @@
 #include <rte_ether.h>
 
 #include "dataplane/ports/ethdev/device.h"
+#include "dataplane/ports/ethdev/queues.h"
 
-#define BURST 64
+#define BURST 128
 
 struct trunk {
 	char device[DEVICE_NAME_MAX];
@@ -39,26 +40,15 @@ static const struct port *owner_of(const struct trunk *trunk, const struct rte_m
 	return trunk->members[0];
 }
 
-static void refill(struct trunk *trunk, uint64_t now)
-{
-	struct port *whole = trunk->whole;
-
-	trunk->count = whole->ops->receive(whole, trunk->frames, NULL, BURST, now);
-	for (unsigned reason = 0; reason < DROP_REASONS; reason++)
-		if (whole->drops[reason]) {
-			shared_add(trunk->members[0]->drops[reason], whole->drops[reason]);
-			whole->drops[reason] = 0;
-		}
-}
-
 static unsigned receive(struct port *port, struct rte_mbuf **frames,
 			uint64_t *arrivals __rte_unused, unsigned room, uint64_t now)
 {
 	struct trunk *trunk = ((struct member *)port)->trunk;
+	struct port *whole = trunk->whole;
 	unsigned taken = 0, kept = 0;
 
 	if (!trunk->count)
-		refill(trunk, now);
+		trunk->count = whole->ops->receive(whole, trunk->frames, NULL, BURST, now);
 	for (unsigned i = 0; i < trunk->count; i++) {
 		if (taken < room && owner_of(trunk, trunk->frames[i]) == port)
 			frames[taken++] = trunk->frames[i];
@@ -71,9 +61,7 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames,
 
 static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned count, uint64_t now)
 {
-	struct port *whole = ((struct member *)port)->trunk->whole;
-
-	return whole->ops->transmit(whole, frames, count, now);
+	return port_transmit_by(port, ((struct member *)port)->trunk->whole, frames, count, now);
 }
 
 static void refresh(struct port *port)
@@ -82,13 +70,8 @@ static void refresh(struct port *port)
 	struct port *whole = trunk->whole;
 
 	whole->ops->refresh(whole);
-	shared_store(port->link_up, whole->link_up);
-	shared_store(port->link_mbps, whole->link_mbps);
-	shared_store(trunk->members[0]->missed, whole->missed);
-	port->replaced = whole->replaced;
-	if (*whole->notice)
-		memcpy(trunk->members[0]->notice, whole->notice, sizeof(whole->notice));
-	*whole->notice = '\0';
+	port_copy_link(port, whole);
+	port_sum_losses(trunk->members[0], &whole, 1);
 }
 
 static void leave(struct port *port)

@@ -4,6 +4,7 @@
 
 #include <rte_memzone.h>
 
+#include "dataplane/ports/eal.h"
 #include "dataplane/ports/ethdev/linux.h"
 
 #define POOL_NAME "xdp"
@@ -24,20 +25,22 @@ static void silence(const char *library, const char *setter)
 	dlclose(handle);
 }
 
-bool xdp_prepare(const struct device *device, struct port *port, char *error, size_t error_size)
+bool xdp_prepare(const struct device *device, struct port *port, unsigned queues, char *error,
+		 size_t error_size)
 {
-	unsigned queues = linux_interface_queues(device->interface);
+	unsigned present = linux_interface_queues(device->interface);
 
 	if (port->mtu > MTU_MAX)
 		return device_fault(
 			error, error_size,
 			"%s takes an mtu of at most %d, not %u: net_af_packet takes more",
 			device->name, MTU_MAX, port->mtu);
-	if (queues > 1)
-		return device_fault(error, error_size,
-				    "%s spreads its frames over %u queues, and the port reads one: "
-				    "run `ethtool -L %s combined 1`",
-				    device->interface, queues, device->interface);
+	if (queues != present)
+		return device_fault(
+			error, error_size,
+			"AF_XDP must read every queue of %s, which has %u: give the port "
+			"as many `queues`, up to %d, or run `ethtool -L %s combined %u`",
+			device->interface, present, QUEUES_MAX, device->interface, queues);
 	if (!getenv("ESPLANE_DPDK_LOG")) {
 		silence("libbpf.so.1", "libbpf_set_print");
 		silence("libxdp.so.1", "libxdp_set_print");
@@ -56,15 +59,17 @@ struct rte_mempool *xdp_pool(void)
 	if (pool)
 		return pool;
 
-	const struct rte_memzone *pages = rte_memzone_reserve_aligned(
-		POOL_NAME, XDP_POOL_BYTES, SOCKET_ID_ANY, 0, XDP_BUFFER_BYTES);
+	int count = XDP_BUFFERS(eal_xdp_queues());
+	size_t bytes = (size_t)count * XDP_BUFFER_BYTES;
+	const struct rte_memzone *pages =
+		rte_memzone_reserve_aligned(POOL_NAME, bytes, SOCKET_ID_ANY, 0, XDP_BUFFER_BYTES);
 
-	pool = rte_mempool_create_empty(
-		POOL_NAME, XDP_BUFFERS, XDP_BUFFER_BYTES - RTE_CACHE_LINE_SIZE, 256,
-		sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_SPREAD);
+	pool = rte_mempool_create_empty(POOL_NAME, count, XDP_BUFFER_BYTES - RTE_CACHE_LINE_SIZE,
+					256, sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY,
+					RTE_MEMPOOL_F_NO_SPREAD);
 	if (!pages || !pool ||
-	    rte_mempool_populate_virt(pool, pages->addr, XDP_POOL_BYTES, pages->hugepage_sz, NULL,
-				      NULL) != XDP_BUFFERS) {
+	    rte_mempool_populate_virt(pool, pages->addr, bytes, pages->hugepage_sz, NULL, NULL) !=
+		    count) {
 		rte_mempool_free(pool);
 		rte_memzone_free(pages);
 		return NULL;
