@@ -6,12 +6,16 @@ strongswan_libraries = '/usr/lib/ipsec'
 plugin_sources = files('kernel.c', 'plugin.c', 'sessions.c', 'shared_keys.c')
 strongswan = disabler()
 if fetched_version != ''
+  libcharon = cc.find_library('charon', dirs: strongswan_libraries)
+  libstrongswan = cc.find_library('strongswan', dirs: strongswan_libraries)
+  # A build with mediation, as Debian's is, has more methods in the middle of its classes.
+  mediation = cc.has_function('mediation_manager_create', dependencies: [libcharon, libstrongswan])
   # strongSwan adds conversions of its own to printf, and passes `this` to every method.
   strongswan = declare_dependency(
     compile_args: ['-DSTRONGSWAN_VERSION="@0@"'.format(fetched_version),
+      mediation ? '-DME' : '-UME',
       '-include', meson.current_source_dir() / 'strongswan_config.h',
       '-isystem', fetched / 'include/libstrongswan', '-isystem', fetched / 'include/libcharon',
       '-Wno-format', '-Wno-unused-parameter'],
-    dependencies: [cc.find_library('charon', dirs: strongswan_libraries),
-      cc.find_library('strongswan', dirs: strongswan_libraries)])
+    dependencies: [libcharon, libstrongswan])
 endif
