@@ -5,6 +5,7 @@ from typing import NamedTuple
 LINK_ETHERNET = 1
 ETHERNET_HEADER = 14
 IPV4, IPV6 = b"\x08\x00", b"\x86\xdd"
+ETHERTYPE_BY_VERSION = {4: IPV4, 6: IPV6}
 IPV6_OPTIONS, IPV6_FRAGMENT = (0, 43, 60), 44
 
 # Time in nanoseconds, an untagged Ethernet frame as captured, and its length on the wire.

@@ -2,11 +2,10 @@
 
 import struct
 
-from esplane.captures.frames import ETHERNET_HEADER, IPV4, IPV6, LINK_ETHERNET
+from esplane.captures.frames import ETHERNET_HEADER, ETHERTYPE_BY_VERSION, IPV4, IPV6, LINK_ETHERNET
 
 NOT_IP = b"\x88\xb5"  # IEEE 802's EtherType for local experiments
 PPP, PPPOE, MPLS, MPLS_MULTICAST = b"\x88\x0b", b"\x88\x64", b"\x88\x47", b"\x88\x48"
-BY_VERSION = {4: IPV4, 6: IPV6}
 BY_PPP_PROTOCOL = {b"\x21": IPV4, b"\0\x21": IPV4, b"\x57": IPV6, b"\0\x57": IPV6, b"\2\x81": MPLS}
 # From after a tag's own EtherType to the end of the next one: VLANs, VN-Tag, 802.1BR and 802.1ah.
 TAGS = dict.fromkeys((b"\x81\0", b"\x88\xa8", b"\x91\0", b"\x92\0", b"\x93\0"), 4)
@@ -29,7 +28,7 @@ Layer = tuple[bytes, int]  # an EtherType, and where what it names starts
 
 
 def by_version(data: bytes, start: int) -> bytes:
-    return BY_VERSION.get(data[start] >> 4, NOT_IP) if start < len(data) else NOT_IP
+    return ETHERTYPE_BY_VERSION.get(data[start] >> 4, NOT_IP) if start < len(data) else NOT_IP
 
 
 def nflog_payload(data: bytes) -> int:
