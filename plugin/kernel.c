@@ -80,6 +80,7 @@ static status_t add_sa(kernel_ipsec_t *this, kernel_ipsec_sa_id_t *id, kernel_ip
 		.transport = data->mode == MODE_TRANSPORT,
 		.udp = data->encap,
 		.esn = data->esn,
+		.unconfirmed = is_answering_for_child(),
 		.cipher_key_length = data->enc_key.len,
 		.integrity_key_length = data->int_key.len,
 	};

@@ -3,7 +3,7 @@ fetched = meson.project_build_root() / 'strongswan'
 fetched_version = run_command('cat', fetched / 'version', check: false).stdout().strip()
 strongswan_libraries = '/usr/lib/ipsec'
 
-plugin_sources = files('kernel.c', 'plugin.c', 'sessions.c', 'shared_keys.c')
+plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'sessions.c', 'shared_keys.c')
 strongswan = disabler()
 if fetched_version != ''
   libcharon = cc.find_library('charon', dirs: strongswan_libraries)

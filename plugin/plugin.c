@@ -26,7 +26,7 @@ struct wire_host host_to_wire(host_t *host)
 	return address_to_wire(host->get_address(host), host->get_port(host));
 }
 
-static host_t *host_from_wire(struct wire_host *wire)
+host_t *host_from_wire(struct wire_host *wire)
 {
 	chunk_t address = chunk_create(wire->address, wire->version == 4 ? 4 : 16);
 
@@ -61,6 +61,10 @@ static bool take_notice(void *unused, int fd, watcher_event_t event)
 		_exit(EXIT_FAILURE); /* esplaned has gone */
 	if (notice.kind == WIRE_OPEN) {
 		open_ike_sockets();
+		return TRUE;
+	}
+	if (notice.kind >= WIRE_INITIATE) {
+		control_session(&notice);
 		return TRUE;
 	}
 	uint8_t protocol = notice.ah ? IPPROTO_AH : IPPROTO_ESP;

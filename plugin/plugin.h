@@ -11,6 +11,14 @@ bool call_daemon(struct wire_call *call, struct wire_reply *reply);
 struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa);
 struct wire_host address_to_wire(chunk_t address, uint16_t port);
 struct wire_host host_to_wire(host_t *host);
+host_t *host_from_wire(struct wire_host *wire);
+
+/* Queues a job for a notice about an IKE SA. */
+void control_session(const struct wire_notice *notice);
+/* Makes an outgoing request to rekey a child SA offer that SA's own selectors. */
+void offer_same_selectors(ike_sa_t *sa, message_t *request);
+/* Whether this thread is answering a request for a new child SA. */
+bool is_answering_for_child(void);
 
 kernel_ipsec_t *kernel_create(void);
 void open_ike_sockets(void);

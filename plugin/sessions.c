@@ -5,10 +5,23 @@
 #include <encoding/payloads/notify_payload.h>
 
 #define FIRST_STATUS_NOTIFY 16384 /* RFC 7296 3.10.1 */
-#define SLOW_RETRANSMITS 2
 
 /* One thread takes a message from its arrival to its outcome. */
-static _Thread_local bool initial_contact, in_response, blamed;
+static _Thread_local bool initial_contact, in_response, answering_for_child, blamed;
+static _Atomic uint32_t newest_session;
+
+bool is_answering_for_child(void)
+{
+	return answering_for_child;
+}
+
+static struct wire_handle handle_of(ike_sa_t *sa)
+{
+	ike_sa_id_t *id = sa->get_id(sa);
+
+	return (struct wire_handle){id->get_initiator_spi(id), id->get_responder_spi(id),
+				    id->is_initiator(id)};
+}
 
 struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa)
 {
@@ -16,6 +29,7 @@ struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa)
 	struct wire_call call = {
 		.kind = kind,
 		.session = sa->get_unique_id(sa),
+		.handle = handle_of(sa),
 		.initiator = sa->has_condition(sa, COND_ORIGINAL_INITIATOR),
 		.source = host_to_wire(sa->get_my_host(sa)),
 		.destination = host_to_wire(sa->get_other_host(sa)),
@@ -32,7 +46,7 @@ static void report(ike_sa_t *sa, enum wire_fault fault, const char *format, ...)
 	struct wire_call call = about_session(WIRE_FAULT, sa);
 	va_list arguments;
 
-	if (fault > FAULT_UNKNOWN_HOST && blamed)
+	if (fault > FAULT_SILENT_PEER && blamed)
 		return;
 	blamed = TRUE;
 	call.number = fault;
@@ -58,6 +72,26 @@ static void report_selectors(ike_sa_t *sa, va_list arguments)
 		report(sa, FAULT_PEER_SELECTORS, "%#R <-> %#R", responders, initiators);
 }
 
+/* esplaned says when to give up an established IKE SA. Any other is not worth the wait. */
+static void report_unanswered(ike_sa_t *sa, int retransmits)
+{
+	struct wire_call call = about_session(WIRE_UNANSWERED, sa);
+	ike_sa_state_t state = sa->get_state(sa);
+
+	if (retransmits ? retransmits < WIRE_RETRANSMITS_LATE : state == IKE_CONNECTING)
+		return;
+	call.number = retransmits;
+	bool kept = call_daemon(&call, NULL);
+
+	if (retransmits == WIRE_RETRANSMITS_LATE && state == IKE_CONNECTING)
+		report(sa, FAULT_SLOW_PEER, "");
+	if (retransmits < WIRE_RETRANSMITS_SILENT || kept)
+		return;
+	if (state == IKE_CONNECTING)
+		report(sa, FAULT_SILENT_PEER, "");
+	control_session(&(struct wire_notice){WIRE_ABANDON, .handle = call.handle});
+}
+
 static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list arguments)
 {
 	if (!sa)
@@ -65,15 +99,10 @@ static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list argu
 	switch (alert) {
 	case ALERT_RETRANSMIT_SEND:
 		(void)va_arg(arguments, packet_t *);
-		if (va_arg(arguments, int) == SLOW_RETRANSMITS &&
-		    sa->get_state(sa) == IKE_CONNECTING)
-			report(sa, FAULT_SLOW_PEER, "");
+		report_unanswered(sa, va_arg(arguments, int));
 		break;
-	case ALERT_RETRANSMIT_SEND_TIMEOUT:
-		report(sa, FAULT_SILENT_PEER, "");
-		break;
-	case ALERT_PEER_ADDR_FAILED:
-		report(sa, FAULT_UNKNOWN_HOST, "");
+	case ALERT_RETRANSMIT_SEND_CLEARED:
+		report_unanswered(sa, 0);
 		break;
 	case ALERT_LOCAL_AUTH_FAILED:
 		report(sa, FAULT_OUR_AUTHENTICATION, "");
@@ -115,6 +144,7 @@ static void report_refusal(ike_sa_t *sa, message_t *response, notify_type_t type
 		report(sa, opening ? FAULT_OUR_IKE_PROPOSALS : FAULT_OUR_PROPOSALS, "");
 		break;
 	case TS_UNACCEPTABLE:
+	case SINGLE_PAIR_REQUIRED:
 		report(sa, FAULT_OUR_SELECTORS, "");
 		break;
 	case AUTHENTICATION_FAILED: /* has an alert */
@@ -154,6 +184,24 @@ static void follow_settings(ike_sa_t *sa)
 	DESTROY_IF(latest);
 }
 
+/* A peer that is calling too would take INITIAL_CONTACT for a reason to drop its own call's SAs. */
+static bool is_first_contact(ike_sa_t *sa)
+{
+	ike_sa_manager_t *manager = charon->ike_sa_manager;
+	struct wire_call call = about_session(WIRE_IS_FIRST, sa);
+
+	return !manager->get_half_open_count(manager, sa->get_other_host(sa), TRUE) &&
+	       call_daemon(&call, NULL);
+}
+
+static void on_request_sent(ike_sa_t *sa, message_t *request)
+{
+	/* charon would send it only to a peer whose identity is configured. */
+	if (request->get_exchange_type(request) == IKE_AUTH && is_first_contact(sa))
+		request->add_notify(request, FALSE, INITIAL_CONTACT, chunk_empty);
+	offer_same_selectors(sa, request);
+}
+
 static bool on_message(listener_t *this, ike_sa_t *sa, message_t *message, bool incoming,
 		       bool plain)
 {
@@ -161,19 +209,16 @@ static bool on_message(listener_t *this, ike_sa_t *sa, message_t *message, bool 
 		return TRUE;
 	if (incoming && sa->get_state(sa) == IKE_ESTABLISHED)
 		follow_settings(sa);
+	answering_for_child = incoming && message->get_request(message) &&
+			      message->get_payload(message, PLV2_TS_INITIATOR);
 	if (incoming) {
 		initial_contact = message->get_notify(message, INITIAL_CONTACT);
 		in_response = !message->get_request(message);
 		blamed = FALSE;
 		if (in_response)
 			read_response(sa, message);
-	} else if (message->get_request(message) &&
-		   message->get_exchange_type(message) == IKE_AUTH) {
-		/* charon would send it only to a peer whose identity is configured. */
-		struct wire_call call = about_session(WIRE_IS_FIRST, sa);
-
-		if (call_daemon(&call, NULL))
-			message->add_notify(message, FALSE, INITIAL_CONTACT, chunk_empty);
+	} else if (message->get_request(message)) {
+		on_request_sent(sa, message);
 	}
 	return TRUE;
 }
@@ -183,6 +228,7 @@ static void report_up(ike_sa_t *sa, uint32_t rekeyed)
 	struct wire_call call = about_session(WIRE_SESSION_UP, sa);
 
 	call.number = rekeyed;
+	call.peer.newest_session = newest_session;
 	call.peer.initial_contact = !rekeyed && initial_contact;
 	snprintf(call.text, WIRE_TEXT_MAX, "%P", sa->get_proposal(sa));
 	snprintf(call.peer.local_id, WIRE_TEXT_MAX, "%Y", sa->get_my_id(sa));
@@ -205,7 +251,13 @@ static bool on_rekey(listener_t *this, ike_sa_t *old, ike_sa_t *new)
 
 static bool on_state(listener_t *this, ike_sa_t *sa, ike_sa_state_t state)
 {
-	if (state == IKE_DESTROYING && sa->get_peer_cfg(sa)) {
+	/* One that is deleted in the middle of a rekey may yet hand its child SAs on. */
+	bool ends = state == IKE_DESTROYING ||
+		    (state == IKE_DELETING && sa->get_state(sa) == IKE_ESTABLISHED);
+
+	if (state == IKE_CONNECTING) /* the bus calls one listener at a time */
+		newest_session = max(newest_session, sa->get_unique_id(sa));
+	if (ends && sa->get_peer_cfg(sa)) {
 		struct wire_call call = about_session(WIRE_SESSION_DOWN, sa);
 
 		call_daemon(&call, NULL);

@@ -11,7 +11,7 @@
 #define CONNECT_PERIOD (5 * MILLISECOND)
 #define START_TIME_MAX (30 * SECOND)
 #define RESTART_DELAY (50 * MILLISECOND) /* doubled by each failure in a row */
-#define RESTART_DOUBLINGS_MAX 7
+#define RESTART_DOUBLINGS_MAX 5
 #define STEADY_TIME (10 * SECOND)
 #define PROBE_PERIOD (5 * SECOND)
 /* Probes and not seconds, so that a machine that was suspended loses no SA. */

@@ -31,7 +31,7 @@ enum {
 	INHERITED
 };
 
-/* A peer is given up after 0.5 + 0.8 + 1.3 + 2 + 3 + 3 seconds. */
+/* wire.h has the times of retransmission. They go on for an hour, unless we end the IKE SA. */
 static const char settings[] =
 	"charon-systemd {\n"
 	"load = random nonce openssl! pem pkcs1 pkcs8 x509 pubkey constraints kdf hmac xcbc "
@@ -40,10 +40,10 @@ static const char settings[] =
 	"install_routes = no\n"
 	"install_virtual_ip = no\n"
 	"accept_private_algs = yes\n"
-	"retransmit_timeout = 0.5\n"
-	"retransmit_base = 1.6\n"
-	"retransmit_limit = 3\n"
-	"retransmit_tries = 5\n"
+	"retransmit_timeout = 0.4\n"
+	"retransmit_base = 1.5\n"
+	"retransmit_limit = 2\n"
+	"retransmit_tries = 1800\n"
 	"half_open_timeout = 15\n"
 	"block_threshold = 100\n"
 	"ikesa_table_size = 1024\n"

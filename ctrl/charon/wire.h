@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 #define WIRE_CALL_FD 3
 #define WIRE_NOTICE_FD 4
 #define WIRE_VICI_SCHEME "private://" /* a Unix socket for its owner alone */
@@ -16,6 +16,9 @@
 #define WIRE_PSK_MAX 1024
 #define WIRE_TEXT_MAX 256
 #define WIRE_SELECTORS_MAX 255 /* RFC 7296 3.13 */
+/* A request is sent again after 0.4, 1, 1.9 and 3.3 s, and from then on every 2 s. */
+#define WIRE_RETRANSMITS_LATE 2
+#define WIRE_RETRANSMITS_SILENT 8 /* 11 s */
 
 enum wire_call_kind {
 	WIRE_HELLO,	   /* number: WIRE_VERSION; text: the strongSwan that it was built for */
@@ -28,6 +31,8 @@ enum wire_call_kind {
 	WIRE_IS_FIRST,	   /* whether to send INITIAL_CONTACT */
 	WIRE_SESSION_UP,   /* peer; number: the session that it rekeys, or 0; text: the proposal */
 	WIRE_SESSION_DOWN, /* also for one that never came up */
+	WIRE_INITIATING,   /* number: WIRE_INITIATE's reqid; session 0 if it could not be done */
+	WIRE_UNANSWERED,   /* number: a request's retransmissions, or 0 now that it is answered */
 	WIRE_FAULT,	   /* number: an enum wire_fault; text */
 };
 
@@ -35,7 +40,6 @@ enum wire_call_kind {
 enum wire_fault {
 	FAULT_SLOW_PEER,
 	FAULT_SILENT_PEER,
-	FAULT_UNKNOWN_HOST,
 	/* The rest come from a message. */
 	FAULT_OUR_AUTHENTICATION,
 	FAULT_PEER_AUTHENTICATION, /* its identity */
@@ -58,6 +62,12 @@ struct wire_host {
 	uint8_t version;
 };
 
+/* What charon finds an IKE SA by. */
+struct wire_handle {
+	uint64_t initiator_spi, responder_spi;
+	uint8_t initiator;
+};
+
 struct wire_selector {
 	struct wire_host first, last; /* a range of addresses, which need not be a prefix */
 	uint16_t first_port, last_port;
@@ -74,6 +84,7 @@ struct wire_keys {
 	uint16_t cipher, integrity; /* IANA's transform numbers; 0 for none */
 	uint16_t cpi;
 	uint8_t ah, inbound, transport, udp, esn;
+	uint8_t unconfirmed; /* we are answering, so the peer does not have this SA yet */
 	uint8_t cipher_key_length, integrity_key_length;
 	uint8_t cipher_key[WIRE_KEY_MAX], integrity_key[WIRE_KEY_MAX];
 	struct wire_selectors source, destination;
@@ -84,6 +95,7 @@ struct wire_call {
 	char text[WIRE_TEXT_MAX];
 	/* The IKE SA that charon is working on, if there is one. */
 	uint32_t session;
+	struct wire_handle handle;
 	uint8_t initiator;
 	char connection[WIRE_TEXT_MAX];
 	/* An SA's ends, or else an IKE SA's local and remote ones. */
@@ -97,6 +109,7 @@ struct wire_call {
 		} moved;
 		struct {
 			char local_id[WIRE_TEXT_MAX], remote_id[WIRE_TEXT_MAX];
+			uint32_t newest_session; /* of all that charon has begun */
 			uint8_t initial_contact;
 		} peer;
 	};
@@ -114,13 +127,35 @@ struct wire_reply {
 
 enum wire_notice_kind {
 	WIRE_OPEN, /* the connections are loaded, so take calls from peers */
+	/* About an SA: spi, ah and destination. */
 	WIRE_REKEY,
 	WIRE_EXPIRED,
 	WIRE_PEER_MOVED, /* to peer */
+	/* About an IKE SA: handle. */
+	WIRE_INITIATE, /* child; with no handle on a new IKE SA, from destination to peer if set */
+	WIRE_PROBE,
+	WIRE_WITHDRAW, /* ends it unless the peer has answered IKE_SA_INIT */
+	WIRE_DELETE,
+	WIRE_ABANDON, /* the same, without waiting for the peer */
+};
+
+/* Which of a child's selectors to offer. */
+enum wire_offer {
+	OFFER_ALL,
+	OFFER_PAIR,
+	OFFER_PAIR_AND_PACKET, /* the packet's addresses go first, RFC 7296 2.9 */
+};
+
+struct wire_child {
+	char connection[WIRE_TEXT_MAX], name[WIRE_TEXT_MAX];
+	uint32_t reqid, offer;
+	struct wire_selector pair[2], packet[2]; /* local, remote */
 };
 
 struct wire_notice {
 	uint32_t kind, spi;
 	uint8_t ah;
 	struct wire_host destination, peer;
+	struct wire_handle handle;
+	struct wire_child child;
 };

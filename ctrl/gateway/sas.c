@@ -46,6 +46,16 @@ void gateway_use_sa(struct gateway *gateway, struct gateway_sa *sa)
 	gateway_tunnel_changed(gateway, sa->tunnel);
 }
 
+void gateway_suspend_sa(struct gateway *gateway, struct gateway_sa *sa)
+{
+	if (!sa->in_use)
+		return;
+	sa->in_use = false;
+	LIST_REMOVE(sa, spi_link);
+	dataplane_remove_sa(gateway->dataplane, sa->sa);
+	gateway_tunnel_changed(gateway, sa->tunnel);
+}
+
 struct gateway_sa *gateway_find_outbound_sa(const struct gateway *gateway, uint32_t spi,
 					    const struct ip_address *peer)
 {

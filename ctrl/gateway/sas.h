@@ -28,6 +28,8 @@ struct gateway_sa {
 struct gateway_sa *gateway_create_sa(struct gateway_tunnel *tunnel, const struct sa_spec *spec,
 				     const struct lifetime *soft);
 void gateway_use_sa(struct gateway *gateway, struct gateway_sa *sa);
+/* Takes an outbound SA out of use, until gateway_use_sa(). */
+void gateway_suspend_sa(struct gateway *gateway, struct gateway_sa *sa);
 /* Its counts go to its tunnel's totals, and it is released and wiped once no packet holds it. */
 void gateway_remove_sa(struct gateway *gateway, struct gateway_sa *sa);
 /* Gives the SA new endpoints, and forgets the tunnel's path MTU if the peer's address is new. */

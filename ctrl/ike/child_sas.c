@@ -2,13 +2,17 @@
 
 #include <search.h>
 
+#include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/initiate.h"
 #include "ctrl/ike/narrow.h"
+#include "ctrl/ike/waiters.h"
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
 
 #define SPI_MIN 256		/* RFC 4303 2.1 */
 #define EXPIRY_GRACE_SECONDS 60 /* charon may put off a rekey by 15 s, more than once */
+#define CONFIRM_PERIOD (2 * MILLISECOND)
+#define CONFIRM_TIME_MAX (200 * MILLISECOND) /* for the peer to act on our answer */
 
 static int compare_keys(const void *one, const void *other)
 {
@@ -108,20 +112,130 @@ static void rekey_is_due(TIMER_PARAMETERS, void *argument)
 	child_sa_notify(argument, WIRE_REKEY, (struct wire_host){});
 }
 
-static void start_sending(struct child_sa *sa)
+static enum standing standing_of(const struct child_sa *sa)
+{
+	return sa->ike_sa ? sa->ike_sa->standing : TRUSTED;
+}
+
+static void stop_confirming(struct child_sa *sa)
+{
+	if (sa->child->unconfirmed != sa)
+		return;
+	sa->child->unconfirmed = NULL;
+	event_free(sa->confirm_timer);
+}
+
+static void use(struct child_sa *sa)
 {
 	struct ike_tunnel *tunnel = sa->child->tunnel;
-	struct gateway *gateway = tunnel->ike->gateway;
-	uint64_t delay = rekey_delay(tunnel->base->config);
 
-	if (!gateway_tunnel_is_up(tunnel->base))
+	stop_confirming(sa);
+	if (!gateway_tunnel_is_up(tunnel->base) && !sa->base->hard_reached)
 		log_info("tunnel \"%s\" is up", tunnel->base->config->name);
+	gateway_use_sa(tunnel->ike->gateway, sa->base);
+	waiters_review(tunnel);
+}
+
+static void suspend(struct child_sa *sa)
+{
+	struct ike_tunnel *tunnel = sa->child->tunnel;
+	bool was_used = sa->base->in_use;
+
+	stop_confirming(sa);
+	gateway_suspend_sa(tunnel->ike->gateway, sa->base);
+	if (was_used && !gateway_tunnel_is_up(tunnel->base))
+		log_info("tunnel \"%s\" is down", tunnel->base->config->name);
+}
+
+/* The inbound SA was installed just before the outbound one, so it follows it in the list. */
+static void confirm(TIMER_PARAMETERS, void *argument)
+{
+	struct child_sa *sa = argument;
+	const struct child_sa *inbound = LIST_NEXT(sa, link);
+
+	if (!inbound || shared_load(inbound->base->sa->packets) ||
+	    gateway_sa_age(sa->base) >= CONFIRM_TIME_MAX)
+		use(sa);
+}
+
+/*
+ * A packet can overtake our answer, and find no SA at the peer. So where the peer called just as we
+ * did, or to replace an IKE SA, its new SA is used only once it has sent through it.
+ */
+static void start_sending(struct child_sa *sa, bool unconfirmed)
+{
+	struct ike_child *child = sa->child;
+	struct event_base *events = child->tunnel->ike->gateway->events;
+	uint64_t delay = rekey_delay(child->tunnel->base->config);
+	bool asked = sa->ike_sa && sa->ike_sa->child == child && !unconfirmed;
+	enum wire_offer offer = child->offer;
+
 	sa->rekey_time = clock_now() + delay;
-	sa->rekey_timer = must(evtimer_new(gateway->events, rekey_is_due, sa));
+	sa->rekey_timer = must(evtimer_new(events, rekey_is_due, sa));
 	timer_set(sa->rekey_timer, delay);
-	gateway_use_sa(gateway, sa->base);
-	sa->child->sending++;
-	child_came_up(sa->child);
+	if (child->unconfirmed)
+		use(child->unconfirmed);
+	if (standing_of(sa) == DOUBTED)
+		use(sa);
+	if (standing_of(sa) != TRUSTED)
+		return;
+	bool waits =
+		unconfirmed && sa->ike_sa && (child_is_initiating(child) || sa->ike_sa->has_twin);
+
+	child->sending++;
+	child->rekey_asked = false;
+	if (waits) {
+		child->unconfirmed = sa;
+		sa->confirm_timer = timer_every(events, CONFIRM_PERIOD, confirm, sa);
+	}
+	child_came_up(child);
+	if (!waits)
+		use(sa);
+	if (asked)
+		pairs_agreed(child, offer);
+}
+
+void child_sas_set_standing(struct ike_sa *ike_sa, enum standing standing)
+{
+	bool was_trusted = ike_sa->standing == TRUSTED;
+	struct child_sa *sa;
+
+	ike_sa->standing = standing;
+	LIST_FOREACH(sa, &ike_sa->sas, link) {
+		if (sa->base->sa->direction == INBOUND)
+			continue;
+		sa->child->sending += (standing == TRUSTED) - was_trusted;
+		if (standing == TRUSTED)
+			child_came_up(sa->child);
+		if (standing == SILENT)
+			suspend(sa);
+		else
+			use(sa);
+	}
+}
+
+static bool has_same_selectors(const struct sa *a, const struct sa *b)
+{
+	bool same = a->selectors->count == b->selectors->count;
+
+	for (uint32_t i = 0; same && i < a->selectors->count; i++)
+		same = !memcmp(&a->selectors->items[i], &b->selectors->items[i], SELECTOR_BYTES);
+	return same;
+}
+
+bool child_sas_are_covered(const struct ike_sa *one, const struct ike_sa *other)
+{
+	const struct child_sa *sa, *twin;
+
+	LIST_FOREACH(sa, &one->sas, link) {
+		LIST_FOREACH(twin, &other->sas, link)
+			if (twin->child == sa->child &&
+			    has_same_selectors(sa->base->sa, twin->base->sa))
+				break;
+		if (!twin)
+			return false;
+	}
+	return true;
 }
 
 static struct gateway_sa *install(struct child_sa *sa, const struct wire_call *call)
@@ -170,19 +284,22 @@ bool child_sa_add(struct ike *ike, const struct wire_call *call)
 		return false;
 	struct child_sa *sa = must(malloc(sizeof(*sa)));
 
-	*sa = (struct child_sa){key, child, .ike_sa = call->session};
+	*sa = (struct child_sa){key, child,
+				.ike_sa = ike_sa_find(child->tunnel->connection, call->session)};
 	sa->base = install(sa, call);
 	if (!sa->base) {
 		free(sa);
-		child_attempt_failed(child);
+		child_attempt_failed(child, false);
 		return false;
 	}
 	must(tsearch(sa, &ike->sas, compare_keys));
 	sa->base->ike = sa;
+	if (sa->ike_sa)
+		LIST_INSERT_HEAD(&sa->ike_sa->sas, sa, link);
 	if (call->keys.inbound)
 		gateway_use_sa(ike->gateway, sa->base);
 	else
-		start_sending(sa);
+		start_sending(sa, call->keys.unconfirmed);
 	return true;
 }
 
@@ -208,18 +325,21 @@ void child_sa_remove(struct child_sa *sa)
 {
 	struct ike_child *child = sa->child;
 	struct ike_tunnel *tunnel = child->tunnel;
-	bool outbound = sa->rekey_timer;
+	bool counted = sa->rekey_timer && standing_of(sa) == TRUSTED;
 
+	if (sa->rekey_timer) {
+		if (child->unconfirmed && child->unconfirmed != sa)
+			use(child->unconfirmed);
+		suspend(sa);
+		event_free(sa->rekey_timer);
+	}
+	if (sa->ike_sa)
+		LIST_REMOVE(sa, link);
 	tdelete(sa, &tunnel->ike->sas, compare_keys);
 	gateway_remove_sa(tunnel->ike->gateway, sa->base);
-	if (outbound)
-		event_free(sa->rekey_timer);
 	free(sa);
-	if (!outbound || --child->sending)
-		return;
-	if (!gateway_tunnel_is_up(tunnel->base))
-		log_info("tunnel \"%s\" is down", tunnel->base->config->name);
-	child_went_down(child);
+	if (counted && !--child->sending)
+		child_went_down(child);
 }
 
 void child_sa_remove_all(struct ike_tunnel *tunnel)
@@ -234,6 +354,7 @@ void child_sa_rekey_all(const struct ike_tunnel *tunnel)
 	const struct gateway_sa *base;
 
 	LIST_FOREACH(base, &tunnel->base->sas, link)
-		if (base->ike && base->sa->direction == OUTBOUND)
+		if (base->ike && base->sa->direction == OUTBOUND &&
+		    standing_of(base->ike) == TRUSTED)
 			child_sa_notify(base->ike, WIRE_REKEY, (struct wire_host){});
 }

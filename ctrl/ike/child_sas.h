@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ctrl/ike/tunnel.h"
+#include "ctrl/ike/ike_sas.h"
 
 /* One direction of a CHILD_SA. */
 struct child_sa {
@@ -14,8 +14,9 @@ struct child_sa {
 	} key;
 	struct ike_child *child;
 	struct gateway_sa *base;
-	uint32_t ike_sa; /* the id of the one that negotiated it */
-	struct event *rekey_timer;
+	struct ike_sa *ike_sa; /* NULL once that has gone */
+	LIST_ENTRY(child_sa) link;
+	struct event *rekey_timer, *confirm_timer;
 	uint64_t rekey_time; /* clock_now() */
 };
 
@@ -28,3 +29,7 @@ void child_sa_remove(struct child_sa *sa);
 void child_sa_remove_all(struct ike_tunnel *tunnel);
 void child_sa_rekey_all(const struct ike_tunnel *tunnel);
 void child_sa_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer);
+/* Its outbound SAs start or stop counting as their children's, and being used. */
+void child_sas_set_standing(struct ike_sa *ike_sa, enum standing standing);
+/* Whether the other has a child SA like each of the one's. */
+bool child_sas_are_covered(const struct ike_sa *one, const struct ike_sa *other);

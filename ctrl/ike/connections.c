@@ -5,6 +5,7 @@
 
 #include "ctrl/gateway/suspended.h"
 #include "ctrl/gateway/transition.h"
+#include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/ike_sas.h"
@@ -169,6 +170,7 @@ void tunnel_detach(struct ike_tunnel *tunnel)
 	LIST_REMOVE(tunnel, link);
 	tunnel->base->ike = NULL;
 	evbuffer_free(tunnel->child_config);
+	free(tunnel->pairs);
 	free(tunnel->reason);
 	free(tunnel);
 }
@@ -227,8 +229,10 @@ void connections_apply(struct ike *ike)
 	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct ike_tunnel *tunnel = gateway->tunnels[i]->ike;
 
-		if (tunnel) /* what spares its SAs may still matter to the next ones */
+		if (tunnel) { /* what spares its SAs may still matter to the next ones */
 			tunnel->connection->stale = true;
+			pairs_forget(tunnel);
+		}
 		if (!tunnel || is_unchanged(tunnel))
 			continue;
 		was_up[i] = gateway_tunnel_is_up(tunnel->base);
@@ -322,16 +326,16 @@ void connections_reset(struct ike *ike)
 
 	ike->unconfirmed = 0;
 	LIST_FOREACH(connection, &ike->connections, link) {
-		ike_sas_forget(connection);
 		connection->loading = 0;
 		LIST_FOREACH(tunnel, &connection->tunnels, link) {
 			/* The peer still holds the old SAs, and learns otherwise only if we
 			 * initiate. */
 			FOR_EACH_CHILD(child, tunnel)
-				child->wanted |= child->sending &&
+				child->wanted |= (child->sending || child_is_initiating(child)) &&
 						 tunnel->base->config->ike->start != START_NEVER;
 			tunnel_terminate(tunnel);
 		}
+		ike_sas_forget(connection);
 	}
 }
 

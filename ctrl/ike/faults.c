@@ -1,5 +1,6 @@
 #include "ctrl/ike/faults.h"
 
+#include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
 #include "ctrl/ike/waiters.h"
@@ -8,10 +9,8 @@
 static const struct {
 	const char *before, *after;
 } wordings[FAULTS] = {
-	[FAULT_SLOW_PEER] = {"does not answer; check its address, and that UDP 500 and 4500 pass"},
-	[FAULT_SILENT_PEER] =
-		{"does not answer; check its address, and that UDP 500 and 4500 pass"},
-	[FAULT_UNKNOWN_HOST] = {"has no address that can be found"},
+	[FAULT_SLOW_PEER] = {NO_ANSWER},
+	[FAULT_SILENT_PEER] = {NO_ANSWER},
 	[FAULT_OUR_AUTHENTICATION] = {"refused our authentication; check the key or certificate, "
 				      "and the identities"},
 	[FAULT_PEER_AUTHENTICATION] = {"failed authentication as \"",
@@ -31,48 +30,60 @@ static const struct {
 	[FAULT_OTHER] = {"answered with the error "},
 };
 
-enum concern {
-	CONCERNS_UP,
-	CONCERNS_DOWN,
-	CONCERNS_INITIATING,
-};
-
-static enum concern concern_of(struct ike_tunnel *tunnel)
+/* Of the peer's request for a child SA, or of our rekey, charon does not say whose it was. */
+static bool is_about_child(enum wire_fault fault)
 {
-	FOR_EACH_CHILD(child, tunnel)
-		if (child_is_initiating(child))
-			return CONCERNS_INITIATING;
-	return gateway_tunnel_is_up(tunnel->base) ? CONCERNS_UP : CONCERNS_DOWN;
+	return fault == FAULT_OUR_PROPOSALS || fault == FAULT_OUR_SELECTORS ||
+	       fault == FAULT_OTHER || fault == FAULT_PEER_PROPOSALS ||
+	       fault == FAULT_PEER_SELECTORS;
 }
 
-/* charon does not say which of a connection's tunnels a fault is about, so take the likeliest. */
-static void blame_connection(struct connection *connection, enum wire_fault fault,
-			     const char *reason)
+static void blame_child(struct ike_child *child, enum wire_fault fault, const char *reason)
 {
-	bool ours = fault == FAULT_OUR_PROPOSALS || fault == FAULT_OUR_SELECTORS ||
-		    fault == FAULT_OTHER;
-	bool theirs = fault == FAULT_PEER_PROPOSALS || fault == FAULT_PEER_SELECTORS;
-	/* A failed IKE SA says nothing of a tunnel that another one keeps up. */
-	enum concern least =
-		ours || theirs ||
-				(fault == FAULT_SILENT_PEER && !LIST_EMPTY(&connection->ike_sas) &&
-				 !LIST_NEXT(LIST_FIRST(&connection->ike_sas), link))
-			? CONCERNS_UP
-			: CONCERNS_DOWN;
+	if (fault == FAULT_OUR_SELECTORS && pairs_refused(child))
+		return;
+	tunnel_set_reason(child->tunnel, "%s", reason);
+	child_attempt_failed(child, false);
+}
+
+/* The tunnels that are down are the likeliest. A failed IKE SA says nothing of the others. */
+static void blame_tunnels(struct connection *connection, enum wire_fault fault, const char *reason)
+{
+	bool all_up = is_about_child(fault);
 	struct ike_tunnel *tunnel;
 
 	LIST_FOREACH(tunnel, &connection->tunnels, link)
-		if (ours || theirs)
-			least = RTE_MAX(least, concern_of(tunnel));
+		all_up &= tunnel->admin_down || gateway_tunnel_is_up(tunnel->base);
 	LIST_FOREACH(tunnel, &connection->tunnels, link) {
-		if (concern_of(tunnel) < least || tunnel->admin_down)
+		bool rekeying = false;
+
+		FOR_EACH_CHILD(child, tunnel)
+			rekeying |= child->rekey_asked && is_about_child(fault);
+		if (tunnel->admin_down ||
+		    (gateway_tunnel_is_up(tunnel->base) && !all_up && !rekeying))
 			continue;
 		tunnel_set_reason(tunnel, "%s", reason);
-		if (ours)
+		if (rekeying)
 			waiters_refuse(tunnel, reason);
-		for (uint32_t i = 0; ours && i < tunnel->child_count; i++)
-			child_attempt_failed(&tunnel->children[i]);
 	}
+}
+
+static void blame_connection(struct connection *connection, const struct wire_call *call,
+			     const char *reason)
+{
+	struct ike_sa *ike_sa = ike_sa_find(connection, call->session);
+	enum wire_fault fault = call->number;
+
+	if (connection->call && connection->call->id == call->session) {
+		ike_sa = connection->call;
+		/* A peer that is starting up has no proposals at all. */
+		ike_sa->refused = fault > FAULT_SILENT_PEER && fault != FAULT_OUR_IKE_PROPOSALS;
+	}
+	if (ike_sa && ike_sa->child && is_about_child(fault) && fault != FAULT_PEER_PROPOSALS &&
+	    fault != FAULT_PEER_SELECTORS)
+		blame_child(ike_sa->child, fault, reason);
+	else
+		blame_tunnels(connection, fault, reason);
 }
 
 /* The connection that names the caller's address, or else the only one that could take it. */
@@ -102,15 +113,14 @@ void report_fault(struct ike *ike, struct connection *connection, const struct w
 {
 	struct ip_address remote = address_from_wire(&call->destination);
 	char reason[CONFIG_ERROR_MAX], address[IP_ADDRESS_TEXT_MAX];
-	const char *name = connection ? connection_config(connection)->remote_name : NULL;
 
 	snprintf(reason, sizeof(reason), "the peer %s %s%s%s",
-		 name ? name : ip_address_format(&remote, address), wordings[call->number].before,
+		 connection_peer(connection, &remote, address), wordings[call->number].before,
 		 call->text, wordings[call->number].after ?: "");
 	if (!connection)
 		connection = guess_connection(ike, call);
 	if (connection) {
-		blame_connection(connection, call->number, reason);
+		blame_connection(connection, call, reason);
 	} else if (clock_now() - ike->last_stray_log >= SECOND) {
 		ike->last_stray_log = clock_now();
 		log_warning("IKE: %s", reason);

@@ -1,6 +1,6 @@
 #include "ctrl/ike/initiate.h"
 
-#include "ctrl/ike/requests.h"
+#include "ctrl/ike/calls/calls.h"
 #include "ctrl/ike/waiters.h"
 #include "ctrl/report/describe.h"
 
@@ -9,6 +9,7 @@
 #define FRESH_TIME (500 * MILLISECOND)
 #define ATTEMPT_TIME_MAX (40 * SECOND)	    /* in case charon reports no outcome */
 #define RETRY_DOUBLINGS_MAX 4		    /* from one second, between the starts of attempts */
+#define ABSENT_DOUBLINGS_MAX 1		    /* the same, for a peer that may be starting up */
 #define RECONNECT_DELAY (300 * MILLISECOND) /* a peer that deleted it may initiate */
 #define PATH_PERIOD (200 * MILLISECOND)	    /* between looks for a missing address or route */
 #define PATH_PERIOD_A_TUNNEL (50 * MICROSECOND)
@@ -18,11 +19,6 @@ bool can_initiate(const struct config_tunnel *config)
 	return config->remote.version || config->remote_name;
 }
 
-bool child_is_initiating(const struct ike_child *child)
-{
-	return child->attempt >= ATTEMPT_FRESH;
-}
-
 static bool should_initiate(const struct ike_child *child)
 {
 	const struct ike_tunnel *tunnel = child->tunnel;
@@ -30,13 +26,15 @@ static bool should_initiate(const struct ike_child *child)
 	const struct config_tunnel *config = tunnel->base->config;
 
 	return tunnel->ike->charon.open && !connection->stale && !connection->loading &&
-	       !connection->refused && !tunnel->admin_down && !child->sending &&
-	       can_initiate(config) && (child->wanted || config->ike->start == START_ALWAYS);
+	       !connection->refused && !tunnel->admin_down &&
+	       (!child->sending || child->offer != OFFER_ALL) && can_initiate(config) &&
+	       (child->wanted || config->ike->start == START_ALWAYS);
 }
 
 static void enter(struct ike_child *child, enum attempt next, uint64_t time)
 {
 	struct ike *ike = child->tunnel->ike;
+	bool ends = child_is_initiating(child) && next < ATTEMPT_FRESH;
 
 	if (child->attempt == ATTEMPT_QUEUED)
 		TAILQ_REMOVE(&ike->queue, child, queue_link);
@@ -49,6 +47,8 @@ static void enter(struct ike_child *child, enum attempt next, uint64_t time)
 	evtimer_del(child->timer);
 	if (time)
 		timer_set(child->timer, time);
+	if (ends)
+		calls_release(child);
 	if (next != ATTEMPT_QUEUED)
 		return;
 	if (child->wanted)
@@ -79,7 +79,7 @@ static void dispatch(TIMER_PARAMETERS, void *argument)
 		child->wanted = false;
 		child->last_start = clock_now();
 		enter(child, ATTEMPT_FRESH, FRESH_TIME);
-		request_initiate(child);
+		calls_ask(child);
 	}
 }
 
@@ -113,45 +113,58 @@ void child_want(struct ike_child *child)
 void child_cancel(struct ike_child *child)
 {
 	child->failures = 0;
+	child->offer = OFFER_ALL;
 	enter(child, ATTEMPT_NONE, 0);
 }
 
 void tunnel_call_now(struct ike_tunnel *tunnel)
 {
 	FOR_EACH_CHILD(child, tunnel) {
-		if (tunnel->admin_down || child_is_initiating(child))
+		if (tunnel->admin_down || child->sending || child_is_initiating(child))
 			continue;
 		child_cancel(child); /* its wait after a failure */
 		child_want(child);
 	}
 }
 
-void child_attempt_failed(struct ike_child *child)
+void child_offer(struct ike_child *child, enum wire_offer offer)
+{
+	child->offer = offer;
+	child->wanted = true;
+	enter(child, ATTEMPT_QUEUED, 0);
+}
+
+void child_attempt_failed(struct ike_child *child, bool peer_is_absent)
 {
 	struct ike_tunnel *tunnel = child->tunnel;
+	unsigned doublings = peer_is_absent ? ABSENT_DOUBLINGS_MAX : RETRY_DOUBLINGS_MAX;
 
 	if (!child_is_initiating(child))
 		return;
+	if (child->sending) {
+		child_cancel(child);
+		return;
+	}
 	if (!tunnel->reason)
 		tunnel_set_reason(tunnel, "the negotiation ended without an SA");
 	waiters_refuse(tunnel, tunnel_reason(tunnel));
-	child->failures += child->failures <= RETRY_DOUBLINGS_MAX;
+	child->failures = RTE_MIN(child->failures, doublings) + 1;
+	child->offer = OFFER_ALL;
 	enter(child, ATTEMPT_NONE, 0);
 	child_consider(child);
 }
 
 void child_came_up(struct ike_child *child)
 {
-	child->wanted = child->rekey_asked = false;
+	child->wanted = false;
 	child_cancel(child);
 	free(child->tunnel->reason);
 	child->tunnel->reason = NULL;
-	waiters_review(child->tunnel);
 }
 
 void child_went_down(struct ike_child *child)
 {
-	if (should_initiate(child))
+	if (child->attempt == ATTEMPT_NONE && should_initiate(child))
 		enter(child, ATTEMPT_DELAYED,
 		      RECONNECT_DELAY + arc4random_uniform(RECONNECT_DELAY));
 }
@@ -165,41 +178,10 @@ static void time_passed(TIMER_PARAMETERS, void *argument)
 	else if (child->attempt == ATTEMPT_FRESH)
 		enter(child, ATTEMPT_SLOW, ATTEMPT_TIME_MAX);
 	else
-		child_attempt_failed(child);
+		child_attempt_failed(child, true);
 }
 
 void child_init(struct ike_child *child)
 {
 	child->timer = must(evtimer_new(child->tunnel->ike->gateway->events, time_passed, child));
-}
-
-static bool is_carried(const struct gateway_tunnel *tunnel, const struct flow *flow)
-{
-	const struct gateway_sa *sa;
-
-	LIST_FOREACH(sa, &tunnel->sas, link)
-		if (sa->sa->direction == OUTBOUND && sa_selects(sa->sa, flow))
-			return true;
-	return false;
-}
-
-void tunnel_acquire(struct ike_tunnel *tunnel, const struct flow *flow)
-{
-	const struct config_ike *settings = tunnel->base->config->ike;
-	const struct selector_list *selectors = &tunnel->base->config->selectors;
-	uint32_t i = 0;
-
-	while (i < selectors->count && !selector_matches(&selectors->items[i], flow))
-		i++;
-	if (i == selectors->count || settings->start == START_NEVER || tunnel->admin_down ||
-	    !can_initiate(tunnel->base->config))
-		return;
-	struct ike_child *child = &tunnel->children[settings->sa_per_pair ? i : 0];
-
-	/* Asking again would only bring a second SA like the first. */
-	if (child->sending && !is_carried(tunnel->base, flow))
-		tunnel_set_reason(tunnel,
-				  "the peer agreed to only part of the selectors; if it takes one "
-				  "pair of networks for each SA, set sa_per_pair: true");
-	child_want(child);
 }

@@ -7,7 +7,6 @@
 void initiate_init(struct ike *ike);
 void child_init(struct ike_child *child);
 bool can_initiate(const struct config_tunnel *config);
-bool child_is_initiating(const struct ike_child *child);
 /* Initiates if the child is down and should be up. */
 void child_consider(struct ike_child *child);
 /* The same for one attempt, whatever start: says. */
@@ -15,8 +14,9 @@ void child_want(struct ike_child *child);
 void child_cancel(struct ike_child *child);
 /* Wants every child, and waits no longer after a failure. */
 void tunnel_call_now(struct ike_tunnel *tunnel);
-void child_attempt_failed(struct ike_child *child);
+/* Begins an attempt with child->pair, even if the child has SAs. */
+void child_offer(struct ike_child *child, enum wire_offer offer);
+/* A peer that refused us is left alone for longer than one that was not there. */
+void child_attempt_failed(struct ike_child *child, bool peer_is_absent);
 void child_came_up(struct ike_child *child);
 void child_went_down(struct ike_child *child);
-/* A packet of this flow has found no SA. */
-void tunnel_acquire(struct ike_tunnel *tunnel, const struct flow *flow);

@@ -1,5 +1,6 @@
 # Each file calls only those before it.
 ctrl_sources += files(
   'certificates.c',
-  'tunnel.c', 'requests.c', 'waiters.c', 'initiate.c', 'narrow.c', 'recall.c', 'child_sas.c',
-  'ike_sas.c', 'connections.c', 'faults.c', 'rpc.c', 'commands.c', 'service.c')
+  'tunnel.c', 'requests.c', 'waiters.c', 'calls/names.c', 'calls/calls.c', 'initiate.c',
+  'calls/pairs.c', 'narrow.c', 'child_sas.c', 'ike_sas.c', 'calls/liveness.c', 'calls/recall.c',
+  'connections.c', 'faults.c', 'rpc.c', 'commands.c', 'service.c')

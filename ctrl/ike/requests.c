@@ -44,8 +44,12 @@ static void add_proposals(struct evbuffer *message, const struct config_tunnel *
 }
 
 /* charon takes a value below 256 for a bare type, so the codes of type 0 need a wider offer. */
-static struct port_range icmp_offer(struct port_range range)
+static struct port_range ports_offered(const struct selector *selector, bool local)
 {
+	struct port_range range = selector->local_ports;
+
+	if (!selector_is_icmp(selector))
+		return local ? range : selector->remote_ports;
 	return (struct port_range){range.first < 256 ? 0 : range.first,
 				   range.last && range.last < 256 ? 256 : range.last};
 }
@@ -53,11 +57,9 @@ static struct port_range icmp_offer(struct port_range range)
 static void format_side(const struct selector *selector, bool local, char text[SELECTOR_SIDE_MAX])
 {
 	struct ip_address network = {local ? selector->local : selector->remote, selector->version};
-	struct port_range ports = local ? selector->local_ports : selector->remote_ports;
+	struct port_range ports = ports_offered(selector, local);
 	char address[IP_ADDRESS_TEXT_MAX];
 
-	if (selector_is_icmp(selector))
-		ports = icmp_offer(selector->local_ports);
 	snprintf(text, SELECTOR_SIDE_MAX, "%s/%u[%u/%u-%u]", ip_address_format(&network, address),
 		 local ? selector->local_length : selector->remote_length, selector->protocol,
 		 ports.first, ports.last);
@@ -232,36 +234,67 @@ void request_unload(const struct connection *connection)
 	send_at_once(connection->ike, "terminate", message);
 }
 
-static struct evbuffer *about_child(const struct ike_child *child)
+static struct wire_selector side_to_wire(const struct selector *selector, bool local)
+{
+	struct ip_address first = {local ? selector->local : selector->remote, selector->version};
+	struct ip_address last = first;
+	unsigned length = local ? selector->local_length : selector->remote_length;
+	struct port_range ports = ports_offered(selector, local);
+
+	for (unsigned i = 0; i < RTE_DIM(last.bits.words); i++)
+		last.bits.words[i] |= ~ip_prefix_masks[length].words[i];
+	return (struct wire_selector){address_to_wire(&first, 0), address_to_wire(&last, 0),
+				      ports.first, ports.last, selector->protocol};
+}
+
+static void add_offer(struct wire_child *wire, const struct ike_child *child)
+{
+	const struct selector *pair = &child->tunnel->base->config->selectors.items[child->pair];
+	struct selector packet = *pair;
+
+	packet.local = child->packet.local;
+	packet.remote = child->packet.remote;
+	packet.local_length = packet.remote_length = ip_address_bits(pair->version);
+	for (unsigned side = 0; side < 2; side++) {
+		wire->pair[side] = side_to_wire(pair, !side);
+		wire->packet[side] = side_to_wire(&packet, !side);
+	}
+}
+
+void request_initiate(const struct ike_child *child, const struct ike_sa *ike_sa)
+{
+	const struct ike_tunnel *tunnel = child->tunnel;
+	struct wire_notice notice = {
+		WIRE_INITIATE,
+		.destination = address_to_wire(&tunnel->base->config->local,
+					       ike_sa->port == IKE_PORT ? IKE_PORT : NAT_T_PORT),
+		.peer = address_to_wire(&ike_sa->remote, ike_sa->port),
+		.handle = ike_sa->handle,
+		.child = {.reqid = child->reqid, .offer = child->offer},
+	};
+	char name[CHILD_NAME_MAX];
+
+	snprintf(notice.child.connection, WIRE_TEXT_MAX, "%s", tunnel->connection->name);
+	snprintf(notice.child.name, WIRE_TEXT_MAX, "%s", child_name(child, name));
+	if (child->offer != OFFER_ALL)
+		add_offer(&notice.child, child);
+	charon_notify(&tunnel->ike->charon, &notice);
+}
+
+void request_terminate_child(const struct ike_child *child)
 {
 	struct evbuffer *message = must(evbuffer_new());
 	char name[CHILD_NAME_MAX];
 
 	vici_add(message, "ike", "%s", child->tunnel->connection->name);
 	vici_add(message, "child", "%s", child_name(child, name));
-	return message;
+	send_at_once(child->tunnel->ike, "terminate", message);
 }
 
-void request_initiate(const struct ike_child *child)
+void request_of(const struct ike_sa *ike_sa, enum wire_notice_kind kind)
 {
-	struct evbuffer *message = about_child(child);
-	const struct ike_tunnel *tunnel = child->tunnel;
+	struct charon *charon = &ike_sa->connection->ike->charon;
 
-	/* With a timeout it works in another thread, so a slow resolver holds up no one else. */
-	vici_add(message, "timeout", tunnel->base->config->remote_name ? "1" : "-1");
-	vici_request(tunnel->ike->charon.vici, "initiate", message, NULL, NULL);
-}
-
-void request_terminate_child(const struct ike_child *child)
-{
-	send_at_once(child->tunnel->ike, "terminate", about_child(child));
-}
-
-void request_terminate_ike_sa(struct ike *ike, uint32_t id, bool force)
-{
-	struct evbuffer *message = must(evbuffer_new());
-
-	vici_add(message, "ike-id", "%u", id);
-	vici_add(message, "force", force ? "yes" : "no");
-	send_at_once(ike, "terminate", message);
+	if (charon->ready && ike_sa->id)
+		charon_notify(charon, &(struct wire_notice){kind, .handle = ike_sa->handle});
 }

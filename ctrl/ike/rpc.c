@@ -1,5 +1,6 @@
 #include "ctrl/ike/rpc.h"
 
+#include "ctrl/ike/calls/liveness.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/faults.h"
 #include "ctrl/ike/ike_sas.h"
@@ -51,6 +52,10 @@ static bool answer_about_ike_sa(struct connection *connection, struct wire_call 
 		return psk->data;
 	case WIRE_IS_FIRST:
 		return ike_sa_is_first(connection, call);
+	case WIRE_INITIATING:
+		return ike_sa_initiating(connection, call);
+	case WIRE_UNANSWERED:
+		return liveness_report(connection, call);
 	case WIRE_SESSION_UP:
 		make_printable(call->peer.local_id);
 		make_printable(call->peer.remote_id);

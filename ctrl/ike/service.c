@@ -3,12 +3,14 @@
  * when to initiate and when to rekey, and owns the SAs.
  */
 #include "ctrl/gateway/suspended.h"
+#include "ctrl/ike/calls/liveness.h"
+#include "ctrl/ike/calls/pairs.h"
+#include "ctrl/ike/calls/recall.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/commands.h"
 #include "ctrl/ike/connections.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
-#include "ctrl/ike/recall.h"
 #include "ctrl/ike/rpc.h"
 #include "ctrl/ike/waiters.h"
 #include "ctrl/report/values.h"
@@ -85,6 +87,12 @@ static void lifetime_reached(__rte_unused void *state, struct gateway_sa *base, 
 	if (hard && sa->child->sending == 1 && base->sa->direction == OUTBOUND)
 		tunnel_set_reason(sa->child->tunnel, "the SA expired before it could be replaced");
 	child_sa_notify(sa, hard ? WIRE_EXPIRED : WIRE_REKEY, (struct wire_host){});
+}
+
+static void poll_tunnel(__rte_unused void *state, struct gateway_tunnel *base, uint64_t now)
+{
+	if (base->ike)
+		liveness_poll(base->ike, now);
 }
 
 static void call_now(__rte_unused void *state, struct gateway_tunnel *base)
@@ -200,6 +208,8 @@ const struct service ike_service = {
 	.tunnel_removed = tunnel_removed,
 	.reloaded = reloaded,
 	.is_settled = is_settled,
+	.poll_tunnel = poll_tunnel,
+	.poll_period = LIVENESS_POLL_PERIOD,
 	.renegotiate = renegotiate,
 	.call_now = call_now,
 	.lifetime_reached = lifetime_reached,

@@ -55,6 +55,14 @@ void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...)
 	log_warning("tunnel \"%s\": %s", tunnel->base->config->name, reason);
 }
 
+const char *connection_peer(const struct connection *connection, const struct ip_address *address,
+			    char text[IP_ADDRESS_TEXT_MAX])
+{
+	const char *name = connection ? connection_config(connection)->remote_name : NULL;
+
+	return name ?: ip_address_format(address, text);
+}
+
 const char *tunnel_path_reason(const struct ike_tunnel *tunnel)
 {
 	return describe_path_fault(tunnel->ike->gateway, tunnel->base, tunnel->ike->path_reason);

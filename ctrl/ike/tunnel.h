@@ -10,6 +10,7 @@
 #include "ctrl/util/timer.h"
 
 #define IKE_NAME_MAX (CONFIG_NAME_MAX + 24)
+#define NO_ANSWER "does not answer; check its address, and that UDP 500 and 4500 pass"
 
 enum attempt {
 	ATTEMPT_NONE,
@@ -22,12 +23,16 @@ enum attempt {
 struct ike_child {
 	uint32_t reqid; /* first, as the key of ike.children; never used twice */
 	struct ike_tunnel *tunnel;
-	uint32_t sending; /* its outbound SAs */
+	uint32_t sending;	      /* its outbound SAs, but for those whose IKE SA is in doubt */
+	struct child_sa *unconfirmed; /* one of them that waits until the peer has it too */
 	enum attempt attempt;
 	unsigned failures;   /* in a row */
 	uint64_t last_start; /* clock_now() */
 	bool wanted;	     /* for one attempt, whatever start: says */
 	bool rekey_asked;
+	enum wire_offer offer; /* of this attempt */
+	uint32_t pair;	       /* an index of the tunnel's selectors */
+	struct flow packet;    /* that found no SA */
 	struct event *timer;
 	TAILQ_ENTRY(ike_child) queue_link;
 };
@@ -42,6 +47,7 @@ struct ike_tunnel {
 	char *reason;		       /* of the last failure, or NULL */
 	uint64_t last_log;
 	bool admin_down;
+	struct pair_record *pairs; /* one for each selector, or NULL */
 	LIST_HEAD(, waiter) waiters;
 	uint32_t child_count;
 	struct ike_child children[];
@@ -54,8 +60,11 @@ struct connection {
 	LIST_ENTRY(connection) link, pinned_link;
 	LIST_HEAD(, ike_tunnel) tunnels;
 	LIST_HEAD(, ike_sa) ike_sas;
+	struct ike_sa *call;	    /* the one that we are setting up, or NULL */
+	struct ip_address resolved; /* the last address that the peer's host name had */
+	struct name_lookup *lookup;
 	char *last_remote_id;
-	struct event *duplicate_timer;
+	struct event *turn, *duplicate_timer;
 	uint64_t next_recall; /* clock_now() */
 	unsigned loading;     /* requests that charon has yet to answer */
 	bool stale;	      /* charon has not been told of its present tunnels */
@@ -84,6 +93,11 @@ struct ike {
 	     child < (tunnel)->children + (tunnel)->child_count; child++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+static inline bool child_is_initiating(const struct ike_child *child)
+{
+	return child->attempt >= ATTEMPT_FRESH;
+}
+
 /* That of any of its tunnels. */
 static inline const struct config_tunnel *connection_config(const struct connection *connection)
 {
@@ -100,6 +114,9 @@ int compare_ends(const void *one, const void *other);
 
 /* Notes why the tunnel is down, and logs it if that is news. */
 PRINTF_LIKE(2) void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...);
+/* The host name, or else this address. Returns text, or the name. */
+const char *connection_peer(const struct connection *connection, const struct ip_address *address,
+			    char text[IP_ADDRESS_TEXT_MAX]);
 /* NULL unless this machine cannot send to the peer. Good until the next call. */
 const char *tunnel_path_reason(const struct ike_tunnel *tunnel);
 /* NULL if nothing is wrong. */

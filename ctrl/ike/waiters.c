@@ -45,9 +45,9 @@ static void finish(struct waiter *waiter, const char *reason)
 static bool is_satisfied(const struct waiter *waiter)
 {
 	FOR_EACH_CHILD(child, waiter->tunnel)
-		if (waiter->for_rekey ? child->rekey_asked : !child->sending)
+		if (waiter->for_rekey ? child->rekey_asked : !child->sending || child->unconfirmed)
 			return false;
-	return !tunnel_path_reason(waiter->tunnel);
+	return gateway_tunnel_is_up(waiter->tunnel->base) && !tunnel_path_reason(waiter->tunnel);
 }
 
 void waiters_review(struct ike_tunnel *tunnel)

@@ -39,6 +39,8 @@ def sites(lab):
 
 
 def test_a_range_of_addresses_is_carried_exactly(sites, lab):
+    sites.east.config["tunnels"][0]["ike"]["start"] = "never"  # or it would ask for the rest
+    sites.east.reload()
     (lab.folder / "range.conf").write_text(WITH_RANGE)
     ike.swanctl(sites.east, f"--load-conns --file {lab.folder}/range.conf")
     sites.west.ask("up", name="branch")

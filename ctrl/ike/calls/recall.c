@@ -1,7 +1,8 @@
-#include "ctrl/ike/recall.h"
+#include "ctrl/ike/calls/recall.h"
 
 #include <search.h>
 
+#include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
 
 #define RECALL_PERIOD (10 * SECOND)
@@ -10,7 +11,7 @@ static void call(struct connection *connection)
 {
 	struct ike_tunnel *tunnel;
 
-	if (!LIST_EMPTY(&connection->ike_sas))
+	if (trusted_ike_sa(connection))
 		return;
 	LIST_FOREACH(tunnel, &connection->tunnels, link)
 		FOR_EACH_CHILD(child, tunnel)
