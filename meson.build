@@ -70,6 +70,7 @@ if get_option('tests') and cmocka.found()
   subdir('tests/config')
   subdir('tests/dataplane')
   subdir('tests/ipsec')
+  subdir('tests/ports')
   subdir('tests/qos')
   subdir('tests/ring')
 endif

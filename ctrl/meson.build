@@ -21,6 +21,6 @@ ctrl = declare_dependency(
   link_with: static_library('ctrl', ctrl_sources, dependencies: ctrl_dependencies))
 
 esplaned_sources = files(
-  'daemon/job.c', 'daemon/main.c', 'daemon/options.c', 'daemon/replay.c',
+  'daemon/job.c', 'daemon/main.c', 'daemon/needs.c', 'daemon/options.c', 'daemon/replay.c',
   'daemon/replay_host.c', 'daemon/run.c', 'daemon/stand_in_keys.c',
   'daemon/telemetry.c')

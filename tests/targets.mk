@@ -14,7 +14,7 @@ qemu-tools: long-test-tools
 test-slow: qemu-tools
 
 test-qemu: qemu-tools all .venv/dev-tools
-	$(BIN)/pytest -m slow tests/live/test_qemu.py
+	$(BIN)/pytest -m slow tests/live/test_qemu.py tests/live/test_traffic.py
 
 measure-live: test-tools all .venv/dev-tools
 	PYTHONPATH=tests $(BIN)/python tests/live/measure_tcp.py

@@ -79,12 +79,20 @@ bool job_begin(struct job *job, const struct options *options)
 	return true;
 }
 
-bool job_start_dpdk(struct job *job)
+static struct buffer_plan plan_buffers(const struct job *job)
+{
+	struct buffer_plan buffers =
+		gateway_buffer_plan(job->plan.config, &job->plan.placement, job->plan.live);
+
+	if (job->options->buffers)
+		buffers.common_count = job->options->buffers;
+	return buffers;
+}
+
+static struct eal_plan plan_eal(const struct job *job, const char *devices[CONFIG_PORTS_MAX])
 {
 	const struct config *config = job->plan.config;
-	struct buffer_plan buffers =
-		gateway_buffer_plan(config, &job->plan.placement, job->plan.live);
-	const char *devices[CONFIG_PORTS_MAX];
+	struct buffer_plan buffers = plan_buffers(job);
 	struct eal_plan eal = {.devices = devices,
 			       .rx_cpu = &job->plan.placement.threads[0].cpu,
 			       .telemetry = job->plan.live};
@@ -93,9 +101,24 @@ bool job_start_dpdk(struct job *job)
 		eal.queues[eal.device_count] = config->ports[i].queues;
 		devices[eal.device_count++] = config->ports[i].device;
 	}
-	if (job->options->buffers)
-		buffers.common_count = job->options->buffers;
 	eal.memory_bytes = buffer_plan_bytes(&buffers);
+	return eal;
+}
+
+size_t job_megabytes(const struct job *job)
+{
+	const char *devices[CONFIG_PORTS_MAX];
+	struct eal_plan eal = plan_eal(job, devices);
+
+	return eal_megabytes(&eal);
+}
+
+bool job_start_dpdk(struct job *job)
+{
+	const char *devices[CONFIG_PORTS_MAX];
+	struct buffer_plan buffers = plan_buffers(job);
+	struct eal_plan eal = plan_eal(job, devices);
+
 	job->has_eal = eal_start(&eal, job->error, sizeof(job->error));
 	if (!job->has_eal)
 		return job_fail(job, EXIT_FAILURE);

@@ -21,6 +21,8 @@ struct job {
 bool job_begin(struct job *job, const struct options *options);
 /* Starts DPDK, with the configuration's devices if the job is live, and makes the buffers. */
 bool job_start_dpdk(struct job *job);
+/* The memory that job_start_dpdk() would take. */
+size_t job_megabytes(const struct job *job);
 /* Starts a gateway on the plan's ports. */
 bool job_start_gateway(struct job *job);
 /* The cause is in error already. */
@@ -33,5 +35,6 @@ void job_stop_gateway(struct job *job);
 /* Once the ports are closed. Writes the result, frees the rest, and returns the exit status. */
 int job_end(struct job *job);
 
+int print_needs(const struct options *options);
 int run_gateway(const struct options *options);
 int run_replay(const struct options *options);

@@ -51,6 +51,8 @@ static int run_command(const struct options *options)
 	switch (options->command) {
 	case COMMAND_CHECK:
 		return check(options);
+	case COMMAND_NEEDS:
+		return print_needs(options);
 	case COMMAND_RUN:
 		log_queue_start();
 		atexit(log_queue_flush);

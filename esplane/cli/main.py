@@ -28,6 +28,7 @@ COMMANDS = {
     "init": Entry("cli.init:init", "Write matching configurations for two sites."),
     "check": Entry("cli.check:check", "Validate a configuration."),
     "schema": Entry("cli.schema:schema", "Print a JSON Schema of the configuration, for editors."),
+    "doctor": Entry("cli.doctor.command:doctor", "Check this machine for a configuration."),
     "import": Entry("cli.xfrm.command:import_", "Make a configuration from Linux's IPsec state."),
     "export": Entry("cli.key_export:export", "Write a configuration's keys for other tools."),
     "run": Entry("cli.run:run", "Run the gateway until SIGTERM or SIGINT."),

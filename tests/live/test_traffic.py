@@ -1,4 +1,7 @@
-"""What people do across a router, through two gateways and then through plain Linux routers."""
+"""What people do across a router, through two gateways and then through plain Linux routers.
+
+The gateways run on AF_PACKET, on the tests' own driver, and one of them on QEMU's NICs.
+"""
 
 import contextlib
 import hashlib
@@ -11,7 +14,9 @@ import pytest
 from scapy.layers.inet import IP, UDP
 
 from support.netns import Lab
-from support.sites import EAST_HOST, WEST_HOST, WEST_LAN, TwoSites
+from support.qemu import cloud_guest
+from support.quirky import fit_quirky_nics
+from support.sites import EAST_HOST, WEST_HOST, WEST_LAN, TwoSites, manual_tunnel
 from support.traffic import iperf3, udp_pair, wait_for_port
 
 pytestmark = pytest.mark.root
@@ -21,12 +26,22 @@ UDP_SEGMENT = 103
 CLEARTEXT = "not (esp or arp or ip6 dst net ff02::/16 or (icmp6 and ip6[40] - 133 < 4))"
 
 
-@pytest.fixture(scope="module", params=["esplane", "plain"])
+EMULATED = pytest.param("qemu", marks=[pytest.mark.slow, pytest.mark.timeout(2000)])
+
+
+@pytest.fixture(scope="module", params=["esplane", "quirky", EMULATED, "plain"])
 def sites(request, tmp_path_factory):
     with contextlib.closing(Lab(tmp_path_factory.mktemp(request.param))) as lab:
         sites = TwoSites(lab)
-        sites.protected = request.param == "esplane"
-        yield sites.start() if sites.protected else sites.start_plain()
+        sites.protected = request.param != "plain"
+        if request.param == "quirky":
+            fit_quirky_nics(sites, queues=2)
+        if request.param == "qemu":
+            guest = cloud_guest(sites.join(manual_tunnel()))
+            yield sites
+            guest.stop()
+        else:
+            yield sites.start() if sites.protected else sites.start_plain()
 
 
 @pytest.fixture(autouse=True)

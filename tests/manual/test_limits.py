@@ -40,6 +40,8 @@ LIMITS = {
     "DES and 3DES packets": "SLOW_QUEUE_MAX",
     "time for a full port": "PATIENCE",
     "time that other ports wait": "RING_WAIT_MAX",
+    "queues of a port": "CONFIG_QUEUES_MAX",
+    "multicast groups": "NIC_GROUPS_MAX",
     "frames waiting in an AF_PACKET port": "SLOTS",
     "mtu of an AF_XDP port": "MTU_MAX",
     "packets from the LAN": "HOST_BULK_PER_SECOND",

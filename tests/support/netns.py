@@ -144,11 +144,11 @@ class Namespace:
         self.sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
         return self
 
-    def bridge_to_tap(self, interface):
+    def bridge_to_tap(self, interface, options=""):
         """Leads the interface's cable on to tap-INTERFACE, for a virtual machine in here."""
         self.run(f"""
             ip link add name bridge-{interface} up type bridge mcast_snooping 0
-            ip tuntap add tap-{interface} mode tap
+            ip tuntap add tap-{interface} mode tap {options}
             ip link set tap-{interface} up master bridge-{interface}
             ip link set {interface} master bridge-{interface}
         """)
@@ -205,6 +205,7 @@ class LiveGateway(Namespace):
         super().__init__(lab, label)
         self.path = lab.folder / f"{label}.yaml"
         self.process = None
+        self.wrapper = []  # words before the daemon's command
         self.config = {
             "control_socket": str(lab.sockets / label),
             "state_directory": str(lab.folder / f"{label}-state"),
@@ -223,7 +224,7 @@ class LiveGateway(Namespace):
         return self.path
 
     def launch(self, *flags, wait=True):
-        self.process = self.start([ESPLANED, "run", "-c", self.write(), *flags])
+        self.process = self.start([*self.wrapper, ESPLANED, "run", "-c", self.write(), *flags])
         return self.ready() if wait else self
 
     def ready(self):

@@ -47,11 +47,13 @@ static struct rte_eth_conf conf_for(const struct nic *nic, const struct rte_eth_
 	};
 }
 
-/* The filters are best efforts: a driver may lack one, and a VF's owner may refuse it. */
-static void ask_for_vlan(const struct nic *nic, uint16_t vlan)
+/* A device that has no such filter lets every tag in. */
+static void ask_for_vlan(struct nic *nic, uint16_t vlan)
 {
-	if (vlan)
-		rte_eth_dev_vlan_filter(nic->id, vlan, true);
+	int fault = vlan ? rte_eth_dev_vlan_filter(nic->id, vlan, true) : 0;
+
+	if (fault && fault != -ENOTSUP && fault != -ENOSYS)
+		nic->refused_vlan = vlan;
 }
 
 static int start(struct nic *nic)
@@ -77,6 +79,7 @@ static int start(struct nic *nic)
 		fault = rte_eth_tx_queue_setup(id, queue, tx_size, socket, NULL);
 	if (fault || (fault = rte_eth_dev_start(id)))
 		return fault;
+	/* Where a driver or a VF's owner refuses, unicast still works. */
 	rte_eth_allmulticast_enable(id);
 	if (nic->promiscuous)
 		rte_eth_promiscuous_enable(id);
@@ -314,6 +317,13 @@ void nic_refresh(struct nic *nic, struct port *port)
 		return;
 	}
 	refresh_link(nic, port);
+	if (nic->refused_vlan)
+		snprintf(port->notice, sizeof(port->notice),
+			 "the device refuses VLAN %u: if it is a VF, run `ip link set PF vf N vlan "
+			 "0` on "
+			 "its host, or leave the tag to the host and the port without `vlan`",
+			 nic->refused_vlan);
+	nic->refused_vlan = 0;
 	if (device_is_nic(&nic->device))
 		follow_groups(nic, port);
 	if (rte_eth_stats_get(nic->id, &stats) == 0) {

@@ -22,7 +22,7 @@ struct nic {
 
 	/* The ports on it, for whose tags and whose twins' multicast groups it must ask. */
 	unsigned member_count;
-	uint16_t vlans[PORTS_MAX];
+	uint16_t vlans[PORTS_MAX], refused_vlan;
 	const char *twins[PORTS_MAX];
 	unsigned group_count;
 	struct rte_ether_addr groups[NIC_GROUPS_MAX];

@@ -1,0 +1,1 @@
+"""esplane doctor: what would stop a first start on this machine, and how to mend it."""
