@@ -121,6 +121,11 @@ const struct integrity_algorithm integrity_algorithms[] = {
 const size_t integrity_algorithm_count =
 	sizeof(integrity_algorithms) / sizeof(integrity_algorithms[0]);
 
+_Static_assert(sizeof(cipher_algorithms) <= ALGORITHMS_MAX * sizeof(cipher_algorithms[0]) &&
+		       sizeof(integrity_algorithms) <=
+			       ALGORITHMS_MAX * sizeof(integrity_algorithms[0]),
+	       "raise ALGORITHMS_MAX");
+
 static bool is_among(const char *word, const char *list)
 {
 	size_t length = strlen(word);

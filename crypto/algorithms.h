@@ -8,6 +8,7 @@
 #define CRYPTO_KEY_MAX 64
 #define CRYPTO_IV_MAX 16
 #define CRYPTO_ICV_MAX 32
+#define ALGORITHMS_MAX 32 /* rows in either table */
 
 enum cipher_mode {
 	CIPHER_NULL,

@@ -11,6 +11,7 @@
 enum crypto_engine_choice {
 	CRYPTO_ENGINE_AUTO,
 	CRYPTO_ENGINE_IPSEC_MB,
+	CRYPTO_ENGINE_CRYPTODEV, /* see cryptodev/. What stays on the CPU runs as with auto */
 };
 
 enum crypto_direction {
@@ -36,7 +37,20 @@ struct crypto_job {
 	bool authentic;	 /* set by crypto_open(); when false, the payload must not be used */
 };
 
-/* cipher_key ends in its salt. Draws the key's random IV base. NULL if memory is short. */
+enum crypto_verdict {
+	CRYPTO_RIGHT,
+	CRYPTO_RIGHT_ON_SSE, /* ipsec-mb's widest code is wrong, so its keys will use the narrowest
+			      */
+	CRYPTO_WRONG,
+};
+
+/* Tries ipsec-mb against known answers, the first time that any thread asks about an algorithm. */
+enum crypto_verdict crypto_check(const struct crypto_suite *suite);
+
+/*
+ * cipher_key ends in its salt. Draws the key's random IV base. NULL if memory is short, or
+ * crypto_check() finds the suite wrong.
+ */
 struct crypto_key *crypto_key_create(const struct crypto_suite *suite,
 				     enum crypto_direction direction, const uint8_t *cipher_key,
 				     const uint8_t *integrity_key);

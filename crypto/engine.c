@@ -22,6 +22,25 @@ struct crypto_engine {
 	char name[160];
 };
 
+struct crypto_key *crypto_key_create(const struct crypto_suite *suite,
+				     enum crypto_direction direction, const uint8_t *cipher_key,
+				     const uint8_t *integrity_key)
+{
+	enum crypto_verdict verdict = crypto_check(suite);
+
+	if (verdict == CRYPTO_WRONG)
+		return NULL;
+	struct crypto_key *key = key_expand(suite, direction, cipher_key, integrity_key,
+					    verdict == CRYPTO_RIGHT_ON_SSE);
+
+	if (key && direction == CRYPTO_SEAL &&
+	    getrandom(&key->iv_base, sizeof(key->iv_base), 0) != sizeof(key->iv_base)) {
+		crypto_key_destroy(key);
+		return NULL;
+	}
+	return key;
+}
+
 static void name_kernel(struct crypto_engine *engine, const char *width, const char *mode,
 			bool passed)
 {
@@ -63,9 +82,7 @@ struct crypto_engine *crypto_engine_create_with(const struct wide_kernel *kernel
 		return NULL;
 	}
 	memset(engine, 0, sizeof(*engine));
-	engine->mb.widest = mb_manager_create(false);
-	engine->mb.narrow = mb_manager_create(true);
-	if (!engine->mb.widest || !engine->mb.narrow) {
+	if (!mb_engine_init(&engine->mb)) {
 		*error = "ipsec-mb is out of memory, or failed its self-test";
 	} else if (!iv_source_init(&engine->ivs) ||
 		   getrandom(&engine->wide.nonce, AES_BLOCK, 0) != AES_BLOCK) {
@@ -96,8 +113,7 @@ void crypto_engine_destroy(struct crypto_engine *engine)
 {
 	if (!engine)
 		return;
-	mb_manager_destroy(engine->mb.widest);
-	mb_manager_destroy(engine->mb.narrow);
+	mb_engine_free(&engine->mb);
 	explicit_bzero(engine, sizeof(*engine));
 	free(engine);
 }
@@ -107,22 +123,11 @@ const char *crypto_engine_name(const struct crypto_engine *engine)
 	return engine->name;
 }
 
-static bool is_combined(const struct crypto_key *key)
+static void seal_in_library(struct crypto_engine *engine, struct crypto_job **jobs, unsigned count)
 {
-	return key->has_integrity ? key->integrity_mode == INTEGRITY_AES_GMAC : key->icv_length > 0;
-}
-
-static void seal_separately(struct crypto_engine *engine, struct crypto_job **jobs, unsigned count)
-{
-	const struct crypto_key *key = jobs[0]->key;
-
-	if (key->cipher_mode != CIPHER_NULL) {
-		if (key->cipher_mode != CIPHER_AES_CTR)
-			iv_write_unpredictable(&engine->ivs, jobs, count);
-		mb_cipher(&engine->mb, jobs, count, CRYPTO_SEAL);
-	}
-	if (key->has_integrity)
-		mb_mac(&engine->mb, jobs, count, CRYPTO_SEAL);
+	if (key_is_cbc(jobs[0]->key))
+		iv_write_unpredictable(&engine->ivs, jobs, count);
+	mb_seal(&engine->mb, jobs, count);
 }
 
 /* On Zen 1, ipsec-mb opens a small batch under SHA-1 a tenth faster than the streams do. */
@@ -138,22 +143,20 @@ static void run_group(struct crypto_engine *engine, struct crypto_job **jobs, un
 {
 	const struct crypto_key *key = jobs[0]->key;
 	bool wide = engine->kernel && wide_takes(key);
-	bool runs_in_lanes = !is_combined(key) || key->cipher_mode == CIPHER_AES_CCM;
+	bool runs_in_lanes = !key_is_combined(key) || key->cipher_mode == CIPHER_AES_CCM;
 
 	if (runs_in_lanes && !equal_lengths)
 		sort_longest_first(jobs, count);
 	if (engine->gcm && key->cipher_mode == CIPHER_AES_GCM)
 		(direction == CRYPTO_SEAL ? engine->gcm->seal : engine->gcm->open)(jobs, count);
-	else if (is_combined(key))
-		mb_combined(&engine->mb, jobs, count, direction);
 	else if (wide && direction == CRYPTO_SEAL)
 		wide_seal(engine->kernel, &engine->wide, jobs, count);
 	else if (wide && !library_opens_faster(engine, key, count))
 		wide_open(engine->kernel, jobs, count);
 	else if (direction == CRYPTO_SEAL)
-		seal_separately(engine, jobs, count);
+		seal_in_library(engine, jobs, count);
 	else
-		mb_open_separately(&engine->mb, jobs, count);
+		mb_open(&engine->mb, jobs, count);
 }
 
 /* Short packets need only the end of the GCM kernel's schedule, which ipsec-mb's follows. */

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "crypto/mb.h"
 #include "crypto/wide/gcm/gcm.h"
@@ -14,12 +13,13 @@ struct des_schedule {
 	uint64_t rounds[3][IMB_DES_KEY_SCHED_SIZE / 8];
 };
 
-/* Lends its stateless functions, which lay out a key as every engine on this CPU reads it. */
-static IMB_MGR *expander;
+/* They lend their stateless functions, which lay out a key as every engine on this CPU reads it. */
+static IMB_MGR *expanders[2]; /* by sse_only */
 
-static void create_expander(void)
+static void create_expanders(void)
 {
-	expander = mb_manager_create(false);
+	expanders[false] = mb_manager_create(false);
+	expanders[true] = mb_manager_create(true);
 }
 
 static size_t cipher_schedule_size(const struct cipher_algorithm *cipher)
@@ -53,10 +53,10 @@ static size_t mac_schedule_size(const struct crypto_suite *suite)
 	return 2 * hmac_state_size(suite->integrity->mode);
 }
 
-static void expand_aes(void *schedule, const uint8_t *secret, unsigned length, bool inverse)
+static void expand_aes(struct crypto_key *key, void *schedule, const uint8_t *secret, bool inverse)
 {
 	alignas(16) uint8_t unused[15 * 16];
-	keyexp_t expand = FOR_AES_KEY(length, expander->keyexp_, );
+	keyexp_t expand = FOR_AES_KEY(key->key_length, expanders[key->sse_only]->keyexp_, );
 
 	expand(secret, inverse ? unused : schedule, inverse ? schedule : unused);
 	explicit_bzero(unused, sizeof(unused));
@@ -66,7 +66,7 @@ static void expand_gmac(struct crypto_key *key, const uint8_t *secret)
 {
 	void *schedule = (uint8_t *)key + key->mac_offset;
 
-	FOR_AES_KEY(key->key_length, expander->gcm, _pre)(secret, schedule);
+	FOR_AES_KEY(key->key_length, expanders[key->sse_only]->gcm, _pre)(secret, schedule);
 }
 
 /* A key does not know which engine will use it, so it has a schedule for each. */
@@ -74,15 +74,17 @@ static void expand_gcm(struct crypto_key *key, const uint8_t *secret)
 {
 	struct gcm_schedule *schedule = (struct gcm_schedule *)key->schedule;
 
-	expand_aes(schedule->round_keys, secret, key->key_length, false);
+	expand_aes(key, schedule->round_keys, secret, false);
 	gcm_derive_powers(schedule, aes_rounds(key));
 	expand_gmac(key, secret);
 }
 
-static void expand_des(struct des_schedule *schedule, const uint8_t *secret, unsigned length)
+static void expand_des(struct crypto_key *key, const uint8_t *secret)
 {
-	for (unsigned i = 0; i < length / 8; i++) {
-		IMB_DES_KEYSCHED(expander, schedule->rounds[i], secret + 8 * i);
+	struct des_schedule *schedule = (struct des_schedule *)key->schedule;
+
+	for (size_t i = 0; i < key->key_length / 8; i++) {
+		IMB_DES_KEYSCHED(expanders[key->sse_only], schedule->rounds[i], secret + 8 * i);
 		schedule->each[i] = schedule->rounds[i];
 	}
 }
@@ -104,18 +106,18 @@ static void expand_cipher(struct crypto_key *key, const struct cipher_algorithm 
 		break;
 	case CIPHER_DES_CBC:
 	case CIPHER_3DES_CBC:
-		expand_des((struct des_schedule *)key->schedule, secret, cipher->key_length);
+		expand_des(key, secret);
 		break;
 	default:
-		expand_aes(key->schedule, secret, cipher->key_length,
+		expand_aes(key, key->schedule, secret,
 			   cipher->mode == CIPHER_AES_CBC && direction == CRYPTO_OPEN);
 	}
 	memcpy(key->salt, secret + cipher->key_length, cipher->salt_length);
 }
 
 /* RFC 2104 4: the hash's states after the key's two padded blocks. No key exceeds a block. */
-static void expand_hmac(uint8_t *states, const struct integrity_algorithm *integrity,
-			const uint8_t *secret)
+static void expand_hmac(const IMB_MGR *expander, uint8_t *states,
+			const struct integrity_algorithm *integrity, const uint8_t *secret)
 {
 	const hash_one_block_t hash_block[] = {
 		[INTEGRITY_HMAC_MD5] = expander->md5_one_block,
@@ -146,13 +148,13 @@ static void expand_mac(struct crypto_key *key, const struct integrity_algorithm 
 	if (integrity->mode == INTEGRITY_AES_XCBC) {
 		struct xcbc_schedule *xcbc = schedule;
 
-		IMB_AES_XCBC_KEYEXP(expander, secret, xcbc->k1, xcbc->k2, xcbc->k3);
+		IMB_AES_XCBC_KEYEXP(expanders[key->sse_only], secret, xcbc->k1, xcbc->k2, xcbc->k3);
 	} else if (integrity->mode == INTEGRITY_AES_GMAC) {
 		key->key_length = integrity->key_length - sizeof(key->salt);
 		expand_gmac(key, secret);
 		memcpy(key->salt, secret + key->key_length, sizeof(key->salt));
 	} else {
-		expand_hmac(schedule, integrity, secret);
+		expand_hmac(expanders[key->sse_only], schedule, integrity, secret);
 	}
 }
 
@@ -176,22 +178,23 @@ static struct crypto_key *allocate(const struct crypto_suite *suite)
 	return key;
 }
 
-struct crypto_key *crypto_key_create(const struct crypto_suite *suite,
-				     enum crypto_direction direction, const uint8_t *cipher_key,
-				     const uint8_t *integrity_key)
+struct crypto_key *key_expand(const struct crypto_suite *suite, enum crypto_direction direction,
+			      const uint8_t *cipher_key, const uint8_t *integrity_key,
+			      bool sse_only)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct cipher_algorithm *cipher = suite->cipher;
 	const struct integrity_algorithm *integrity = suite->integrity;
 	struct crypto_key *key;
 
-	pthread_once(&once, create_expander);
-	key = expander ? allocate(suite) : NULL;
+	pthread_once(&once, create_expanders);
+	key = expanders[sse_only] ? allocate(suite) : NULL;
 	if (!key)
 		return NULL;
 	key->group = (cipher - cipher_algorithms) << 8 |
 		     (integrity ? integrity - integrity_algorithms : 0xff);
 	key->cipher_mode = cipher->mode;
+	key->sse_only = sse_only;
 	key->esn = suite->esn;
 	key->key_length = cipher->key_length;
 	key->iv_length = cipher->iv_length;
@@ -199,11 +202,6 @@ struct crypto_key *crypto_key_create(const struct crypto_suite *suite,
 	expand_cipher(key, cipher, direction, cipher_key);
 	if (integrity)
 		expand_mac(key, integrity, integrity_key);
-	if (direction == CRYPTO_SEAL &&
-	    getrandom(&key->iv_base, sizeof(key->iv_base), 0) != sizeof(key->iv_base)) {
-		crypto_key_destroy(key);
-		return NULL;
-	}
 	return key;
 }
 

@@ -20,7 +20,8 @@ struct crypto_key {
 	uint16_t mac_offset;
 	uint8_t cipher_mode;	/* enum cipher_mode */
 	uint8_t integrity_mode; /* enum integrity_mode, if has_integrity */
-	bool has_integrity;
+	bool has_integrity : 1;
+	bool sse_only : 1; /* see crypto_check() */
 	bool esn;
 	uint8_t key_length; /* of the cipher's key, or of AES-GMAC's in AH */
 	uint8_t iv_length;
@@ -31,6 +32,23 @@ struct crypto_key {
 	uint32_t short_mac[2][5]; /* HMAC's inner and outer states, where they fit */
 	alignas(64) uint8_t schedule[];
 };
+
+/* As crypto_key_create(), but with no check, and an IV base of 0. */
+struct crypto_key *key_expand(const struct crypto_suite *suite, enum crypto_direction direction,
+			      const uint8_t *cipher_key, const uint8_t *integrity_key,
+			      bool sse_only);
+
+/* Whether one pass makes the ICV, under a nonce. */
+static inline bool key_is_combined(const struct crypto_key *key)
+{
+	return key->has_integrity ? key->integrity_mode == INTEGRITY_AES_GMAC : key->icv_length > 0;
+}
+
+static inline bool key_is_cbc(const struct crypto_key *key)
+{
+	return key->cipher_mode == CIPHER_AES_CBC || key->cipher_mode == CIPHER_DES_CBC ||
+	       key->cipher_mode == CIPHER_3DES_CBC;
+}
 
 /*
  * The integrity algorithm's schedule. For HMAC: the inner state, then the outer one. For GCM and

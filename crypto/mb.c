@@ -41,12 +41,25 @@ IMB_MGR *mb_manager_create(bool narrow)
 	return manager;
 }
 
-void mb_manager_destroy(IMB_MGR *manager)
+static void manager_destroy(IMB_MGR *manager)
 {
 	if (!manager)
 		return;
 	imb_clear_mem(manager, imb_get_mb_mgr_size());
 	free_mb_mgr(manager);
+}
+
+bool mb_engine_init(struct mb_engine *mb)
+{
+	mb->widest = mb_manager_create(false);
+	mb->narrow = mb_manager_create(true);
+	return mb->widest && mb->narrow;
+}
+
+void mb_engine_free(struct mb_engine *mb)
+{
+	manager_destroy(mb->widest);
+	manager_destroy(mb->narrow);
 }
 
 const char *mb_instruction_set(const IMB_MGR *manager)

@@ -25,6 +25,11 @@ struct mb_engine {
 extern const IMB_CIPHER_MODE mb_cipher_modes[];
 extern const IMB_HASH_ALG mb_hash_algorithms[];
 
+static inline IMB_MGR *mb_manager(const struct mb_engine *mb, const struct crypto_key *key)
+{
+	return key->sse_only ? mb->narrow : mb->widest;
+}
+
 static inline void mb_use_mac_key(IMB_JOB *work, const struct crypto_key *key,
 				  enum integrity_mode mode)
 {
@@ -45,20 +50,18 @@ static inline void mb_use_mac_key(IMB_JOB *work, const struct crypto_key *key,
 bool mb_runs_on_this_cpu(void);
 /* NULL if memory is short or the CPU cannot run it. */
 IMB_MGR *mb_manager_create(bool narrow);
-/* Wipes the key schedules left in its lanes. Takes NULL. */
-void mb_manager_destroy(IMB_MGR *manager);
+/* False as above. Free it even then. */
+bool mb_engine_init(struct mb_engine *mb);
+/* Wipes the key schedules left in its lanes. */
+void mb_engine_free(struct mb_engine *mb);
 const char *mb_instruction_set(const IMB_MGR *manager);
 /* For the algorithms that have no burst call. Finishes the jobs. */
 void mb_submit_each(IMB_MGR *manager, const IMB_JOB *jobs, unsigned count);
 
-/* A cipher without integrity of its own. CBC's IVs are already in the packets. */
-void mb_cipher(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
-	       enum crypto_direction direction);
-/* Writes the ICVs when sealing, and sets authentic when opening. */
-void mb_mac(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
-	    enum crypto_direction direction);
-/* Both of the above. Reorders jobs. */
-void mb_open_separately(struct mb_engine *mb, struct crypto_job **jobs, unsigned count);
+/* Any suite. CBC's IVs are already in the packets. */
+void mb_seal(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count);
+/* Any suite. Reorders jobs. */
+void mb_open(struct mb_engine *mb, struct crypto_job **jobs, unsigned count);
 /* GCM, GMAC, CCM and ChaCha20-Poly1305. Wipes a decrypted payload that is not authentic. */
 void mb_combined(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
 		 enum crypto_direction direction);

@@ -54,9 +54,10 @@ static void run_gcm(struct mb_engine *mb, struct crypto_job *const *jobs, unsign
 		    enum crypto_direction direction)
 {
 	const struct crypto_key *key = jobs[0]->key;
+	const IMB_MGR *manager = mb_manager(mb, key);
 	aes_gcm_enc_dec_t run = direction == CRYPTO_SEAL
-					? FOR_AES_KEY(key->key_length, mb->widest->gcm, _enc)
-					: FOR_AES_KEY(key->key_length, mb->widest->gcm, _dec);
+					? FOR_AES_KEY(key->key_length, manager->gcm, _enc)
+					: FOR_AES_KEY(key->key_length, manager->gcm, _dec);
 	alignas(64) struct gcm_context_data context; /* across cache lines it costs a twentieth */
 	/* Among thousands of tunnels, a key's misses are hidden behind the jobs before it. */
 	unsigned prefetched = jobs[count - 1]->key != key ? count : 0;
@@ -82,9 +83,10 @@ static void run_gmac(struct mb_engine *mb, struct crypto_job *const *jobs, unsig
 		     enum crypto_direction direction)
 {
 	unsigned key_length = jobs[0]->key->key_length;
-	aes_gmac_init_t start = FOR_AES_KEY(key_length, mb->widest->gmac, _init);
-	aes_gmac_update_t add = FOR_AES_KEY(key_length, mb->widest->gmac, _update);
-	aes_gmac_finalize_t finish = FOR_AES_KEY(key_length, mb->widest->gmac, _finalize);
+	const IMB_MGR *manager = mb_manager(mb, jobs[0]->key);
+	aes_gmac_init_t start = FOR_AES_KEY(key_length, manager->gmac, _init);
+	aes_gmac_update_t add = FOR_AES_KEY(key_length, manager->gmac, _update);
+	aes_gmac_finalize_t finish = FOR_AES_KEY(key_length, manager->gmac, _finalize);
 	bool ah = is_ah(jobs[0]->key);
 	alignas(64) struct gcm_context_data context;
 
@@ -143,11 +145,13 @@ static void describe(IMB_JOB *work, struct mb_engine *mb, const struct crypto_jo
 static void run_as_jobs(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
 			enum crypto_direction direction)
 {
+	IMB_MGR *manager = mb_manager(mb, jobs[0]->key);
+
 	for (unsigned i = 0; i < count; i++) {
-		describe(IMB_GET_NEXT_JOB(mb->widest), mb, jobs[i], i, direction);
-		IMB_SUBMIT_JOB_NOCHECK(mb->widest);
+		describe(IMB_GET_NEXT_JOB(manager), mb, jobs[i], i, direction);
+		IMB_SUBMIT_JOB_NOCHECK(manager);
 	}
-	while (IMB_FLUSH_JOB(mb->widest))
+	while (IMB_FLUSH_JOB(manager))
 		;
 }
 

@@ -34,8 +34,8 @@ static void run_des(IMB_MGR *manager, IMB_JOB *jobs, unsigned count, const struc
 	mb_submit_each(manager, jobs, count);
 }
 
-void mb_cipher(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
-	       enum crypto_direction direction)
+static void run_cipher(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
+		       enum crypto_direction direction)
 {
 	const struct crypto_key *key = jobs[0]->key;
 	IMB_CIPHER_DIRECTION way = direction == CRYPTO_SEAL ? IMB_DIR_ENCRYPT : IMB_DIR_DECRYPT;
@@ -58,21 +58,22 @@ void mb_cipher(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned co
 		filled += job->length > offset;
 	}
 	if (mode == CIPHER_DES_CBC || mode == CIPHER_3DES_CBC)
-		run_des(mb->widest, mb->jobs, filled, key, way);
+		run_des(mb_manager(mb, key), mb->jobs, filled, key, way);
 	else
-		IMB_SUBMIT_CIPHER_BURST_NOCHECK(mb->widest, mb->jobs, filled, mb_cipher_modes[mode],
-						way, key->key_length);
+		IMB_SUBMIT_CIPHER_BURST_NOCHECK(mb_manager(mb, key), mb->jobs, filled,
+						mb_cipher_modes[mode], way, key->key_length);
 }
 
-static IMB_MGR *manager_for_hash(const struct mb_engine *mb, enum integrity_mode mode,
+static IMB_MGR *manager_for_hash(const struct mb_engine *mb, const struct crypto_key *key,
 				 unsigned count)
 {
+	enum integrity_mode mode = key->integrity_mode;
 	bool has_sha_instructions =
 		(mode == INTEGRITY_HMAC_SHA1 || mode == INTEGRITY_HMAC_SHA256) &&
 		(mb->narrow->features & IMB_FEATURE_SHANI);
 
-	if (!has_sha_instructions)
-		return mb->widest;
+	if (!has_sha_instructions || key->sse_only)
+		return mb_manager(mb, key);
 	if (count <= NARROW_JOBS_MAX)
 		return mb->narrow;
 	if (mb->widest->used_arch == IMB_ARCH_AVX512)
@@ -84,9 +85,10 @@ static IMB_MGR *manager_for_hash(const struct mb_engine *mb, enum integrity_mode
 	return mb->narrow;
 }
 
-static void run_hashes(struct mb_engine *mb, unsigned count, enum integrity_mode mode)
+static void run_hashes(struct mb_engine *mb, unsigned count, const struct crypto_key *key)
 {
-	IMB_MGR *manager = manager_for_hash(mb, mode, count);
+	IMB_MGR *manager = manager_for_hash(mb, key, count);
+	enum integrity_mode mode = key->integrity_mode;
 
 	if (mode != INTEGRITY_HMAC_MD5 && mode != INTEGRITY_AES_XCBC) {
 		IMB_SUBMIT_HASH_BURST_NOCHECK(manager, mb->jobs, count, mb_hash_algorithms[mode]);
@@ -117,15 +119,15 @@ static void run_xcbc(struct mb_engine *mb, struct crypto_job *const *jobs, unsig
 {
 	for (unsigned i = 0; i < count; i++) {
 		if (mb->jobs[i].msg_len_to_hash_in_bytes > UINT16_MAX) {
-			fold_first_block(mb->widest, jobs[i]);
+			fold_first_block(mb_manager(mb, jobs[i]->key), jobs[i]);
 			mb->jobs[i].hash_start_src_offset_in_bytes = 16;
 			mb->jobs[i].msg_len_to_hash_in_bytes -= 16;
 		}
 	}
-	run_hashes(mb, count, INTEGRITY_AES_XCBC);
+	run_hashes(mb, count, jobs[0]->key);
 	for (unsigned i = 0; i < count; i++)
 		if (mb->jobs[i].hash_start_src_offset_in_bytes)
-			fold_first_block(mb->widest, jobs[i]);
+			fold_first_block(mb_manager(mb, jobs[i]->key), jobs[i]);
 }
 
 /* A length known only at run time would cost a call to memcpy() for every packet. */
@@ -137,8 +139,9 @@ static inline void copy_icv(uint8_t *to, const uint8_t *from, unsigned length)
 		memcpy(to, from, length);
 }
 
-void mb_mac(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
-	    enum crypto_direction direction)
+/* Writes the ICVs when sealing, and sets authentic when opening. */
+static void run_mac(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count,
+		    enum crypto_direction direction)
 {
 	enum integrity_mode mode = jobs[0]->key->integrity_mode;
 	unsigned icv_length = jobs[0]->key->icv_length;
@@ -162,7 +165,7 @@ void mb_mac(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count
 	if (mode == INTEGRITY_AES_XCBC)
 		run_xcbc(mb, jobs, count);
 	else
-		run_hashes(mb, count, mode);
+		run_hashes(mb, count, jobs[0]->key);
 	for (unsigned i = 0; i < count && !in_place; i++) {
 		if (direction == CRYPTO_OPEN)
 			jobs[i]->authentic =
@@ -172,14 +175,32 @@ void mb_mac(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count
 	}
 }
 
+void mb_seal(struct mb_engine *mb, struct crypto_job *const *jobs, unsigned count)
+{
+	const struct crypto_key *key = jobs[0]->key;
+
+	if (key_is_combined(key)) {
+		mb_combined(mb, jobs, count, CRYPTO_SEAL);
+		return;
+	}
+	if (key->cipher_mode != CIPHER_NULL)
+		run_cipher(mb, jobs, count, CRYPTO_SEAL);
+	if (key->has_integrity)
+		run_mac(mb, jobs, count, CRYPTO_SEAL);
+}
+
 /* RFC 4303 3.4.4.1: only what has passed the integrity check is decrypted. */
-void mb_open_separately(struct mb_engine *mb, struct crypto_job **jobs, unsigned count)
+void mb_open(struct mb_engine *mb, struct crypto_job **jobs, unsigned count)
 {
 	const struct crypto_key *key = jobs[0]->key;
 	unsigned passed = 0;
 
+	if (key_is_combined(key)) {
+		mb_combined(mb, jobs, count, CRYPTO_OPEN);
+		return;
+	}
 	if (key->has_integrity)
-		mb_mac(mb, jobs, count, CRYPTO_OPEN);
+		run_mac(mb, jobs, count, CRYPTO_OPEN);
 	for (unsigned i = 0; i < count; i++) {
 		if (!key->has_integrity)
 			jobs[i]->authentic = true;
@@ -187,5 +208,5 @@ void mb_open_separately(struct mb_engine *mb, struct crypto_job **jobs, unsigned
 			jobs[passed++] = jobs[i];
 	}
 	if (passed && key->cipher_mode != CIPHER_NULL)
-		mb_cipher(mb, jobs, passed, CRYPTO_OPEN);
+		run_cipher(mb, jobs, passed, CRYPTO_OPEN);
 }

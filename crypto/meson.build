@@ -22,7 +22,12 @@ endforeach
 
 crypto = declare_dependency(
   link_with: static_library('esplane-crypto',
-    'algorithms.c', 'engine.c', 'iv.c', 'key.c', 'mb.c', 'mb_combined.c', 'mb_separate.c',
-    'sort.c', 'wide/cpu.c', 'wide/self_test.c', 'wide/wide.c',
+    'algorithms.c', 'engine.c', 'iv.c', 'key.c', 'known_answers.c', 'mb.c', 'mb_combined.c',
+    'mb_separate.c', 'sort.c', 'trial.c', 'wide/cpu.c', 'wide/self_test.c', 'wide/wide.c',
     objects: wide_objects, include_directories: root, dependencies: [ipsec_mb, memory, threads]),
   include_directories: root, dependencies: [ipsec_mb, memory, threads])
+
+cryptodev = declare_dependency(
+  link_with: static_library('esplane-cryptodev', 'cryptodev/admit.c', 'cryptodev/batch.c',
+    'cryptodev/devices.c', 'cryptodev/session.c', dependencies: [crypto, dpdk]),
+  dependencies: [crypto, dpdk])

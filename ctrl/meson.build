@@ -10,7 +10,7 @@ ctrl_sources = files(
   'manual/install.c', 'manual/ledger.c', 'manual/ledger_read.c', 'manual/ledger_write.c',
   'manual/manual.c', 'manual/reserve.c', 'manual/save.c', 'manual/spec.c', 'manual/tallies.c',
   'charon/charon.c', 'charon/spawn.c', 'charon/vici.c',
-  'services/all.c', 'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c',
+  'services/accelerator.c', 'services/all.c', 'services/lifetimes.c', 'services/nat_keepalive.c', 'services/path_mtu.c',
   'services/qos.c', 'services/watchdog.c')
 ctrl_dependencies = [config, dataplane, jansson, libevent]
 subdir('host')

@@ -36,6 +36,8 @@
 	  "Add a route, or a gateway to the port.") \
 	X(NO_NEIGHBOUR, "no_neighbour", true, "The next hop did not answer ARP or neighbour discovery.", \
 	  "Check the cable, the VLAN and the next hop's address.") \
+	X(CRYPTO_FAILED, "crypto_failed", true, "A crypto device failed the operation, or never returned it.", \
+	  "Check the device and its driver, or set crypto_engine: auto.") \
 	X(DUMMY, "dummy", false, "An ESP dummy packet (RFC 4303 2.6).", "")
 
 #define OTHER_DROP_TABLE(X) \

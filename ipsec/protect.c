@@ -82,8 +82,8 @@ ALWAYS_INLINE bool wrap_esp_tunnel(struct ipsec_packet *packet, struct crypto_jo
 }
 
 /* Makes tunnel mode into transport mode over IP in IP. Returns where the next header goes. */
-static struct ip_layout begin_general(struct ipsec_packet *packet, const struct sa_path *path,
-				      struct payload *payload)
+ALWAYS_INLINE struct ip_layout begin_general(struct ipsec_packet *packet,
+					     const struct sa_path *path, struct payload *payload)
 {
 	if (packet->sa->mode == MODE_TRANSPORT) {
 		struct ip_layout point = ip_insertion_point(packet->data);
@@ -104,8 +104,8 @@ static struct ip_layout begin_general(struct ipsec_packet *packet, const struct 
 }
 
 /* Everything but AH, for any SA. Returns whether it made a job. */
-static bool wrap_general(struct transformer *transformer, struct ipsec_packet *packet,
-			 struct crypto_job *job)
+ALWAYS_INLINE bool wrap_general(struct transformer *transformer, struct ipsec_packet *packet,
+				struct crypto_job *job)
 {
 	struct sa *sa = packet->sa;
 	const struct sa_path *path = shared_acquire(sa->path);
@@ -164,33 +164,61 @@ static void finish_general(struct transformer *transformer, struct ipsec_packet 
 		}
 		packet->verdict =
 			ah_prepare_seal(packet, ip_insertion_point(packet->data),
-					&transformer->saved[jobs], &transformer->jobs[jobs]);
+					&transformer->saved[jobs], &transformer->list.jobs[jobs]);
 		if (!packet->verdict)
-			transformer->owners[jobs++] = i;
+			transformer->list.owners[jobs++] = i;
 	}
 	transformer_run_jobs(transformer, CRYPTO_SEAL, jobs);
 	for (unsigned job = 0; job < jobs; job++)
-		ah_restore(&packets[transformer->owners[job]], &transformer->saved[job]);
+		ah_restore(&packets[transformer->list.owners[job]], &transformer->saved[job]);
 }
 
-void ipsec_protect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
+/* Returns how many jobs it made. */
+ALWAYS_INLINE unsigned wrap_all(struct transformer *transformer, struct ipsec_packet *packets,
+				unsigned count, struct crypto_job *jobs, bool *unfinished)
 {
-	struct crypto_job *job = transformer->jobs;
-	bool unfinished = false;
+	struct crypto_job *job = jobs;
 
 	for (struct ipsec_packet *packet = packets; packet < packets + count; packet++) {
 		if (!packet->sa)
 			continue;
 		if (packet->sa->plain_esp_tunnel) {
-			unfinished |= wrap_esp_tunnel(packet, job);
+			*unfinished |= wrap_esp_tunnel(packet, job);
 			if (!RARELY(packet->verdict))
 				job++;
 		} else {
 			job += wrap_general(transformer, packet, job);
-			unfinished = true;
+			*unfinished = true;
 		}
 	}
-	transformer_run_jobs(transformer, CRYPTO_SEAL, job - transformer->jobs);
+	return job - jobs;
+}
+
+void ipsec_protect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
+{
+	bool unfinished = false;
+	unsigned jobs = wrap_all(transformer, packets, count, transformer->list.jobs, &unfinished);
+
+	transformer_run_jobs(transformer, CRYPTO_SEAL, jobs);
 	if (unfinished)
+		finish_general(transformer, packets, count);
+}
+
+void ipsec_protect_begin(struct transformer *transformer, struct ipsec_packet *packets,
+			 unsigned count, struct job_list *esp)
+{
+	bool unfinished = false;
+
+	esp->count = wrap_all(transformer, packets, count, esp->jobs, &unfinished);
+	esp->unusual = unfinished;
+	for (unsigned i = 0, job = 0; i < count; i++)
+		if (packets[i].sa && packets[i].sa->esp.key && !packets[i].verdict)
+			esp->owners[job++] = i;
+}
+
+void ipsec_protect_end(struct transformer *transformer, struct ipsec_packet *packets,
+		       unsigned count, const struct job_list *esp)
+{
+	if (esp->unusual)
 		finish_general(transformer, packets, count);
 }

@@ -64,15 +64,15 @@ static void count(struct sa *sa, enum sa_layer layer, bool authentic)
 		shared_store(sa->bad_icvs[layer], 0);
 }
 
-COLD void resync_after(const struct transformer *transformer, struct ipsec_packet *packets,
+COLD void resync_after(const struct job_list *list, struct ipsec_packet *packets,
 		       enum sa_layer layer, unsigned jobs)
 {
 	for (unsigned job = 0; job < jobs; job++) {
-		struct ipsec_packet *packet = &packets[transformer->owners[job]];
+		struct ipsec_packet *packet = &packets[list->owners[job]];
 
 		if (layer == LAYER_ESP)
-			packet->sequence = transformer->jobs[job].sequence;
+			packet->sequence = list->jobs[job].sequence;
 		if (resync_applies(packet->sa, layer))
-			count(packet->sa, layer, transformer->jobs[job].authentic);
+			count(packet->sa, layer, list->jobs[job].authentic);
 	}
 }

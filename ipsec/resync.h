@@ -16,8 +16,8 @@ void resync_search(struct transformer *transformer, struct sa *sa, enum sa_layer
 		   struct crypto_job *job);
 /* Counts bad ICVs, and gives ESP the numbers that were used. Once the jobs have run, if
  * resync_before() or any ICV gave cause. */
-void resync_after(const struct transformer *transformer, struct ipsec_packet *packets,
-		  enum sa_layer layer, unsigned jobs);
+void resync_after(const struct job_list *list, struct ipsec_packet *packets, enum sa_layer layer,
+		  unsigned jobs);
 
 static inline bool resync_applies(const struct sa *sa, enum sa_layer layer)
 {

@@ -67,6 +67,7 @@ struct sa_resize {
 	bool done;
 };
 
+struct cryptodev_session;
 struct tunnel;
 struct next_hop;
 
@@ -140,6 +141,7 @@ struct sa {
 	struct crypto_suite esp_suite, ah_suite;
 	uint64_t first_sequence, reserved;
 	size_t size;
+	struct cryptodev_session *session; /* opaque here: ESP's key on a device, or NULL */
 
 	/* What path and selectors point to at first, where a stage can prefetch it with the SA. */
 	struct sa_path first_path;

@@ -36,9 +36,9 @@ void transformer_run_jobs(struct transformer *transformer, enum crypto_direction
 	uint64_t start = transformer->clock ? transformer->clock() : 0;
 
 	if (direction == CRYPTO_SEAL)
-		crypto_seal(transformer->engine, transformer->jobs, count);
+		crypto_seal(transformer->engine, transformer->list.jobs, count);
 	else
-		crypto_open(transformer->engine, transformer->jobs, count);
+		crypto_open(transformer->engine, transformer->list.jobs, count);
 	if (transformer->clock)
 		shared_add(transformer->crypto_time, transformer->clock() - start);
 }

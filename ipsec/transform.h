@@ -6,6 +6,14 @@
 
 #define TRANSFORM_BATCH_MAX CRYPTO_BATCH_MAX
 
+/* A batch's jobs under one protocol. */
+struct job_list {
+	struct crypto_job jobs[TRANSFORM_BATCH_MAX];
+	uint8_t owners[TRANSFORM_BATCH_MAX]; /* each job's packet */
+	unsigned count;			     /* from a _begin function */
+	bool unusual;			     /* likewise: its _end has more to do */
+};
+
 /* One thread's tools and scratch space. */
 struct transformer {
 	struct crypto_engine *engine;
@@ -20,8 +28,7 @@ struct transformer {
 	void *context;
 	uint64_t crypto_time;
 
-	struct crypto_job jobs[TRANSFORM_BATCH_MAX];
-	uint8_t owners[TRANSFORM_BATCH_MAX]; /* each job's packet */
+	struct job_list list;
 	struct ah_saved saved[TRANSFORM_BATCH_MAX];
 	uint8_t copy[IP_LENGTH_MAX + IPSEC_TAILROOM]; /* for resync.h */
 };
@@ -45,3 +52,17 @@ void ipsec_protect(struct transformer *transformer, struct ipsec_packet *packets
  * selectors are the caller's to check.
  */
 void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count);
+
+/*
+ * The same in two halves, for a caller that has ESP's jobs run elsewhere in between. Meanwhile the
+ * transformer may take other batches. A packet that is given a verdict before protect's end keeps
+ * it.
+ */
+void ipsec_protect_begin(struct transformer *transformer, struct ipsec_packet *packets,
+			 unsigned count, struct job_list *esp);
+void ipsec_protect_end(struct transformer *transformer, struct ipsec_packet *packets,
+		       unsigned count, const struct job_list *esp);
+void ipsec_unprotect_begin(struct transformer *transformer, struct ipsec_packet *packets,
+			   unsigned count, struct job_list *esp);
+void ipsec_unprotect_end(struct transformer *transformer, struct ipsec_packet *packets,
+			 const struct job_list *esp);

@@ -138,24 +138,24 @@ static void open_ah(struct transformer *transformer, struct ipsec_packet *packet
 			continue;
 		packets[i].verdict = DROP_MALFORMED;
 		if (ah_prepare_open(&packets[i], &transformer->saved[jobs],
-				    &transformer->jobs[jobs])) {
+				    &transformer->list.jobs[jobs])) {
 			suspect |= resync_before(transformer, packets[i].sa, LAYER_AH,
-						 &transformer->jobs[jobs]);
-			transformer->owners[jobs++] = i;
+						 &transformer->list.jobs[jobs]);
+			transformer->list.owners[jobs++] = i;
 		} else {
 			packets[i].offset = 0;
 		}
 	}
 	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
 	for (unsigned job = 0; job < jobs; job++) {
-		unsigned i = transformer->owners[job];
+		unsigned i = transformer->list.owners[job];
 
 		ah_restore(&packets[i], &transformer->saved[job]);
-		finish_ah(transformer, &packets[i], i, &transformer->jobs[job]);
-		suspect |= !transformer->jobs[job].authentic;
+		finish_ah(transformer, &packets[i], i, &transformer->list.jobs[job]);
+		suspect |= !transformer->list.jobs[job].authentic;
 	}
 	if (RARELY(suspect))
-		resync_after(transformer, packets, LAYER_AH, jobs);
+		resync_after(&transformer->list, packets, LAYER_AH, jobs);
 }
 
 ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
@@ -177,9 +177,11 @@ ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
 	return leave_general(transformer, packet, index, payload);
 }
 
-void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
+/* All that comes before ESP's jobs. Returns how many it made. */
+ALWAYS_INLINE unsigned prepare_all(struct transformer *transformer, struct ipsec_packet *packets,
+				   unsigned count, struct job_list *esp, bool *suspect)
 {
-	bool any_ah = false, suspect = false;
+	bool any_ah = false;
 	unsigned jobs = 0;
 
 	for (unsigned i = 0; i < count; i++)
@@ -190,21 +192,48 @@ void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packe
 		if (!packets[i].sa || !packets[i].offset)
 			continue;
 		packets[i].verdict = DROP_MALFORMED;
-		if (!esp_prepare_open(&packets[i], &transformer->jobs[jobs]))
+		if (!esp_prepare_open(&packets[i], &esp->jobs[jobs]))
 			continue;
-		suspect |= resync_before(transformer, packets[i].sa, LAYER_ESP,
-					 &transformer->jobs[jobs]);
-		transformer->owners[jobs++] = i;
+		*suspect |= resync_before(transformer, packets[i].sa, LAYER_ESP, &esp->jobs[jobs]);
+		esp->owners[jobs++] = i;
 	}
-	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
-	for (unsigned job = 0; job < jobs; job++) {
-		unsigned i = transformer->owners[job];
+	return jobs;
+}
 
-		packets[i].verdict =
-			finish_esp(transformer, &packets[i], i, &transformer->jobs[job]);
+ALWAYS_INLINE void finish_all(struct transformer *transformer, struct ipsec_packet *packets,
+			      const struct job_list *esp, unsigned jobs, bool suspect)
+{
+	for (unsigned job = 0; job < jobs; job++) {
+		unsigned i = esp->owners[job];
+
+		packets[i].verdict = finish_esp(transformer, &packets[i], i, &esp->jobs[job]);
 		if (RARELY(packets[i].verdict))
 			suspect = true;
 	}
 	if (RARELY(suspect))
-		resync_after(transformer, packets, LAYER_ESP, jobs);
+		resync_after(esp, packets, LAYER_ESP, jobs);
+}
+
+void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
+{
+	bool suspect = false;
+	unsigned jobs = prepare_all(transformer, packets, count, &transformer->list, &suspect);
+
+	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
+	finish_all(transformer, packets, &transformer->list, jobs, suspect);
+}
+
+void ipsec_unprotect_begin(struct transformer *transformer, struct ipsec_packet *packets,
+			   unsigned count, struct job_list *esp)
+{
+	bool suspect = false;
+
+	esp->count = prepare_all(transformer, packets, count, esp, &suspect);
+	esp->unusual = suspect;
+}
+
+void ipsec_unprotect_end(struct transformer *transformer, struct ipsec_packet *packets,
+			 const struct job_list *esp)
+{
+	finish_all(transformer, packets, esp, esp->count, esp->unusual);
 }

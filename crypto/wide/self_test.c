@@ -4,15 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define KEYS 3
-#define JOBS 43 /* fills the widest lanes once, and leaves some for a narrower pass */
-#define PAYLOAD_OFFSET (ESP_HEADER_LENGTH + AES_BLOCK)
-#define PACKET_SIZE (PAYLOAD_OFFSET + (JOBS + 2) * AES_BLOCK + CRYPTO_TAILROOM)
-
-struct packets {
-	struct crypto_job jobs[JOBS], *sorted[JOBS];
-	uint8_t bytes[JOBS][PACKET_SIZE];
-};
+#include "crypto/trial.h"
 
 struct named_suite {
 	const char *cipher, *integrity;
@@ -23,33 +15,9 @@ struct trial {
 	const struct gcm_kernel *gcm;
 	struct wide_state *state;
 	struct mb_engine *mb;
-	struct crypto_key *keys[2][KEYS]; /* by direction */
-	struct packets wide, reference;
+	struct trial_keys keys;
+	struct trial_packets wide, reference;
 };
-
-static void fill(uint8_t *bytes, size_t length, uint32_t seed)
-{
-	for (size_t i = 0; i < length; i++) {
-		seed = seed * 1664525 + 1013904223;
-		bytes[i] = seed >> 24;
-	}
-}
-
-static void make_packets(struct packets *packets, struct crypto_key *const *keys,
-			 unsigned key_count, unsigned count)
-{
-	for (unsigned i = 0; i < count; i++) {
-		unsigned length = PAYLOAD_OFFSET + (JOBS + 2 - i) * AES_BLOCK;
-		uint8_t *data = packets->bytes[i];
-
-		if (keys[0]->cipher_mode == CIPHER_AES_GCM)
-			length -= i % AES_BLOCK;
-		fill(data, length, i);
-		packets->jobs[i] = (struct crypto_job){keys[i % key_count], data, data + length,
-						       0x0102030405060708 + i, length};
-		packets->sorted[i] = &packets->jobs[i];
-	}
-}
 
 /* Compares the packets, and so many bytes behind them. */
 static bool same(const struct trial *trial, unsigned count, unsigned more)
@@ -65,79 +33,58 @@ static bool same(const struct trial *trial, unsigned count, unsigned more)
 	return true;
 }
 
-static void receive(struct packets *packets, struct crypto_key *const *keys, unsigned key_count,
-		    unsigned count)
-{
-	for (unsigned i = 0; i < count; i++) {
-		packets->jobs[i].key = keys[i % key_count];
-		/* Forges the last few, each in another byte of its ICV. */
-		if (JOBS - 1 - i < keys[0]->icv_length)
-			packets->jobs[i].icv[JOBS - 1 - i] ^= 1;
-	}
-}
-
 static void seal_both(struct trial *trial, unsigned count)
 {
-	if (!trial->kernel) {
+	if (trial->kernel)
+		wide_seal(trial->kernel, trial->state, trial->wide.sorted, count);
+	else
 		trial->gcm->seal(trial->wide.sorted, count);
-		mb_combined(trial->mb, trial->reference.sorted, count, CRYPTO_SEAL);
-		return;
-	}
-	wide_seal(trial->kernel, trial->state, trial->wide.sorted, count);
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = 0; i < count && trial->kernel; i++)
 		memcpy(job_iv(&trial->reference.jobs[i]), job_iv(&trial->wide.jobs[i]), AES_BLOCK);
-	mb_cipher(trial->mb, trial->reference.sorted, count, CRYPTO_SEAL);
-	mb_mac(trial->mb, trial->reference.sorted, count, CRYPTO_SEAL);
+	mb_seal(trial->mb, trial->reference.sorted, count);
 }
 
 static void open_both(struct trial *trial, unsigned count)
 {
-	if (trial->kernel) {
+	if (trial->kernel)
 		wide_open(trial->kernel, trial->wide.sorted, count);
-		mb_open_separately(trial->mb, trial->reference.sorted, count);
-	} else {
+	else
 		trial->gcm->open(trial->wide.sorted, count);
-		mb_combined(trial->mb, trial->reference.sorted, count, CRYPTO_OPEN);
-	}
+	mb_open(trial->mb, trial->reference.sorted, count);
 }
 
 static bool agrees(struct trial *trial, unsigned key_count, unsigned count)
 {
-	make_packets(&trial->wide, trial->keys[CRYPTO_SEAL], key_count, count);
-	make_packets(&trial->reference, trial->keys[CRYPTO_SEAL], key_count, count);
+	trial_make(&trial->wide, &trial->keys, key_count, count);
+	trial_make(&trial->reference, &trial->keys, key_count, count);
 	seal_both(trial, count);
-	if (!same(trial, count, trial->keys[CRYPTO_SEAL][0]->icv_length))
+	if (!same(trial, count, trial->wide.jobs[0].key->icv_length))
 		return false;
-	receive(&trial->wide, trial->keys[CRYPTO_OPEN], key_count, count);
-	receive(&trial->reference, trial->keys[CRYPTO_OPEN], key_count, count);
+	trial_receive(&trial->wide, &trial->keys);
+	trial_receive(&trial->reference, &trial->keys);
 	open_both(trial, count);
 	return same(trial, count, 0);
 }
 
-static bool create_keys(struct trial *trial, struct named_suite named)
+static bool suite_agrees(struct trial *trial, struct named_suite named)
 {
-	bool created = true;
+	static const unsigned counts[] = {2, 7, TRIAL_JOBS};
+	struct crypto_suite suite = {cipher_algorithm_find(named.cipher),
+				     named.integrity ? integrity_algorithm_find(named.integrity)
+						     : NULL};
+	bool passed = trial_keys_create(&trial->keys, suite, 1 << 1,
+					crypto_check(&suite) == CRYPTO_RIGHT_ON_SSE);
 
-	for (unsigned i = 0; i < 2 * KEYS; i++) {
-		struct crypto_suite suite = {
-			cipher_algorithm_find(named.cipher),
-			named.integrity ? integrity_algorithm_find(named.integrity) : NULL,
-			i % KEYS == 1};
-		struct crypto_key **key = &trial->keys[i / KEYS][i % KEYS];
-		uint8_t secret[2 * CRYPTO_KEY_MAX];
-
-		fill(secret, sizeof(secret), ~(i % KEYS));
-		*key = crypto_key_create(&suite, i / KEYS, secret, secret + CRYPTO_KEY_MAX);
-		created = created && *key;
-	}
-	return created;
+	for (unsigned i = 0; i < 3 && passed; i++)
+		passed = agrees(trial, 1, counts[i]) && agrees(trial, TRIAL_KEYS, counts[i]);
+	trial_keys_destroy(&trial->keys);
+	return passed;
 }
 
 static bool run_trials(const struct wide_kernel *kernel, const struct gcm_kernel *gcm,
 		       struct wide_state *state, struct mb_engine *mb,
 		       const struct named_suite *suites)
 {
-	static const unsigned counts[] = {2, 7, JOBS};
 	struct trial *trial = calloc(1, sizeof(*trial));
 	bool passed = true;
 
@@ -147,13 +94,8 @@ static bool run_trials(const struct wide_kernel *kernel, const struct gcm_kernel
 	trial->gcm = gcm;
 	trial->state = state;
 	trial->mb = mb;
-	for (; suites->cipher && passed; suites++) {
-		passed = create_keys(trial, *suites);
-		for (unsigned i = 0; i < 3 && passed; i++)
-			passed = agrees(trial, 1, counts[i]) && agrees(trial, KEYS, counts[i]);
-		for (unsigned i = 0; i < 2 * KEYS; i++)
-			crypto_key_destroy(trial->keys[i / KEYS][i % KEYS]);
-	}
+	for (; suites->cipher && passed; suites++)
+		passed = suite_agrees(trial, *suites);
 	free(trial);
 	return passed;
 }

@@ -204,6 +204,8 @@ struct config {
 	bool legacy_algorithms;
 	bool busy_poll;
 	enum crypto_engine_choice crypto_engine;
+	const char **crypto_devices;
+	unsigned crypto_device_count; /* 0 unless the engine is cryptodev */
 	unsigned *cores;
 	unsigned core_count; /* 0: the CPUs that the process may use */
 	unsigned workers;    /* 0: as the cores suggest */

@@ -8,8 +8,10 @@
 
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)0)->sun_path) - 1)
 
-static const char *const engines[] = {
-	[CRYPTO_ENGINE_AUTO] = "auto", [CRYPTO_ENGINE_IPSEC_MB] = "ipsec-mb", NULL};
+static const char *const engines[] = {[CRYPTO_ENGINE_AUTO] = "auto",
+				      [CRYPTO_ENGINE_IPSEC_MB] = "ipsec-mb",
+				      [CRYPTO_ENGINE_CRYPTODEV] = "cryptodev",
+				      NULL};
 
 static void read_cores(struct reader *reader, const struct node *node, void *field)
 {
@@ -79,8 +81,11 @@ static json_t *write_metrics(const struct value *value)
 static const struct key gateway_keys[] = {
 	{"legacy_algorithms", "Allow DES, 3DES, MD5, weak DH groups and ESP without integrity.",
 	 KEY_FLAG(struct config, legacy_algorithms), .fallback = "false"},
-	{"crypto_engine", "The fastest code for this CPU, or nothing but ipsec-mb.",
+	{"crypto_engine", "The fastest code for this CPU, nothing but ipsec-mb, or crypto devices.",
 	 KEY_CHOICE(struct config, crypto_engine, engines), .fallback = "auto", .restart = true},
+	{"crypto_devices", "For cryptodev: DPDK's crypto devices, by PCI address or name.",
+	 read_crypto_devices, write_crypto_devices, ONLY_IF(struct config, crypto_device_count),
+	 .restart = true},
 	{"cores", "The CPUs that the dataplane may use. By default, all that the process may.",
 	 read_cores, write_cores, .restart = true},
 	{"workers", "The number of crypto workers. By default, as the cores suggest.",
@@ -149,6 +154,7 @@ void read_gateway(struct reader *reader, const struct node *root)
 		config->control_socket = default_control_socket(reader);
 	if (!config->state_directory)
 		config->state_directory = default_state_directory(reader);
+	check_crypto_devices(reader, root);
 	join_policies_to_tunnels(reader);
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (config->tunnels[i].ike)

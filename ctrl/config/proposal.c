@@ -60,6 +60,7 @@ static void add_cipher(struct reader *reader, const struct node *node, struct ta
 			       cipher->key_length <= 8
 				       ? "its 56-bit key can be found by search"
 				       : "its 64-bit blocks repeat after a few gigabytes");
+	check_known_answers(reader, node, cipher, NULL);
 	if (!tally->ciphers++)
 		tally->suite.cipher = cipher;
 	tally->combined += cipher->icv_length != 0;
@@ -72,6 +73,7 @@ static void add_integrity(struct reader *reader, const struct node *node, struct
 	if (integrity->legacy)
 		require_legacy(reader, node, integrity->keyword,
 			       "RFC 8221 rules it out as too weak");
+	check_known_answers(reader, node, NULL, integrity);
 	if (!tally->integrities++)
 		tally->suite.integrity = integrity;
 }

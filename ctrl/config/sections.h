@@ -46,6 +46,15 @@ struct selector_list match_expand(struct reader *reader, unsigned line,
 bool protocol_has_ports(unsigned protocol);
 const struct config_tunnel *find_tunnel(struct reader *reader, const struct node *name);
 
+/* crypto.c */
+key_reader read_crypto_devices;
+key_writer write_crypto_devices;
+void check_crypto_devices(struct reader *reader, const struct node *root);
+/* Of the one algorithm that is not NULL. */
+void check_known_answers(struct reader *reader, const struct node *node,
+			 const struct cipher_algorithm *cipher,
+			 const struct integrity_algorithm *integrity);
+
 /* dscp.c */
 #define EVERY_DSCP UINT64_MAX
 key_reader read_dscps;	    /* uint64_t, a bit for each */

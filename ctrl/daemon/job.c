@@ -7,6 +7,7 @@
 #include "ctrl/services/all.h"
 #include "ctrl/util/log.h"
 #include "dataplane/ports/eal.h"
+#include "dataplane/ports/eal_errors.h"
 
 bool job_fail(struct job *job, int status)
 {
@@ -47,6 +48,20 @@ static struct event_base *create_events(void)
 	return events;
 }
 
+/* Unless they are all that there is, or cores names them. */
+static void leave_cpus_to_scheduler(const struct config *config)
+{
+	cpu_set_t allowed, taken = cryptodev_plan_cpus(&(struct cryptodev_plan){
+				   config->crypto_devices, config->crypto_device_count});
+
+	if (config->core_count || !CPU_COUNT(&taken) ||
+	    sched_getaffinity(0, sizeof(allowed), &allowed))
+		return;
+	CPU_AND(&taken, &taken, &allowed);
+	CPU_XOR(&allowed, &allowed, &taken);
+	sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 bool job_begin(struct job *job, const struct options *options)
 {
 	bool live = options->command == COMMAND_RUN;
@@ -68,6 +83,7 @@ bool job_begin(struct job *job, const struct options *options)
 	job->plan.config = config;
 	if (!config)
 		return job_fail(job, EXIT_BAD_INPUT);
+	leave_cpus_to_scheduler(config);
 	if (!placement_plan(&job->plan.placement, config->cores, config->core_count,
 			    options->workers ? options->workers : config->workers, cause,
 			    sizeof(cause))) {
@@ -102,6 +118,7 @@ static struct eal_plan plan_eal(const struct job *job, const char *devices[CONFI
 		devices[eal.device_count++] = config->ports[i].device;
 	}
 	eal.memory_bytes = buffer_plan_bytes(&buffers);
+	eal.crypto = gateway_cryptodev_plan(config, &job->plan.placement);
 	return eal;
 }
 
@@ -113,6 +130,17 @@ size_t job_megabytes(const struct job *job)
 	return eal_megabytes(&eal);
 }
 
+static bool open_cryptodev(struct job *job, const struct cryptodev_plan *plan)
+{
+	char cause[CONFIG_ERROR_MAX];
+
+	job->plan.cryptodev = cryptodev_open(plan, cause, sizeof(cause));
+	if (job->plan.cryptodev)
+		return true;
+	fail(job->error, "a crypto device cannot be used: %s", eal_take_errors(cause));
+	return job_fail(job, EXIT_FAILURE);
+}
+
 bool job_start_dpdk(struct job *job)
 {
 	const char *devices[CONFIG_PORTS_MAX];
@@ -122,6 +150,8 @@ bool job_start_dpdk(struct job *job)
 	job->has_eal = eal_start(&eal, job->error, sizeof(job->error));
 	if (!job->has_eal)
 		return job_fail(job, EXIT_FAILURE);
+	if (eal.crypto.device_count && !open_cryptodev(job, &eal.crypto))
+		return false;
 	job->has_buffers = buffers_create(&job->plan.buffers, &buffers);
 	if (job->has_buffers)
 		return true;
@@ -188,6 +218,7 @@ int job_end(struct job *job)
 	if (!job->status && job->options->stats && !write_result(job))
 		job_fail(job, EXIT_FAILURE);
 	json_decref(job->result);
+	cryptodev_close(job->plan.cryptodev);
 	if (job->has_buffers)
 		buffers_destroy(&job->plan.buffers);
 	if (job->has_eal)

@@ -13,6 +13,8 @@
 #define LARGE_BUFFERS_REPLAY 5120
 #define LOOPED_CAPTURE_BUFFERS 8192 /* net_pcap's infinite_rx keeps its file in buffers */
 #define QOS_BUFFERS 16384
+#define SESSIONS_A_TUNNEL 3 /* one each way, and room for those being replaced */
+#define SPARE_SESSIONS 4096 /* for spokes, and for what a reload adds */
 #define RECLAIM_BUSY_PERIOD MILLISECOND
 #define RECLAIM_IDLE_PERIOD (50 * MILLISECOND)
 #define EVENTS_A_TURN 256
@@ -40,6 +42,14 @@ struct buffer_plan gateway_buffer_plan(const struct config *config,
 	if (config->qos)
 		plan.common_count += QOS_BUFFERS;
 	return plan;
+}
+
+struct cryptodev_plan gateway_cryptodev_plan(const struct config *config,
+					     const struct placement *placement)
+{
+	return (struct cryptodev_plan){config->crypto_devices, config->crypto_device_count,
+				       placement->worker_count,
+				       SESSIONS_A_TUNNEL * config->tunnel_count + SPARE_SESSIONS};
 }
 
 static void reclaim(TIMER_PARAMETERS, void *argument)
@@ -74,6 +84,7 @@ static bool create_dataplane(struct gateway *gateway, const struct gateway_plan 
 		.buffers = &gateway->buffers,
 		.placement = plan->placement,
 		.crypto_engine = plan->config->crypto_engine,
+		.cryptodev = plan->cryptodev,
 		.busy_poll = plan->config->busy_poll,
 		.profile = plan->profile,
 		.stall_seed = plan->stall_seed,
@@ -116,6 +127,7 @@ struct gateway *gateway_create(const struct gateway_plan *plan, char error[CONFI
 	*gateway = (struct gateway){
 		.events = plan->events,
 		.buffers = plan->buffers,
+		.cryptodev = plan->cryptodev,
 		.port_count = plan->port_count,
 		.live = plan->live,
 		.placement = plan->placement,

@@ -12,6 +12,7 @@ struct gateway {
 	struct config *config;
 	struct event_base *events;
 	struct buffers buffers;
+	struct cryptodev *cryptodev; /* or NULL */
 	struct dataplane *dataplane;
 	struct port *ports[PORTS_MAX]; /* on a live gateway, in the configuration's order */
 	unsigned port_count;
@@ -34,6 +35,7 @@ struct gateway_plan {
 	struct event_base *events; /* the caller runs it, on the thread that makes these calls */
 	const struct service *const *services; /* in starting order, ended by NULL */
 	struct buffers buffers;
+	struct cryptodev *cryptodev; /* if the configuration has crypto devices */
 	struct port *ports[PORTS_MAX];
 	unsigned port_count;
 	struct placement placement;
@@ -44,6 +46,8 @@ struct gateway_plan {
 /* What one gateway needs, with an ethdev port for each of the configuration's if it is live. */
 struct buffer_plan gateway_buffer_plan(const struct config *config,
 				       const struct placement *placement, bool live);
+struct cryptodev_plan gateway_cryptodev_plan(const struct config *config,
+					     const struct placement *placement);
 
 /* Applies the configuration and starts the services. NULL on a fault. */
 struct gateway *gateway_create(const struct gateway_plan *plan, char error[CONFIG_ERROR_MAX]);

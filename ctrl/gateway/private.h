@@ -26,6 +26,7 @@ struct gateway_private {
 	unsigned reload_askers;
 	LIST_OF(uint32_t) touched; /* the ids of the tunnels that have changed while applying */
 	bool applying;
+	bool told_of_ah; /* that it runs on no crypto device */
 	_Atomic bool stopping;
 };
 

@@ -9,8 +9,25 @@ uint64_t sa_position(const struct sa *sa)
 					 : shared_load(sa->window.highest);
 }
 
-struct gateway_sa *gateway_create_sa(struct gateway_tunnel *tunnel, const struct sa_spec *spec,
-				     const struct lifetime *soft)
+/* AH's ICV lies inside the bytes that it covers, which no two drivers treat alike. */
+static void open_session(struct gateway *gateway, struct sa *sa, const struct sa_spec *spec)
+{
+	char note[CRYPTODEV_NOTE_MAX] = "";
+
+	if (sa->ah.key && !gateway->priv->told_of_ah)
+		log_info("crypto: AH runs on the CPU");
+	gateway->priv->told_of_ah |= sa->ah.key != NULL;
+	if (sa->esp.key)
+		sa->session = cryptodev_session_create(
+			gateway->cryptodev, &spec->esp.suite,
+			spec->direction == OUTBOUND ? CRYPTO_SEAL : CRYPTO_OPEN,
+			spec->esp.cipher_key, spec->esp.integrity_key, note);
+	if (*note)
+		log_warning("crypto: %s", note);
+}
+
+struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tunnel *tunnel,
+				     const struct sa_spec *spec, const struct lifetime *soft)
 {
 	struct gateway_sa *sa = calloc(1, sizeof(*sa));
 
@@ -21,6 +38,8 @@ struct gateway_sa *gateway_create_sa(struct gateway_tunnel *tunnel, const struct
 		free(sa);
 		return NULL;
 	}
+	if (gateway->cryptodev)
+		open_session(gateway, sa->sa, spec);
 	sa->tunnel = tunnel;
 	sa->hard = spec->hard;
 	if (soft)
@@ -113,6 +132,7 @@ static void release_sa(void *object)
 	}
 	if (sa->released)
 		sa->released(sa);
+	cryptodev_session_destroy(sa->sa->session);
 	sa_destroy(sa->sa);
 	free(sa);
 }

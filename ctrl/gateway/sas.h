@@ -25,8 +25,8 @@ struct gateway_sa {
 };
 
 /* It is not live before gateway_use_sa(). NULL if memory is short. */
-struct gateway_sa *gateway_create_sa(struct gateway_tunnel *tunnel, const struct sa_spec *spec,
-				     const struct lifetime *soft);
+struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tunnel *tunnel,
+				     const struct sa_spec *spec, const struct lifetime *soft);
 void gateway_use_sa(struct gateway *gateway, struct gateway_sa *sa);
 /* Takes an outbound SA out of use, until gateway_use_sa(). */
 void gateway_suspend_sa(struct gateway *gateway, struct gateway_sa *sa);

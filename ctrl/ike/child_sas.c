@@ -269,7 +269,7 @@ static struct gateway_sa *install(struct child_sa *sa, const struct wire_call *c
 		tunnel_set_reason(tunnel,
 				  "the negotiated selectors cover none of the tunnel's traffic");
 	else
-		base = gateway_create_sa(tunnel->base, &spec, &soft);
+		base = gateway_create_sa(tunnel->ike->gateway, tunnel->base, &spec, &soft);
 	free(spec.selectors.items);
 	return base;
 }

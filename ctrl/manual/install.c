@@ -107,7 +107,7 @@ static struct gateway_sa *create(struct manual *manual, struct gateway_tunnel *t
 	spec->selectors = tunnel->config->selectors;
 	resume_numbers(spec, entries);
 	struct gateway_sa *sa = must(gateway_create_sa(
-		tunnel, spec, tunnel->config->ike ? NULL : &tunnel->config->soft));
+		manual->gateway, tunnel, spec, tunnel->config->ike ? NULL : &tunnel->config->soft));
 
 	sa->manual = must(malloc(sizeof(*sa->manual)));
 	*sa->manual = (struct manual_sa){manual, .replay_window = spec->replay_window};

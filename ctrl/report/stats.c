@@ -176,12 +176,13 @@ static void add_threads(json_t *object, const struct placement *placement,
 							 !placement->crowded, "stages",
 							 stages_json(thread)));
 		if (worker != NO_WORKER)
-			json_array_append_new(workers,
-					      json_pack("{so si so so}", "name",
-							json_sprintf("worker%d", worker + 1), "cpu",
-							thread->cpu, "packets",
-							count_json(work[worker].packets), "batches",
-							count_json(work[worker].batches)));
+			json_array_append_new(
+				workers,
+				json_pack("{so si so so so}", "name",
+					  json_sprintf("worker%d", worker + 1), "cpu", thread->cpu,
+					  "packets", count_json(work[worker].packets), "batches",
+					  count_json(work[worker].batches), "offloaded",
+					  count_json(work[worker].offloaded)));
 	}
 	json_object_set_new(object, "workers", workers);
 	json_object_set_new(object, "placement", threads);

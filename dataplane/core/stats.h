@@ -51,6 +51,7 @@ struct timeline {
 
 struct worker_stats {
 	uint64_t packets, batches;
+	uint64_t offloaded; /* packets given to a crypto device */
 };
 
 /* Nanoseconds in steps that did work. Each leaves out the others. Zero unless profiling. */

@@ -24,16 +24,17 @@
 #define MEGABYTE (1ul << 20)
 #define DRIVER_MEGABYTES 32 /* descriptor rings, and the EAL's own */
 #define QUEUE_MEGABYTES 8   /* for each further queue of a NIC: gve copies through 6 */
-#define ARGUMENTS_MAX (PORTS_MAX + 16)
+#define DEVICES_MAX (PORTS_MAX + CRYPTODEV_DEVICES_MAX)
+#define ARGUMENTS_MAX (DEVICES_MAX + 16)
 
 struct arguments {
 	char *words[ARGUMENTS_MAX];
 	int count;
-	char text[4096];
+	char text[ARGUMENTS_MAX * 256];
 	size_t used;
 };
 
-static struct device devices[PORTS_MAX];
+static struct device devices[DEVICES_MAX]; /* the ports', then those for crypto */
 static unsigned device_count;
 static unsigned xdp_queues;
 
@@ -113,10 +114,12 @@ static bool check_name(const struct device *device, char *error, size_t error_si
 static bool add_devices(struct arguments *arguments, const struct eal_plan *plan, char *error,
 			size_t error_size)
 {
-	while (device_count < plan->device_count && device_count < PORTS_MAX) {
-		struct device *device = &devices[device_count];
+	for (unsigned i = 0; i < plan->device_count + plan->crypto.device_count; i++) {
+		struct device *device = &devices[device_count++];
 
-		*device = device_parse(plan->devices[device_count++]);
+		*device = device_parse(i < plan->device_count
+					       ? plan->devices[i]
+					       : plan->crypto.devices[i - plan->device_count]);
 		if (!device_check(device, error, error_size) ||
 		    !check_name(device, error, error_size))
 			return false;
@@ -154,7 +157,8 @@ static unsigned queues_of(const struct eal_plan *plan, enum device_kind kind, un
 size_t eal_megabytes(const struct eal_plan *plan)
 {
 	size_t xdp = queues_of(plan, DEVICE_AF_XDP, 0);
-	size_t bytes = plan->memory_bytes + (xdp ? XDP_BUFFERS(xdp) * XDP_BUFFER_BYTES : 0);
+	size_t bytes = plan->memory_bytes + cryptodev_plan_bytes(&plan->crypto) +
+		       (xdp ? XDP_BUFFERS(xdp) * XDP_BUFFER_BYTES : 0);
 
 	return bytes / MEGABYTE + DRIVER_MEGABYTES +
 	       (size_t)QUEUE_MEGABYTES * queues_of(plan, DEVICE_PCI, 1);
@@ -230,6 +234,22 @@ static void prefer_node(unsigned node)
 	syscall(SYS_set_mempolicy, MPOL_PREFERRED, &nodes, 8 * sizeof(nodes));
 }
 
+/* A crypto scheduler knows its CPUs as lcores, so the main lcore takes another number. */
+static void add_lcores(struct arguments *arguments, unsigned main_cpu, cpu_set_t others)
+{
+	char list[CPU_SETSIZE * 5 + 1] = "", *end = list;
+	unsigned main = 0;
+
+	for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (CPU_ISSET(cpu, &others)) {
+			end += sprintf(end, ",%u", cpu);
+			main += main == cpu;
+		}
+	}
+	add(arguments, "--lcores=%u@%u%s", main, main_cpu, list);
+	add(arguments, "--main-lcore=%u", main);
+}
+
 bool eal_start(const struct eal_plan *plan, char *error, size_t error_size)
 {
 	static struct arguments arguments; /* the EAL keeps pointers into it */
@@ -237,7 +257,8 @@ bool eal_start(const struct eal_plan *plan, char *error, size_t error_size)
 
 	add(&arguments, "esplaned");
 	/* DPDK prefers the NUMA node of its main lcore, and keeps its own threads off that CPU. */
-	add(&arguments, "--lcores=0@%u", plan->rx_cpu ? *plan->rx_cpu : (unsigned)sched_getcpu());
+	add_lcores(&arguments, plan->rx_cpu ? *plan->rx_cpu : (unsigned)sched_getcpu(),
+		   cryptodev_plan_cpus(&plan->crypto));
 	add(&arguments, "--file-prefix=esplane");
 	if (!plan->telemetry)
 		add(&arguments, "--no-telemetry");

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "crypto/cryptodev/cryptodev.h"
 #include "dataplane/core/port.h"
 
 struct eal_plan {
@@ -13,6 +14,7 @@ struct eal_plan {
 	unsigned queues[PORTS_MAX]; /* of each device; 0 stands for 1 */
 	const unsigned *rx_cpu;	    /* memory comes from its NUMA node; NULL for the caller's */
 	bool telemetry;
+	struct cryptodev_plan crypto;
 };
 
 /* How much DPDK takes for the plan. */

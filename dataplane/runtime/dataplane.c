@@ -50,14 +50,25 @@ static void port_table_init(struct port_table *ports, const struct dataplane_pla
 	}
 }
 
+static void name_crypto(struct dataplane *dataplane, const struct cryptodev *cryptodev)
+{
+	snprintf(dataplane->crypto_name, sizeof(dataplane->crypto_name), "%s%s%s",
+		 cryptodev ? cryptodev_names(cryptodev) : "", cryptodev ? ", and on the CPU " : "",
+		 crypto_engine_name(dataplane->workers[0].transformer->engine));
+}
+
 static bool create_stages(struct dataplane *dataplane, const struct dataplane_plan *plan,
 			  const char **cause)
 {
 	const struct placement *placement = &plan->placement;
 	const struct slow_path slow = {plan->buffers, &dataplane->ports, &dataplane->mailboxes};
-	struct worker_plan worker = {&dataplane->pipeline, &dataplane->tables,
-				     &dataplane->ports,	   plan->buffers,
-				     plan->crypto_engine,  .general_paths = plan->general_paths};
+	struct worker_plan worker = {&dataplane->pipeline,
+				     &dataplane->tables,
+				     &dataplane->ports,
+				     plan->buffers,
+				     plan->crypto_engine,
+				     plan->cryptodev,
+				     .general_paths = plan->general_paths};
 
 	dataplane->rx = or_abort(rx_create(&(struct rx_plan){
 		.pipeline = &dataplane->pipeline,
@@ -71,10 +82,12 @@ static bool create_stages(struct dataplane *dataplane, const struct dataplane_pl
 	}));
 	dataplane->tx = or_abort(tx_create(&dataplane->pipeline, &dataplane->tables, &slow));
 	for (unsigned i = 0; i < placement->worker_count; i++) {
+		worker.index = i;
 		worker.stall_seed = plan->stall_seed * (2 * i + 1);
 		if (!worker_init(&dataplane->workers[i], &worker, cause))
 			return false;
 	}
+	name_crypto(dataplane, plan->cryptodev);
 	return true;
 }
 
@@ -147,6 +160,9 @@ void dataplane_stop(struct dataplane *dataplane)
 	while (!dataplane_finished(dataplane) && clock_now() < deadline)
 		usleep(200);
 	threads_stop(dataplane);
+	for (unsigned i = 0; i < dataplane->placement.worker_count; i++)
+		if (worker_awaits_device(&dataplane->workers[i]))
+			cryptodev_give_up(dataplane->workers[i].plan.cryptodev);
 	dataplane->stopped = clock_now();
 	empty_queues(dataplane);
 }
@@ -265,7 +281,7 @@ void dataplane_read_stats(const struct dataplane *dataplane, struct dataplane_st
 
 const char *dataplane_crypto_engine(const struct dataplane *dataplane)
 {
-	return crypto_engine_name(dataplane->workers[0].transformer->engine);
+	return dataplane->crypto_name;
 }
 
 uint64_t dataplane_heartbeat(const struct dataplane *dataplane, unsigned thread)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "crypto/cryptodev/cryptodev.h"
 #include "dataplane/core/buffers.h"
 #include "dataplane/core/events.h"
 #include "dataplane/core/port.h"
@@ -25,6 +26,7 @@ struct dataplane_plan {
 	const struct buffers *buffers;
 	struct placement placement;
 	enum crypto_engine_choice crypto_engine;
+	struct cryptodev *cryptodev; /* or NULL; it stays the caller's */
 	bool busy_poll;
 	bool profile;	     /* fill in stage_times */
 	bool general_paths;  /* for tests: take no short path */

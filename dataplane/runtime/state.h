@@ -49,6 +49,7 @@ struct dataplane {
 	struct deferred **unfenced;	/* the link to the first that has no fences yet */
 	uint32_t next_tunnel_id;
 	uint16_t trace_serial;
+	char crypto_name[512];
 
 	/* Any thread may inject, so these are added to atomically. */
 	_Atomic uint64_t injected CACHE_ALIGNED, injected_own, inject_drops[DROP_REASONS];

@@ -35,7 +35,7 @@ static unsigned step_in_turns(const struct thread *thread)
 
 	if (!(thread->rx || shared_load(dataplane->pipeline.under_load)) ||
 	    !take_turn(&dataplane->rx_taken))
-		return 0;
+		return worker_collect(thread->worker);
 	unsigned work = rx_step(dataplane->rx);
 
 	end_turn(&dataplane->rx_taken);
@@ -85,7 +85,8 @@ static uint64_t may_sleep(const struct thread *thread, uint64_t now, uint64_t qu
 	struct dataplane *dataplane = thread->dataplane;
 	uint64_t sleep = 0;
 
-	if (shared_load(dataplane->halt) || shared_load(dataplane->pipeline.under_load))
+	if (shared_load(dataplane->halt) || shared_load(dataplane->pipeline.under_load) ||
+	    (thread->worker && worker_awaits_device(thread->worker)))
 		return 0;
 	if (!dataplane->placement.folded)
 		return stages_may_sleep(thread, now, quiet);

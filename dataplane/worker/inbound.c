@@ -174,20 +174,25 @@ COLD static void note_flows(struct trace *trace, const struct batch *batch, bool
 	}
 }
 
-void worker_inbound(struct worker *worker, struct batch *batch)
+ALWAYS_INLINE void prepare(const struct worker *worker, struct batch *batch)
+{
+	struct trace *trace = shared_acquire(worker->plan.tables->trace);
+
+	worker_prefetch(worker, batch);
+	for (unsigned i = 0, count = batch->count; i < count; i++)
+		if (batch->packets[i].flags & PACKET_IN_UDP)
+			note_source(&batch->packets[i], &batch->sources[i]);
+	if (RARELY(trace))
+		note_flows(trace, batch, false);
+}
+
+static void deliver_all(const struct worker *worker, struct batch *batch)
 {
 	const struct view view = {
 		worker, {worker->plan.ports, &view.tables}, tables_read(worker->plan.tables)};
 	const bool short_path = !worker->plan.general_paths;
 	struct train train = {0};
 
-	worker_prefetch(worker, batch);
-	for (unsigned i = 0, count = batch->count; i < count; i++)
-		if (batch->packets[i].flags & PACKET_IN_UDP)
-			note_source(&batch->packets[i], &batch->sources[i]);
-	if (RARELY(view.tables.trace))
-		note_flows(view.tables.trace, batch, false);
-	ipsec_unprotect(worker->transformer, batch->packets, batch->count);
 	if (RARELY(view.tables.trace))
 		note_flows(view.tables.trace, batch, true);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
@@ -203,4 +208,23 @@ void worker_inbound(struct worker *worker, struct batch *batch)
 					  deliver_plain6(&view, mbuf, packet, meta)))
 			packet->verdict = deliver_any(&view, mbuf, packet, meta);
 	}
+}
+
+void worker_inbound(struct worker *worker, struct batch *batch)
+{
+	prepare(worker, batch);
+	ipsec_unprotect(worker->transformer, batch->packets, batch->count);
+	deliver_all(worker, batch);
+}
+
+void worker_inbound_begin(struct worker *worker, struct batch *batch, struct job_list *esp)
+{
+	prepare(worker, batch);
+	ipsec_unprotect_begin(worker->transformer, batch->packets, batch->count, esp);
+}
+
+void worker_inbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp)
+{
+	ipsec_unprotect_end(worker->transformer, batch->packets, esp);
+	deliver_all(worker, batch);
 }

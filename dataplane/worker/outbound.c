@@ -2,8 +2,9 @@
 #include "dataplane/worker/passes.h"
 
 /* RFC 4301 5.1.2.1: entering a tunnel is a hop. Transport mode is a bump in the wire. */
-static void prepare(const struct worker *worker, struct batch *batch)
+ALWAYS_INLINE void prepare(const struct worker *worker, struct batch *batch)
 {
+	worker_prefetch(worker, batch);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		struct ipsec_packet *packet = &batch->packets[i];
 
@@ -17,11 +18,8 @@ static void prepare(const struct worker *worker, struct batch *batch)
 	}
 }
 
-void worker_outbound(struct worker *worker, struct batch *batch)
+ALWAYS_INLINE void frame(struct batch *batch)
 {
-	worker_prefetch(worker, batch);
-	prepare(worker, batch);
-	ipsec_protect(worker->transformer, batch->packets, batch->count);
 	for (unsigned i = 0, count = batch->count; i < count; i++) {
 		const struct ipsec_packet *packet = &batch->packets[i];
 		struct metadata *meta = &batch->metadata[i];
@@ -36,4 +34,23 @@ void worker_outbound(struct worker *worker, struct batch *batch)
 		else
 			link_frame_ip(batch->mbufs[i], packet->data, packet->length, meta->hop);
 	}
+}
+
+void worker_outbound(struct worker *worker, struct batch *batch)
+{
+	prepare(worker, batch);
+	ipsec_protect(worker->transformer, batch->packets, batch->count);
+	frame(batch);
+}
+
+void worker_outbound_begin(struct worker *worker, struct batch *batch, struct job_list *esp)
+{
+	prepare(worker, batch);
+	ipsec_protect_begin(worker->transformer, batch->packets, batch->count, esp);
+}
+
+void worker_outbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp)
+{
+	ipsec_protect_end(worker->transformer, batch->packets, batch->count, esp);
+	frame(batch);
 }

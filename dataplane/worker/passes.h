@@ -9,6 +9,40 @@
 void worker_prefetch(const struct worker *worker, const struct batch *batch);
 void worker_outbound(struct worker *worker, struct batch *batch);
 void worker_inbound(struct worker *worker, struct batch *batch);
+/* The same two in halves, around ESP's jobs. */
+void worker_outbound_begin(struct worker *worker, struct batch *batch, struct job_list *esp);
+void worker_outbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp);
+void worker_inbound_begin(struct worker *worker, struct batch *batch, struct job_list *esp);
+void worker_inbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp);
+COLD void worker_stall_at_random(struct worker *worker);
+
+/* False if memory is short. Free it even then. */
+bool offload_init(struct worker *worker);
+void offload_free(struct offload *offload);
+unsigned offload_step(struct worker *worker);
+
+ALWAYS_INLINE void worker_free_outgrown(struct worker *worker)
+{
+	if (RARELY(worker->outgrown_count)) {
+		rte_pktmbuf_free_bulk(worker->outgrown, worker->outgrown_count);
+		worker->outgrown_count = 0;
+	}
+}
+
+/* The last thing before a batch is marked as done. A slow one was taken at start. */
+ALWAYS_INLINE void worker_count_batch(struct worker *worker, const struct batch *batch,
+				      unsigned count, uint64_t start)
+{
+	worker_free_outgrown(worker);
+	if (RARELY(worker->plan.stall_seed))
+		worker_stall_at_random(worker);
+	shared_add(worker->stats.packets, count);
+	shared_add(worker->stats.batches, 1);
+	if (RARELY(batch->slow_bytes))
+		shared_store(worker->plan.pipeline->slow_byte_time,
+			     (clock_now() - start) / batch->slow_bytes + 1);
+}
+
 /* Lowers a SYN's maximum segment size to what the SA's tunnel takes whole. */
 void worker_clamp_mss(const struct worker *worker, const struct ipsec_packet *packet);
 

@@ -24,23 +24,6 @@ static uint8_t *make_room(void *context, unsigned index, uint32_t length)
 	return buffer_data(larger);
 }
 
-bool worker_init(struct worker *worker, const struct worker_plan *plan, const char **error)
-{
-	*worker = (struct worker){.plan = *plan};
-	worker->transformer = transformer_create(plan->engine, error);
-	if (!worker->transformer)
-		return false;
-	worker->transformer->make_room = make_room;
-	worker->transformer->context = worker;
-	worker->transformer->clock = plan->pipeline->profile ? clock_now : NULL;
-	return true;
-}
-
-void worker_free(struct worker *worker)
-{
-	transformer_destroy(worker->transformer);
-}
-
 void worker_prefetch(const struct worker *worker, const struct batch *batch)
 {
 	const struct ipsec_packet *first = batch->packets, *end = first + batch->count;
@@ -66,7 +49,7 @@ void worker_prefetch(const struct worker *worker, const struct batch *batch)
 				__builtin_prefetch((const char *)packet->sa->esp.key + line * 64);
 }
 
-COLD static void stall_at_random(struct worker *worker)
+COLD void worker_stall_at_random(struct worker *worker)
 {
 	worker->plan.stall_seed =
 		(worker->plan.stall_seed * 6364136223846793005 + 1442695040888963407) | 1;
@@ -92,26 +75,36 @@ static unsigned serve_lane(struct worker *worker, enum direction direction)
 		worker_outbound(worker, batch);
 	else
 		worker_inbound(worker, batch);
-	if (RARELY(worker->outgrown_count)) {
-		rte_pktmbuf_free_bulk(worker->outgrown, worker->outgrown_count);
-		worker->outgrown_count = 0;
-	}
-	if (RARELY(worker->plan.stall_seed))
-		stall_at_random(worker);
-	shared_add(worker->stats.packets, count);
-	shared_add(worker->stats.batches, 1);
-	if (RARELY(batch->slow_bytes))
-		shared_store(worker->plan.pipeline->slow_byte_time,
-			     (clock_now() - start) / batch->slow_bytes + 1);
+	worker_count_batch(worker, batch, count, start);
 	if (worker->plan.pipeline->profile)
 		shared_add(worker->time, clock_now() - start);
 	ordered_ring_finish(&lane->ring, position);
 	return count;
 }
 
-unsigned worker_step(struct worker *worker)
+static unsigned step_on_cpu(struct worker *worker)
 {
 	return serve_lane(worker, OUTBOUND) + serve_lane(worker, INBOUND);
+}
+
+bool worker_init(struct worker *worker, const struct worker_plan *plan, const char **error)
+{
+	*worker = (struct worker){.step = plan->cryptodev ? offload_step : step_on_cpu,
+				  .plan = *plan};
+	worker->transformer = transformer_create(plan->engine, error);
+	if (!worker->transformer)
+		return false;
+	worker->transformer->make_room = make_room;
+	worker->transformer->context = worker;
+	worker->transformer->clock = plan->pipeline->profile ? clock_now : NULL;
+	*error = "out of memory";
+	return !plan->cryptodev || offload_init(worker);
+}
+
+void worker_free(struct worker *worker)
+{
+	offload_free(worker->offload);
+	transformer_destroy(worker->transformer);
 }
 
 bool worker_has_work(const struct worker *worker)
@@ -126,7 +119,8 @@ void worker_add_stats(const struct worker *worker, unsigned index, struct datapl
 	uint64_t all = shared_load(worker->time);
 
 	stats->workers[index] = (struct worker_stats){shared_load(worker->stats.packets),
-						      shared_load(worker->stats.batches)};
+						      shared_load(worker->stats.batches),
+						      shared_load(worker->stats.offloaded)};
 	stats->times.crypto += crypto;
 	stats->times.worker += all > crypto ? all - crypto : 0;
 }

@@ -17,6 +17,7 @@ if not openssl.found()
 endif
 oracle = declare_dependency(sources: 'oracle.c', dependencies: [crypto_tests, openssl])
 test('crypto suites', executable('test_suites', 'test_suites.c', dependencies: oracle), timeout: 120)
+test('known answers', executable('test_known_answers', 'test_known_answers.c', dependencies: oracle))
 
 test_wide = executable('test_wide', 'test_wide.c', dependencies: oracle)
 foreach kernel : kernels

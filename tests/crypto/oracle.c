@@ -136,9 +136,7 @@ static void seal_esp_combined(const struct test_key *key, uint8_t *packet, unsig
 		      packet + length);
 }
 
-/* Seals an ESP packet in place, under the IV that it already holds, and appends the ICV. */
-static void oracle_seal(const struct test_key *key, uint8_t *packet, unsigned length,
-			uint64_t sequence)
+void oracle_seal(const struct test_key *key, uint8_t *packet, unsigned length, uint64_t sequence)
 {
 	const struct cipher_algorithm *cipher = key->suite.cipher;
 	unsigned offset = 8 + cipher->iv_length;

@@ -1,6 +1,7 @@
 """Tunnels with made-up addresses and keys, and the configuration file that holds them."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
@@ -9,6 +10,7 @@ import yaml
 
 from esplane.toolkit.configs import mirrored
 from support import ip
+from support.cryptodev import on_device
 from support.suites import Suite
 
 LOCAL = {4: "203.0.113.1", 6: "2001:db8:ffff::1"}
@@ -109,6 +111,8 @@ class _Dumper(yaml.CSafeDumper):
 
 def write_config(path, tunnels, **settings):
     """The keywords are the file's other top-level keys."""
+    if device := os.environ.get("CRYPTO_DEVICE"):  # for `make test-cryptodev`
+        settings |= on_device(device)
     if any(sa.suite.legacy for tunnel in tunnels for sa in tunnel.sas.values()):
         settings.setdefault("legacy_algorithms", True)
     document = settings | {"tunnels": [tunnel.settings() for tunnel in tunnels]}

@@ -17,7 +17,14 @@ LIVE_MTU = 1500
 PLAIN_TUNNEL: Config = {"name": "pair", "esp": {"proposal": [PROPOSAL]}}
 EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 OUTER_ADDRESSES = {4: ("203.0.113.1", "203.0.113.2"), 6: ("2001:db8:ffff::1", "2001:db8:ffff::2")}
-GATEWAY_SETTINGS = ("legacy_algorithms", "crypto_engine", "cores", "workers", "qos")
+GATEWAY_SETTINGS = (
+    "legacy_algorithms",
+    "crypto_engine",
+    "crypto_devices",
+    "cores",
+    "workers",
+    "qos",
+)
 TUNNEL_SETTINGS = ("name", "mode", "udp_encap", "replay_window", "compress", "mtu", "qos")
 
 
