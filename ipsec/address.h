@@ -66,6 +66,12 @@ static inline bool ip_address_equal(const struct ip_address *a, const struct ip_
 	return a->version == b->version && ip_bits_equal(a->bits, b->bits);
 }
 
+/* 0.0.0.0 or ::, which as a local address stands for any of the machine's. */
+static inline bool ip_address_is_any(const struct ip_address *address)
+{
+	return !(address->bits.words[0] | address->bits.words[1]);
+}
+
 static inline unsigned ip_address_bits(unsigned version)
 {
 	return version == 4 ? 32 : 128;

@@ -5,6 +5,7 @@ strongswan_libraries = '/usr/lib/ipsec'
 
 plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'sessions.c', 'shared_keys.c')
 strongswan = disabler()
+plugin_sources += files('relay.c')
 if fetched_version != ''
   libcharon = cc.find_library('charon', dirs: strongswan_libraries)
   libstrongswan = cc.find_library('strongswan', dirs: strongswan_libraries)

@@ -151,5 +151,6 @@ __attribute__((visibility("default"))) plugin_t *esplane_plugin_create(void)
 	    recv(WIRE_CALL_FD, &reply, sizeof(reply), 0) != sizeof(reply) || !reply.done)
 		return NULL;
 	lib->streams->add_service(lib->streams, WIRE_VICI_SCHEME, listen_privately);
+	relay_attach();
 	return &plugin;
 }

@@ -22,5 +22,7 @@ bool is_answering_for_child(void);
 
 kernel_ipsec_t *kernel_create(void);
 void open_ike_sockets(void);
+/* Does nothing unless WIRE_RELAY_FD is a socket. */
+void relay_attach(void);
 extern listener_t session_listener;
 extern credential_set_t shared_keys;

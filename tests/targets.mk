@@ -1,4 +1,4 @@
-.PHONY: qemu-tools test-qemu measure-live
+.PHONY: qemu-tools test-qemu
 
 # Debian's kernel for the guest, unpacked rather than installed, so that this machine's stays.
 build/guest-kernel/vmlinuz:
@@ -15,6 +15,3 @@ test-slow: qemu-tools
 
 test-qemu: qemu-tools all .venv/dev-tools
 	$(BIN)/pytest -m slow tests/live/test_qemu.py tests/live/test_traffic.py
-
-measure-live: test-tools all .venv/dev-tools
-	PYTHONPATH=tests $(BIN)/python tests/live/measure_tcp.py

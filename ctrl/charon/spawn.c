@@ -22,12 +22,13 @@
 /* Unlike plain charon, it has no pid file, so that several can run. It needs no systemd. */
 #define SYSTEM_CHARON "/usr/sbin/charon-systemd"
 
-/* What charon inherits, from WIRE_CALL_FD up. The environment names the last two by number. */
+/* What charon inherits, from WIRE_CALL_FD up. The environment names two of them by number. */
 enum {
 	CALLS,
 	NOTICES,
 	SETTINGS,
 	PLUGIN,
+	RELAY,
 	INHERITED
 };
 
@@ -126,9 +127,11 @@ static bool start(struct charon_process *process, const char *program, const cha
 	int calls[2] = {-1, -1}, notices[2] = {-1, -1};
 	bool paired = !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, calls) &&
 		      !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, notices);
-	const int inherited[INHERITED] = {calls[1], notices[1],
-					  memfd_create("strongswan.conf", MFD_CLOEXEC),
-					  open(plugin, O_RDONLY | O_CLOEXEC)};
+	const int inherited[INHERITED] = {
+		calls[1], notices[1], memfd_create("strongswan.conf", MFD_CLOEXEC),
+		open(plugin, O_RDONLY | O_CLOEXEC),
+		process->relay_fd ? fcntl(process->relay_fd, F_DUPFD_CLOEXEC, 0)
+				  : open("/dev/null", O_RDONLY | O_CLOEXEC)};
 	bool prepared =
 		paired && inherited[PLUGIN] >= 0 && write_settings(inherited[SETTINGS], vici_path);
 	int cause = prepared ? launch(&process->pid, program, inherited) : errno;
@@ -166,6 +169,7 @@ bool charon_spawn(struct charon_process *process, const char *vici_path,
 	if (strlen(vici_path) > room)
 		return fail(error, "%s is too long for a socket; shorten control_socket",
 			    vici_path);
-	return check_port(IKE_PORT, error) && check_port(NAT_T_PORT, error) &&
+	return (process->relay_fd ||
+		(check_port(IKE_PORT, error) && check_port(NAT_T_PORT, error))) &&
 	       start(process, program, plugin, vici_path, error);
 }

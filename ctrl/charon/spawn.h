@@ -9,6 +9,7 @@
 struct charon_process {
 	pid_t pid; /* 0 while there is none */
 	int call_fd, notice_fd;
+	int relay_fd; /* its owner's: the port's end for charon, or 0 if charon has sockets */
 };
 
 bool charon_spawn(struct charon_process *process, const char *vici_path,

@@ -11,6 +11,7 @@
 #define WIRE_VERSION 3
 #define WIRE_CALL_FD 3
 #define WIRE_NOTICE_FD 4
+#define WIRE_RELAY_FD 7		      /* with `ports: linux`, IKE's messages; otherwise /dev/null */
 #define WIRE_VICI_SCHEME "private://" /* a Unix socket for its owner alone */
 #define WIRE_KEY_MAX 64
 #define WIRE_PSK_MAX 1024

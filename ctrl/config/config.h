@@ -28,6 +28,9 @@
 #define CONFIG_CLASSES_MAX 16	    /* with the one for everything else */
 #define CONFIG_DSCP_VALUES 64
 #define CONFIG_CHANGES_MAX 128 /* more than a tunnel has keys */
+/* With `ports: linux`, where Linux tries each of these in turn for every packet. */
+#define CONFIG_LINUX_POLICIES_MAX 1000
+#define CONFIG_LINUX_NETWORKS_MAX 1000
 #define CONFIG_PORT_MTU 1500
 #define IKE_PORT 500
 #define NAT_T_PORT 4500
@@ -215,6 +218,7 @@ struct config {
 	uint16_t metrics_port; /* 0 for no metrics */
 	struct config_port *ports;
 	unsigned port_count;
+	bool linux_ports; /* `ports: linux`, and then there are none */
 	struct config_policy *policies;
 	uint32_t policy_count;
 	enum policy_action default_action;

@@ -98,7 +98,7 @@ static const struct key gateway_keys[] = {
 	 KEY_PATH(struct config, state_directory), .restart = true},
 	{"metrics", "Serve Prometheus metrics on this port of loopback, or on address:port.",
 	 read_metrics, write_metrics, ONLY_IF(struct config, metrics_port), .restart = true},
-	{"ports", "The network ports, by name.",
+	{"ports", "The network ports, by name. Or linux, which leaves Linux its interfaces.",
 	 KEY_LIST(struct config, ports, port_count, read_ports, &port_section), .named = true,
 	 .restart = true},
 	{"include", "Files, folders or patterns that hold more tunnels and policies.", read_include,
@@ -156,6 +156,8 @@ void read_gateway(struct reader *reader, const struct node *root)
 		config->state_directory = default_state_directory(reader);
 	check_crypto_devices(reader, root);
 	join_policies_to_tunnels(reader);
+	if (config->linux_ports)
+		check_linux_ports(reader, root);
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (config->tunnels[i].ike)
 			check_ike_selectors(reader, &config->tunnels[i]);

@@ -49,6 +49,8 @@ json_t *config_to_json(const struct config *config, bool with_keys)
 	for (uint32_t i = 0; i < config->included_count; i++)
 		json_array_append_new(included, json_string(config->included[i].path));
 	json_object_set_new(object, "x-included", included);
+	if (config->linux_ports)
+		json_object_set_new(object, "ports", json_string("linux"));
 	return object;
 }
 

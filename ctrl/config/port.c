@@ -177,8 +177,12 @@ void read_ports(struct reader *reader, const struct node *node, void *field)
 {
 	struct config *config = field;
 
+	config->linux_ports = node->kind == NODE_TEXT && !strcasecmp(node->text, "linux");
+	if (config->linux_ports)
+		return;
 	if (node->kind != NODE_MAPPING && node->kind != NODE_EMPTY)
-		reader_expected(reader, node, "written as \"name: {device: ...}\" for each port");
+		reader_expected(reader, node,
+				"linux, or written as \"name: {device: ...}\" for each port");
 	config->ports = reader_keep(reader, CONFIG_PORTS_MAX, sizeof(*config->ports));
 	for (uint32_t i = 0; i < node->count; i += 2) {
 		const struct node *name = node->items[i];
@@ -199,15 +203,17 @@ void read_ports(struct reader *reader, const struct node *node, void *field)
 
 void require_live_ports(struct reader *reader, unsigned line)
 {
-	for (enum config_role role = 0; roles[role]; role++) {
+	for (enum config_role role = 0; roles[role] && !reader->config->linux_ports; role++) {
 		bool found = false;
 
 		for (unsigned i = 0; i < reader->config->port_count; i++)
 			found |= reader->config->ports[i].role == role;
 		if (!found)
-			reader_fail(reader, line,
-				    "a running gateway needs a %s port: ports: {%s: {device: ...}}",
-				    roles[role], roles[role]);
+			reader_fail(
+				reader, line,
+				"a running gateway needs a %s port: ports: {%s: {device: ...}}, "
+				"or ports: linux",
+				roles[role], roles[role]);
 	}
 }
 
@@ -216,7 +222,7 @@ bool config_has_devices(const struct config *config)
 	for (unsigned i = 0; i < config->port_count; i++)
 		if (config->ports[i].device)
 			return true;
-	return false;
+	return config->linux_ports;
 }
 
 bool config_has_routes(const struct config *config)
@@ -224,7 +230,7 @@ bool config_has_routes(const struct config *config)
 	for (unsigned i = 0; i < config->port_count; i++)
 		if (config->ports[i].addresses.count)
 			return true;
-	return !config_has_devices(config);
+	return config->linux_ports || !config_has_devices(config);
 }
 
 uint32_t config_port_mtu(const struct config *config, const struct config_port *port)

@@ -91,6 +91,11 @@ void finish_ike(struct reader *reader, const struct node *node, struct config_tu
 /* Once the policies have added theirs. */
 void check_ike_selectors(struct reader *reader, const struct config_tunnel *tunnel);
 
+/* linux.c: what `ports: linux` means for the other keys. */
+/* Once the tunnel's keys have been read. */
+void default_local(struct reader *reader, const struct node *node, struct config_tunnel *tunnel);
+void check_linux_ports(struct reader *reader, const struct node *root);
+
 /* tunnel.c */
 extern const struct section tunnel_section;
 key_reader read_tunnels;

@@ -54,7 +54,7 @@ static void read_remote(struct reader *reader, const struct node *node, void *fi
 		text++;
 	if (!is_host_name(text)) {
 		read_address(reader, node, &tunnel->remote);
-		if (tunnel->remote.version != tunnel->local.version)
+		if (tunnel->local.version && tunnel->remote.version != tunnel->local.version)
 			reader_fail(
 				reader, node->line,
 				"local is IPv%u and remote is IPv%u; they must be of one version",
@@ -65,6 +65,11 @@ static void read_remote(struct reader *reader, const struct node *node, void *fi
 	} else if (strcmp(text, "any") != 0) {
 		tunnel->remote_name = reader_keep_text(reader, "%s", text);
 	}
+}
+
+static json_t *write_local(const struct value *value)
+{
+	return ip_address_is_any(value->field) ? NULL : write_address(value);
 }
 
 static json_t *write_remote(const struct value *value)
@@ -144,9 +149,9 @@ static void read_interface(struct reader *reader, const struct node *node, void 
 static const struct key tunnel_keys[] = {
 	{"name", "What policies, commands and counters call it.",
 	 KEY_TEXT(struct config_tunnel, name, read_tunnel_name), .required = true},
-	{"local", "This gateway's outer address.",
-	 KEY(struct config_tunnel, local, read_address, write_address, same_address),
-	 .required = true},
+	{"local",
+	 "This gateway's outer address. With ports: linux, Linux chooses if it is left out.",
+	 KEY(struct config_tunnel, local, read_address, write_local, same_address)},
 	{"ike", "Have IKEv2 make the keys.",
 	 KEY_POINTER(struct config_tunnel, ike, read_ike, &ike_section)},
 	{"remote", "The peer's outer address. With IKE also a host name, or any.", read_remote,
@@ -256,6 +261,8 @@ static void read_tunnel(struct reader *reader, const struct node *node,
 	reader->tunnel = tunnel;
 	reader->subject = "tunnel";
 	read_section(reader, node, &tunnel_section, tunnel);
+	if (!tunnel->local.version)
+		default_local(reader, node, tunnel);
 	if (tunnel->ike)
 		finish_ike(reader, node, tunnel);
 	if (tunnel->udp_encap && !node_find(node, "keepalive_seconds"))

@@ -2,8 +2,10 @@
 #include <sys/prctl.h>
 
 #include "ctrl/daemon/job.h"
+#include "ctrl/host/clean.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
+#include "ctrl/socket/control.h"
 #include "ctrl/util/log.h"
 #include "ctrl/util/log_queue.h"
 
@@ -38,6 +40,22 @@ static int check(const struct options *options)
 	return EXIT_SUCCESS;
 }
 
+/* It holds the control socket meanwhile, which a running gateway would not let it. */
+static int clean(const struct options *options)
+{
+	char error[CONFIG_ERROR_MAX];
+	struct config *config = config_load(options->config, CONFIG_FOR_RUN, error);
+	struct control *control = config ? control_open(config->control_socket, error) : NULL;
+	int status = !config ? EXIT_BAD_INPUT : !control || !host_clean(config, error);
+
+	if (status)
+		log_info("%s", error);
+	if (control)
+		control_close(control);
+	config_free(config);
+	return status;
+}
+
 static void print_reference(void)
 {
 	json_t *reference = config_reference_json();
@@ -53,6 +71,8 @@ static int run_command(const struct options *options)
 		return check(options);
 	case COMMAND_NEEDS:
 		return print_needs(options);
+	case COMMAND_CLEAN:
+		return clean(options);
 	case COMMAND_RUN:
 		log_queue_start();
 		atexit(log_queue_flush);

@@ -17,6 +17,7 @@ const char usage[] =
 	"\n"
 	"esplaned check -c FILE [--run] [--json] [--with-keys]\n"
 	"esplaned needs -c FILE\n"
+	"esplaned clean -c FILE\n"
 	"esplaned reference\n"
 	"esplaned run -c FILE [--workers N] [--stats F.json] [--buffers N] [--profile]\n"
 	"esplaned replay -c FILE [--lan-in F] [--wan-in F] [--lan-out F] [--wan-out F]\n"
@@ -29,11 +30,12 @@ static const char *const command_names[] = {
 	[COMMAND_CHECK] = "check",	   [COMMAND_NEEDS] = "needs",
 	[COMMAND_REFERENCE] = "reference", [COMMAND_RUN] = "run",
 	[COMMAND_REPLAY] = "replay",	   [COMMAND_HELP] = "--help",
-	[COMMAND_VERSION] = "--version",
+	[COMMAND_VERSION] = "--version",   [COMMAND_CLEAN] = "clean",
 };
 
 #define CHECK (1u << COMMAND_CHECK)
 #define NEEDS (1u << COMMAND_NEEDS)
+#define CLEAN (1u << COMMAND_CLEAN)
 #define RUN (1u << COMMAND_RUN)
 #define REPLAY (1u << COMMAND_REPLAY)
 
@@ -124,7 +126,7 @@ static bool parse_flags(struct options *options, int argc, char **argv,
 {
 	struct capture_plan *capture = &options->capture;
 	const struct flag flags[] = {
-		{"config", CHECK | NEEDS | RUN | REPLAY, .text = &options->config},
+		{"config", CHECK | CLEAN | NEEDS | RUN | REPLAY, .text = &options->config},
 		{"run", CHECK, .on = &options->for_run},
 		{"json", CHECK, .on = &options->json},
 		{"with-keys", CHECK, .on = &options->with_keys},
@@ -157,11 +159,12 @@ bool options_parse(struct options *options, int argc, char **argv, char error[CO
 	       strcmp(argv[1], command_names[command]) != 0)
 		command++;
 	if (argc < 2 || command == RTE_DIM(command_names))
-		return fail(error, "esplaned needs check, reference, run or replay; see --help");
+		return fail(error,
+			    "esplaned needs check, clean, reference, run or replay; see --help");
 	*options = (struct options){.command = command, .capture = {.rate = 1, .loops = 1}};
 	if (!parse_flags(options, argc - 1, argv + 1, error))
 		return false;
-	if (1u << command & (CHECK | NEEDS | RUN | REPLAY) && !options->config)
+	if (1u << command & (CHECK | CLEAN | NEEDS | RUN | REPLAY) && !options->config)
 		return fail(error, "%s needs -c FILE", argv[1]);
 	if (command == COMMAND_REPLAY && !options->capture.inputs[PORT_LAN] &&
 	    !options->capture.inputs[PORT_WAN])

@@ -1,4 +1,5 @@
 /* esplaned run: a gateway on live ports. */
+#include <errno.h>
 #include <systemd/sd-daemon.h>
 
 #include "ctrl/daemon/job.h"
@@ -7,6 +8,8 @@
 #include "ctrl/socket/control.h"
 #include "ctrl/util/log.h"
 #include "dataplane/ports/ethdev/ethdev.h"
+#include "dataplane/ports/linux/sockets.h"
+#include "dataplane/ports/linux/tun.h"
 
 static_assert(sizeof(((struct port *)0)->name) > CONFIG_PORT_NAME_MAX, "no name is cut");
 static_assert(CONFIG_QUEUES_MAX == QUEUES_MAX, "a port holds all its queues");
@@ -41,10 +44,31 @@ static bool take_interfaces(struct job *job)
 	       job_fail(job, EXIT_FAILURE);
 }
 
+/* Each has its role as its index. */
+static bool open_linux_ports(struct job *job)
+{
+	struct gateway_plan *plan = &job->plan;
+
+	for (enum port_role role = 0; role < PORT_ROLES; role++) {
+		plan->ports[role] =
+			(role == PORT_LAN ? tun_port_open : sockets_port_open)(&plan->buffers);
+		if (!plan->ports[role]) {
+			fail(job->error, "cannot open the sockets of ports: linux: %m%s",
+			     errno == EPERM ? "; run as root, or with CAP_NET_ADMIN and CAP_NET_RAW"
+					    : "");
+			return job_fail(job, EXIT_FAILURE);
+		}
+		plan->port_count++;
+	}
+	return true;
+}
+
 static bool open_ports(struct job *job)
 {
 	struct gateway_plan *plan = &job->plan;
 
+	if (plan->config->linux_ports)
+		return open_linux_ports(job);
 	for (unsigned i = 0; i < plan->config->port_count; i++) {
 		const struct config_port *config = &plan->config->ports[i];
 		struct port settings = port_settings(config);

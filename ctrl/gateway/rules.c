@@ -6,7 +6,7 @@
 bool gateway_routes_choose(const struct gateway *gateway, const struct config_tunnel *tunnel)
 {
 	for (unsigned i = 0; tunnel->interface && i < gateway->port_count; i++)
-		if (gateway->ports[i]->addressed)
+		if (gateway->ports[i]->addressed || gateway->ports[i]->of_linux)
 			return true;
 	return false;
 }

@@ -3,7 +3,7 @@
 
 #include "ctrl/gateway/transition.h"
 
-#define SERVICES_MAX 16
+#define SERVICES_MAX 24
 
 struct control_client;
 struct gateway_sa;

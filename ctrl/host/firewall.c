@@ -15,8 +15,6 @@
 
 #define FORWARDING_NOTE "ipv6_forwarding_is_ours"
 
-typedef LIST_OF(struct ip_prefix) prefix_list;
-
 /* The addresses that tunnels are for, on either side, and the rules that name more. */
 struct protection {
 	prefix_list local, remote;
@@ -32,10 +30,8 @@ static void note_selectors(struct protection *protection, const struct selector 
 		if (selector->protocol || selector_names_ports(selector)) {
 			*list_add(&protection->services) = *selector;
 		} else if (selector->remote_length || !routed) {
-			*list_add(&protection->local) = (struct ip_prefix){
-				{selector->local, selector->version}, selector->local_length};
-			*list_add(&protection->remote) = (struct ip_prefix){
-				{selector->remote, selector->version}, selector->remote_length};
+			*list_add(&protection->local) = selector_local(selector);
+			*list_add(&protection->remote) = selector_remote(selector);
 		}
 	}
 }
@@ -58,11 +54,6 @@ static struct protection find_protected(const struct config *config)
 	return protection;
 }
 
-static int compare_prefixes(const void *a, const void *b)
-{
-	return prefix_order(a, b);
-}
-
 static unsigned __int128 number_of(union ip_bits bits)
 {
 	return (unsigned __int128)be64toh(bits.words[0]) << 64 | be64toh(bits.words[1]);
@@ -77,7 +68,7 @@ static void write_address(FILE *out, unsigned __int128 number, unsigned version,
 }
 
 /* As ranges, since an interval set takes no overlaps, and a hub's spokes are mostly neighbours. */
-static void write_set(FILE *out, const char *name, unsigned version, const prefix_list *sorted)
+void firewall_write_set(FILE *out, const char *name, unsigned version, const prefix_list *sorted)
 {
 	unsigned __int128 last = 0;
 	bool any = false;
@@ -111,8 +102,8 @@ static void write_ports(FILE *out, const char *field, struct port_range ports)
 		fprintf(out, " %s %u-%u", field, ports.first, ports.last);
 }
 
-static void write_rule(FILE *out, const struct selector *selector, enum direction direction,
-		       const char *action)
+void firewall_write_rule(FILE *out, const struct selector *selector, enum direction direction,
+			 const char *action)
 {
 	const char *ip = selector->version == 4 ? "ip" : "ip6";
 	char local[IP_ADDRESS_TEXT_MAX], remote[IP_ADDRESS_TEXT_MAX];
@@ -139,8 +130,8 @@ static void write_protected(FILE *out, struct protection *protection)
 	list_sort(&protection->local, compare_prefixes);
 	list_sort(&protection->remote, compare_prefixes);
 	for (unsigned version = 4; version <= 6; version += 2) {
-		write_set(out, "local", version, &protection->local);
-		write_set(out, "remote", version, &protection->remote);
+		firewall_write_set(out, "local", version, &protection->local);
+		firewall_write_set(out, "remote", version, &protection->remote);
 	}
 	/* Selectors of everything cover these too, but no tunnel carries what stays on its link. */
 	fputs("chain mark_protected {\n"
@@ -151,7 +142,8 @@ static void write_protected(FILE *out, struct protection *protection)
 	      "ip6 saddr @local6 ip6 daddr @remote6 meta mark set $reroute\n",
 	      out);
 	for (uint32_t i = 0; i < protection->services.count; i++)
-		write_rule(out, &protection->services.items[i], OUTBOUND, "meta mark set $reroute");
+		firewall_write_rule(out, &protection->services.items[i], OUTBOUND,
+				    "meta mark set $reroute");
 	fputs("}\n", out);
 }
 
@@ -168,7 +160,7 @@ static void write_admitted(FILE *out, const char *chain, const struct selector_l
 	for (const struct selector *rule = allow->items; rule < allow->items + allow->count; rule++)
 		if (rule->local_ports.first || rule->local_ports.last < UINT16_MAX ||
 		    !selector_names_ports(rule))
-			write_rule(out, rule, INBOUND, "accept");
+			firewall_write_rule(out, rule, INBOUND, "accept");
 	fprintf(out, "%s}\n", allow->count ? "counter drop\n" : "");
 }
 
@@ -306,30 +298,38 @@ void firewall_open(struct firewall *firewall, const char *name, unsigned instanc
 	firewall->turned_on_ipv6_forwarding = nft_apply(firewall->nft, command, error);
 }
 
+bool firewall_load(struct firewall *firewall, char *rules, char *live_rules, bool again,
+		   char error[CONFIG_ERROR_MAX])
+{
+	char *commands = NULL;
+
+	if (asprintf(&commands,
+		     "table inet %1$s\ndelete table inet %1$s\ntable inet %1$s {\n%2$s}\n"
+		     "table inet %1$s-live { flags owner; }\ndelete table inet %1$s-live\n"
+		     "table inet %1$s-live {\nflags owner\n%2$s%3$s}\n",
+		     firewall->name, rules, live_rules ?: "") < 0)
+		commands = NULL;
+	free(rules);
+	free(live_rules);
+	must(commands);
+	bool done = (!again && firewall->rules && !strcmp(commands, firewall->rules)) ||
+		    nft_apply(firewall->nft, commands, error);
+
+	free(done ? firewall->rules : commands);
+	if (done)
+		firewall->rules = commands;
+	return done;
+}
+
 bool firewall_apply(struct firewall *firewall, const struct config *config,
 		    const struct config *old, bool again, char error[CONFIG_ERROR_MAX])
 {
-	char *rules = write_rules(firewall, config, old), *commands = NULL;
-	bool done = true;
-
-	if (again || !firewall->rules || strcmp(rules, firewall->rules) != 0) {
-		if (asprintf(&commands,
-			     "table inet %1$s\ndelete table inet %1$s\ntable inet %1$s {\n%2$s}\n"
-			     "table inet %1$s-live { flags owner; }\ndelete table inet %1$s-live\n"
-			     "table inet %1$s-live {\nflags owner\n%2$s}\n",
-			     firewall->name, rules) < 0)
-			commands = NULL;
-		done = nft_apply(firewall->nft, must(commands), error);
-		free(commands);
-	}
-	free(done ? firewall->rules : rules);
-	if (done)
-		firewall->rules = rules;
-	return done;
+	return firewall_load(firewall, write_rules(firewall, config, old), NULL, again, error);
 }
 
 void firewall_close(struct firewall *firewall)
 {
 	nft_ctx_free(firewall->nft);
 	free(firewall->rules);
+	free(firewall->uplinks.items);
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <net/if.h>
+#include <stdio.h>
 
 #include "ctrl/config/config.h"
+#include "ctrl/util/list.h"
 
 #define REROUTE_MARK 0x65730000 /* plus the instance */
 
@@ -21,12 +23,19 @@ static inline uint32_t firewall_group(unsigned instance, enum link_side side)
 	return REROUTE_MARK + 4 * instance + side;
 }
 
+typedef LIST_OF(struct ip_prefix) prefix_list;
+
+struct interface_name {
+	char text[IFNAMSIZ];
+};
+
 struct firewall {
 	struct nft_ctx *nft; /* its socket owns the table that cannot be flushed */
 	char name[IFNAMSIZ];
 	unsigned instance;
 	char *rules;			/* as last loaded */
 	bool turned_on_ipv6_forwarding; /* kept in the table, for the next daemon after a crash */
+	LIST_OF(struct interface_name) uplinks; /* with `ports: linux` */
 };
 
 struct nft_ctx *nft_open(void);
@@ -42,5 +51,12 @@ bool firewall_needs_overlap(const struct config *old, const struct config *next)
 /* All or nothing. old: still in the dataplane, or NULL. again: even if nothing differs. */
 bool firewall_apply(struct firewall *firewall, const struct config *config,
 		    const struct config *old, bool again, char error[CONFIG_ERROR_MAX]);
+/* The same for other rules, which it frees. The live ones, if any, go with the daemon. */
+bool firewall_load(struct firewall *firewall, char *rules, char *live_rules, bool again,
+		   char error[CONFIG_ERROR_MAX]);
+/* The set is called by its name and the IP version. */
+void firewall_write_set(FILE *out, const char *name, unsigned version, const prefix_list *sorted);
+void firewall_write_rule(FILE *out, const struct selector *selector, enum direction direction,
+			 const char *action);
 /* One table stays. */
 void firewall_close(struct firewall *firewall);

@@ -54,6 +54,12 @@ struct host {
 	struct netlink netlink;
 };
 
+/* Whether Linux keeps its interfaces, and the TUNs carry all cleartext. */
+static inline bool host_is_linux(const struct host *host)
+{
+	return host->gateway->ports[0]->of_linux;
+}
+
 static inline bool ports_have_version(const struct config *config, unsigned version)
 {
 	for (unsigned i = 0; i < config->port_count; i++)
@@ -91,12 +97,13 @@ int link_change_address(struct netlink *netlink, uint16_t type, uint32_t index,
 void settings_prepare_link(const struct link *link);
 /* Those without which it carries nothing. */
 void settings_mend_link(const char *name, enum link_kind kind);
-bool settings_forwards_ipv6(void);
+bool settings_has_ipv6(const char *name);
+bool settings_forwards(unsigned version);
 void settings_forward_ipv6(bool on);
 
 /* packets.c: a thread that carries packets between Linux and the dataplane. */
 
-struct packets *packets_start(struct dataplane *dataplane);
+struct packets *packets_start(const struct gateway *gateway);
 void packets_stop(struct packets *packets);
 /* The thread uses the link from the one to the other. A port or a tunnel has one at a time. */
 void packets_attach(struct link *link);

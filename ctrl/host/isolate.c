@@ -26,26 +26,31 @@ static const struct sock_filter drop_unmarked[] = {
 	BPF_STMT(BPF_RET | BPF_K, TC_ACT_SHOT),
 };
 
-static int add_hooks(struct netlink *netlink, uint32_t index)
+static int change_hooks(struct netlink *netlink, uint16_t type, uint32_t index)
 {
 	struct tcmsg header = {.tcm_ifindex = index,
 			       .tcm_handle = TC_H_MAKE(TC_H_CLSACT, 0),
 			       .tcm_parent = TC_H_CLSACT};
 
 	/* Without NLM_F_EXCL, one that is there is kept, and one of another kind refused. */
-	mnl_attr_put_strz(
-		netlink_begin(netlink, RTM_NEWQDISC, NLM_F_CREATE, &header, sizeof(header)),
-		TCA_KIND, "clsact");
+	mnl_attr_put_strz(netlink_begin(netlink, type, type == RTM_NEWQDISC ? NLM_F_CREATE : 0,
+					&header, sizeof(header)),
+			  TCA_KIND, "clsact");
 	return netlink_ask(netlink, NULL, NULL);
+}
+
+static struct tcmsg filter_header(uint32_t index, uint32_t hook)
+{
+	return (struct tcmsg){.tcm_ifindex = index,
+			      .tcm_handle = FILTER_HANDLE,
+			      .tcm_parent = TC_H_MAKE(TC_H_CLSACT, hook),
+			      .tcm_info = TC_H_MAKE(FILTER_PRIORITY << 16, htobe16(ETH_P_ALL))};
 }
 
 static int add_filter(struct netlink *netlink, uint32_t index, uint32_t hook,
 		      const struct sock_filter *program, uint16_t length)
 {
-	struct tcmsg header = {.tcm_ifindex = index,
-			       .tcm_handle = FILTER_HANDLE,
-			       .tcm_parent = TC_H_MAKE(TC_H_CLSACT, hook),
-			       .tcm_info = TC_H_MAKE(FILTER_PRIORITY << 16, htobe16(ETH_P_ALL))};
+	struct tcmsg header = filter_header(index, hook);
 	struct nlmsghdr *message = netlink_begin(
 		netlink, RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE, &header, sizeof(header));
 
@@ -129,7 +134,7 @@ static bool is_free(struct netlink *netlink, const struct config *config, uint32
 static bool cut_off(struct netlink *netlink, uint32_t index, const char *name,
 		    char error[CONFIG_ERROR_MAX])
 {
-	int fault = add_hooks(netlink, index)
+	int fault = change_hooks(netlink, RTM_NEWQDISC, index)
 		?: add_filter(netlink, index, TC_H_MIN_INGRESS, drop_all, RTE_DIM(drop_all))
 		?: add_filter(netlink, index, TC_H_MIN_EGRESS, drop_unmarked, RTE_DIM(drop_unmarked));
 
@@ -168,6 +173,61 @@ bool isolate_ports(const struct config *config, char error[CONFIG_ERROR_MAX])
 		}
 	mnl_socket_close(netlink.socket);
 	return done;
+}
+
+static void count_filter(__rte_unused const struct nlmsghdr *message, void *count)
+{
+	++*(unsigned *)count;
+}
+
+/* Returns how many of the operator's own are left there. */
+static unsigned remove_filter(struct netlink *netlink, uint32_t index, uint32_t hook)
+{
+	struct tcmsg header = filter_header(index, hook);
+	unsigned left = 0;
+
+	mnl_attr_put_strz(netlink_begin(netlink, RTM_DELTFILTER, 0, &header, sizeof(header)),
+			  TCA_KIND, "bpf");
+	netlink_ask(netlink, NULL, NULL);
+	header.tcm_handle = header.tcm_info = 0;
+	netlink_begin(netlink, RTM_GETTFILTER, NLM_F_DUMP, &header, sizeof(header));
+	netlink_ask(netlink, count_filter, &left);
+	return left;
+}
+
+/* AF_XDP's driver leaves its program behind when it is killed. */
+static int remove_xdp_program(struct netlink *netlink, uint32_t index)
+{
+	struct nlmsghdr *message =
+		netlink_begin(netlink, RTM_SETLINK, 0, &(struct ifinfomsg){.ifi_index = index},
+			      sizeof(struct ifinfomsg));
+	struct nlattr *xdp = mnl_attr_nest_start(message, IFLA_XDP);
+
+	mnl_attr_put_u32(message, IFLA_XDP_FD, -1);
+	mnl_attr_nest_end(message, xdp);
+	return netlink_ask(netlink, NULL, NULL);
+}
+
+bool isolate_undo(struct netlink *netlink, const struct config *config,
+		  char error[CONFIG_ERROR_MAX])
+{
+	struct device device;
+
+	for (unsigned i = 0; i < config->port_count; i++) {
+		uint32_t index = interface_of(&config->ports[i], &device);
+
+		if (!index)
+			continue;
+		if (!(remove_filter(netlink, index, TC_H_MIN_INGRESS) +
+		      remove_filter(netlink, index, TC_H_MIN_EGRESS)))
+			change_hooks(netlink, RTM_DELQDISC, index);
+		int fault = device.kind == DEVICE_AF_XDP ? remove_xdp_program(netlink, index) : 0;
+
+		if (fault)
+			return fail(error, "cannot take the XDP program off %s: %s",
+				    device.interface, strerror(fault));
+	}
+	return true;
 }
 
 /* The lock is an empty nftables table: only root can make one, and it goes with its owner's socket.

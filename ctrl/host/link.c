@@ -89,8 +89,10 @@ bool link_is_as_set(const struct link *link, const struct nlmsghdr *message)
 /* 0 or an errno. */
 static int open_device(struct link *link)
 {
-	struct ifreq request = {.ifr_flags = (short)((link->kind == LINK_TWIN ? IFF_TAP : IFF_TUN) |
-						     IFF_NO_PI | IFF_TUN_EXCL)};
+	struct ifreq request = {.ifr_flags =
+					(short)((link->kind == LINK_TWIN ? IFF_TAP : IFF_TUN) |
+						IFF_NO_PI | IFF_TUN_EXCL |
+						(host_is_linux(link->host) ? IFF_VNET_HDR : 0))};
 	int carrier = link->carrier;
 
 	memcpy(request.ifr_name, link->name, IFNAMSIZ);
@@ -273,7 +275,8 @@ void link_mend(struct link *link)
 
 	if (fault == ENODEV)
 		fault = make_again(link);
-	settings_mend_link(link->name, link->kind);
+	if (!host_is_linux(link->host))
+		settings_mend_link(link->name, link->kind);
 	for (uint32_t i = 0; !fault && i < link->addresses.count; i++)
 		fault = link_change_address(&link->host->netlink, RTM_NEWADDR, link->index,
 					    &link->addresses.items[i]);

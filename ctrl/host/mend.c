@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <search.h>
 
+#include "ctrl/host/linux/steering.h"
 #include "ctrl/host/sync.h"
 #include "ctrl/util/timer.h"
 
@@ -109,7 +110,10 @@ static bool is_own_route(const struct nlmsghdr *message)
 	netlink_index_message(message, sizeof(struct rtmsg), table, RTA_MAX);
 	uint32_t metric = netlink_number(table[RTA_PRIORITY]);
 
-	return metric != METRIC_GUARD && metric != METRIC_DEFAULT_GUARD;
+	return ((const struct rtmsg *)mnl_nlmsg_get_payload(message))->rtm_protocol ==
+		       ROUTE_PROTOCOL &&
+	       netlink_number(table[RTA_TABLE]) != TABLE_OUTER && metric != METRIC_GUARD &&
+	       metric != METRIC_DEFAULT_GUARD;
 }
 
 static int note(const struct nlmsghdr *message, void *context)
@@ -117,6 +121,8 @@ static int note(const struct nlmsghdr *message, void *context)
 	struct mender *mender = context;
 	uint16_t type = message->nlmsg_type;
 
+	if (host_is_linux(mender->host) && steering_depends_on(message))
+		mender->lost |= SYNC_MACHINE;
 	if (type == RTM_NEWLINK || type == RTM_DELLINK)
 		note_link(mender, message);
 	else if (type == RTM_DELADDR)
@@ -176,7 +182,8 @@ struct mender *mender_create(struct host *host)
 	*mender = (struct mender){host, must(netlink_socket(SOCK_NONBLOCK))};
 	int fd = mnl_socket_get_fd(mender->listener);
 
-	filter_routes(fd);
+	if (!host_is_linux(host))
+		filter_routes(fd);
 	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){32 << 20}, sizeof(int));
 	for (unsigned i = 0; i < RTE_DIM(groups); i++)
 		mnl_socket_setsockopt(mender->listener, NETLINK_ADD_MEMBERSHIP, &(int){groups[i]},

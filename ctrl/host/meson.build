@@ -1,4 +1,5 @@
-ctrl_sources += files('firewall.c', 'isolate.c', 'link.c', 'mend.c', 'mirror.c', 'netlink.c',
+ctrl_sources += files('clean.c', 'firewall.c', 'isolate.c', 'link.c', 'mend.c', 'mirror.c', 'netlink.c',
   'own_routes.c', 'packets.c', 'service.c', 'settings.c', 'sync.c', 'tunnel_links.c')
 ctrl_dependencies += [mnl, nftables]
 subdir('rib')
+subdir('linux')

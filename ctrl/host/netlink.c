@@ -65,6 +65,15 @@ int netlink_ask(struct netlink *netlink, netlink_reader *reader, void *context)
 	return fault;
 }
 
+int netlink_dump(struct netlink *netlink, uint16_t type, size_t header_size, netlink_reader *reader,
+		 void *context)
+{
+	static const char any[32];
+
+	netlink_begin(netlink, type, NLM_F_DUMP, any, header_size);
+	return netlink_ask(netlink, reader, context);
+}
+
 /* mnl_nlmsg_ok() takes a length of 2 GB or more for a negative one, and lets it pass. */
 bool netlink_is_whole(const struct nlmsghdr *message, int left)
 {

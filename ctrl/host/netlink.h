@@ -29,6 +29,9 @@ struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t 
  * gets each message of the answer, and may not make a request of its own.
  */
 int netlink_ask(struct netlink *netlink, netlink_reader *reader, void *context);
+/* Asks for all objects of a type, whose header has this size. */
+int netlink_dump(struct netlink *netlink, uint16_t type, size_t header_size, netlink_reader *reader,
+		 void *context);
 /* The same in steps. Receiving takes one buffer, and gives NETLINK_MORE until the answer ends. */
 int netlink_send(struct netlink *netlink);
 int netlink_receive(struct netlink *netlink, netlink_reader *reader, void *context);

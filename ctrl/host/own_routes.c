@@ -11,6 +11,7 @@
 #include <netinet/in.h>
 
 #include "ctrl/host/host.h"
+#include "ctrl/host/linux/steering.h"
 
 #define METRIC_WAN 2000
 #define METRIC_LAN 3000
@@ -200,9 +201,9 @@ static void add_subnet_guards(own_route_list *routes, const struct config_prefix
 	}
 }
 
-static own_route_list wanted_routes(const struct own_routes *own, const struct config *config)
+static own_route_list wanted_routes(const struct own_routes *own, const struct config *config,
+				    own_route_list routes)
 {
-	own_route_list routes = {};
 	uint32_t kept = 0;
 
 	for (unsigned version = 4; version <= 6; version += 2) {
@@ -241,32 +242,36 @@ static void read_guard(const struct nlmsghdr *message, void *context)
 	struct own_routes *own = context;
 
 	netlink_index_message(message, sizeof(*header), table, RTA_MAX);
+	struct own_route route = {
+		{netlink_address(table[RTA_DST]), header->rtm_dst_len},
+		netlink_number(table[RTA_TABLE]),
+		netlink_number(table[RTA_PRIORITY]),
+		header->rtm_type == RTN_UNICAST ? netlink_number(table[RTA_OIF]) : 0,
+		netlink_address(table[RTA_GATEWAY]),
+	};
+
+	route.prefix.address.version = header->rtm_family == AF_INET ? 4 : 6;
 	if (header->rtm_protocol == ROUTE_PROTOCOL &&
-	    netlink_number(table[RTA_PRIORITY]) == guard_metric(own))
-		*list_add(&own->list) =
-			(struct own_route){{netlink_address(table[RTA_DST]), header->rtm_dst_len},
-					   RT_TABLE_MAIN,
-					   guard_metric(own)};
+	    (route.metric == guard_metric(own) || (!own->instance && route.table >= TABLE_MARKED)))
+		*list_add(&own->list) = route;
 }
 
 void own_routes_adopt(struct own_routes *own)
 {
-	netlink_begin(&own->netlink, RTM_GETROUTE, NLM_F_DUMP, &(struct rtmsg){},
-		      sizeof(struct rtmsg));
-	netlink_ask(&own->netlink, read_guard, own);
+	netlink_dump(&own->netlink, RTM_GETROUTE, sizeof(struct rtmsg), read_guard, own);
 	list_sort(&own->list, compare_keys);
 }
 
 /* One that Linux refuses is listed all the same, so that the next call removes it or fails again.
  */
-bool own_routes_apply(struct own_routes *own, const struct config *config, bool again,
-		      char error[CONFIG_ERROR_MAX])
+bool own_routes_apply(struct own_routes *own, const struct config *config, own_route_list more,
+		      bool again, char error[CONFIG_ERROR_MAX])
 {
 	own_route_list old = own->list;
 	char text[IP_ADDRESS_TEXT_MAX];
 	bool done = true;
 
-	own->list = wanted_routes(own, config);
+	own->list = wanted_routes(own, config, more);
 	for (struct own_route *route = own->list.items; route < own->list.items + own->list.count;
 	     route++) {
 		const struct own_route *had = find(&old, route);
@@ -308,6 +313,7 @@ static void change_rule(struct own_routes *own, bool adds, unsigned version,
 	mnl_attr_put_u32(message, FRA_PRIORITY,
 			 source ? STEERING_PRIORITY + (table != RT_TABLE_MAIN) : REROUTE_PRIORITY);
 	mnl_attr_put_u32(message, FRA_TABLE, table);
+	mnl_attr_put_u8(message, FRA_PROTOCOL, ROUTE_PROTOCOL);
 	if (table == RT_TABLE_MAIN)
 		mnl_attr_put_u32(message, FRA_SUPPRESS_PREFIXLEN, 0);
 	int fault = netlink_ask(&own->netlink, NULL, NULL);
@@ -337,4 +343,12 @@ void own_routes_change_rules(struct own_routes *own, const struct config *config
 			change_rule(own, adds, address->version, address, steering_table(own, i));
 		}
 	}
+}
+
+bool own_routes_made_rule(const struct nlmsghdr *message)
+{
+	const struct nlattr *table[FRA_MAX + 1] = {};
+
+	netlink_index_message(message, sizeof(struct fib_rule_hdr), table, FRA_MAX);
+	return table[FRA_PROTOCOL] && mnl_attr_get_u8(table[FRA_PROTOCOL]) == ROUTE_PROTOCOL;
 }

@@ -24,7 +24,9 @@ struct own_routes {
 
 /* Takes over the guards that an earlier daemon left. */
 void own_routes_adopt(struct own_routes *own);
-/* Adds, and then removes. again: adds even those that Linux should have. */
-bool own_routes_apply(struct own_routes *own, const struct config *config, bool again,
-		      char error[CONFIG_ERROR_MAX]);
+/* Adds, and then removes. It takes over more. again: adds even those that Linux should have. */
+bool own_routes_apply(struct own_routes *own, const struct config *config, own_route_list more,
+		      bool again, char error[CONFIG_ERROR_MAX]);
 void own_routes_change_rules(struct own_routes *own, const struct config *config, bool adds);
+/* Whether Linux's description of a routing rule is that of any gateway's. */
+bool own_routes_made_rule(const struct nlmsghdr *message);

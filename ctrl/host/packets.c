@@ -2,6 +2,7 @@
 #include "ctrl/host/host.h"
 
 #include <errno.h>
+#include <linux/virtio_net.h>
 #include <net/ethernet.h>
 #include <search.h>
 #include <sys/epoll.h>
@@ -10,12 +11,14 @@
 #include <unistd.h>
 
 #include "ctrl/util/background.h"
+#include "dataplane/ports/linux/tun.h"
 
 #define PACKETS_A_TURN 64
 #define FROM_DATAPLANE UINT64_MAX
 
 struct packets {
 	struct dataplane *dataplane;
+	struct port *tuns; /* with `ports: linux`, which reads the links itself */
 	pthread_t thread;
 	int epoll;
 	_Atomic bool stopping;
@@ -64,7 +67,7 @@ static const struct link *link_for(struct packets *packets, const struct host_pa
 					  ? find(packets, LINK_TUNNEL, packet->tunnel)
 					  : find(packets, LINK_TWIN, packet->port);
 
-	return link || packet->framed || packet->tunnel == NO_TUNNEL
+	return link || packet->framed || (packet->tunnel == NO_TUNNEL && !packets->tuns)
 		       ? link
 		       : find(packets, LINK_POLICY, NO_TUNNEL);
 }
@@ -80,6 +83,10 @@ static void deliver(const struct link *link, const struct host_packet *packet)
 		header.ether_type = htobe16(data[0] >> 4 == 4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
 		parts[0].iov_len = sizeof(header);
 	}
+	static struct virtio_net_hdr no_offload;
+
+	if (host_is_linux(link->host))
+		parts[0] = (struct iovec){&no_offload, sizeof(no_offload)};
 	/* Linux refuses it only while the interface is down, and counts what it drops. */
 	(void)!writev(link->fd, parts, RTE_DIM(parts));
 }
@@ -133,8 +140,9 @@ static void watch(struct packets *packets, int fd, uint64_t key)
 	epoll_ctl(packets->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.u64 = key}});
 }
 
-struct packets *packets_start(struct dataplane *dataplane)
+struct packets *packets_start(const struct gateway *gateway)
 {
+	struct dataplane *dataplane = gateway->dataplane;
 	struct packets *packets = must(calloc(1, sizeof(*packets)));
 	pthread_mutexattr_t attributes;
 
@@ -143,6 +151,7 @@ struct packets *packets_start(struct dataplane *dataplane)
 	pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
 	pthread_mutex_init(&packets->lock, &attributes);
 	packets->dataplane = dataplane;
+	packets->tuns = gateway->ports[0]->of_linux ? gateway->ports[PORT_LAN] : NULL;
 	packets->epoll = epoll_create1(EPOLL_CLOEXEC);
 	watch(packets, dataplane_host_fd(dataplane), FROM_DATAPLANE);
 	packets->thread = thread_start("esplane-host", run, packets);
@@ -164,7 +173,10 @@ void packets_attach(struct link *link)
 
 	pthread_mutex_lock(&packets->lock);
 	must(tsearch(link, &packets->links, compare_keys));
-	watch(packets, link->fd, key_of(link));
+	if (!packets->tuns)
+		watch(packets, link->fd, key_of(link));
+	else if (!tun_port_attach(packets->tuns, link->target, link->fd))
+		log_warning("cannot read the interface %s: %m", link->name);
 	pthread_mutex_unlock(&packets->lock);
 }
 
@@ -173,8 +185,13 @@ void packets_detach(struct link *link)
 	struct packets *packets = link->host->packets;
 
 	pthread_mutex_lock(&packets->lock);
-	if (find(packets, link->kind, link->target) == link)
+	if (find(packets, link->kind, link->target) == link) {
+		void *tun = packets->tuns ? tun_port_detach(packets->tuns, link->target) : NULL;
+
 		tdelete(link, &packets->links, compare_keys);
+		if (tun)
+			dataplane_retire(packets->dataplane, tun_release, tun);
+	}
 	epoll_ctl(packets->epoll, EPOLL_CTL_DEL, link->fd, NULL);
 	pthread_mutex_unlock(&packets->lock);
 }

@@ -30,8 +30,9 @@ static void follow_links(TIMER_PARAMETERS, void *argument)
 /* The policy link comes first, since its name numbers the gateways that share a machine. */
 static bool make_policy_link(struct host *host, char error[CONFIG_ERROR_MAX])
 {
-	const char *name =
-		if_nametoindex(POLICY_LINK_NAME) ? POLICY_LINK_NAME "%d" : POLICY_LINK_NAME;
+	const char *name = if_nametoindex(POLICY_LINK_NAME) && !host_is_linux(host)
+				   ? POLICY_LINK_NAME "%d"
+				   : POLICY_LINK_NAME;
 	uint32_t wan_mtu = 0;
 	bool any = false;
 
@@ -39,7 +40,7 @@ static bool make_policy_link(struct host *host, char error[CONFIG_ERROR_MAX])
 		const struct port *port = host->gateway->ports[i];
 
 		wan_mtu = RTE_MAX(wan_mtu, port->role == PORT_WAN ? port->mtu : 0);
-		any |= port->addressed;
+		any |= port->addressed || port->of_linux;
 	}
 	if (!any)
 		return true;
@@ -47,12 +48,12 @@ static bool make_policy_link(struct host *host, char error[CONFIG_ERROR_MAX])
 	if (!host->policy_link)
 		return false;
 	packets_attach(host->policy_link);
-	return link_set_carrier(host->policy_link, true);
+	return true;
 }
 
 static bool make_twins(struct host *host, char error[CONFIG_ERROR_MAX])
 {
-	for (unsigned i = 0; i < host->gateway->port_count; i++) {
+	for (unsigned i = 0; i < host->gateway->config->port_count; i++) {
 		const struct config_port *config = &host->gateway->config->ports[i];
 		const struct port *port = host->gateway->ports[i];
 
@@ -124,6 +125,7 @@ static bool set_up(struct host *host, char error[CONFIG_ERROR_MAX])
 	host->sync = sync_create(host, error);
 	if (!host->sync)
 		return false;
+	link_set_carrier(host->policy_link, true);
 	host->mender = mender_create(host);
 	host->mirror = mirror_create(host, error);
 	mirror_catch_up(host->mirror);
@@ -142,7 +144,7 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 	host->gateway = gateway;
 	host->netlink.socket = socket;
 	host->link_timer = timer_every(gateway->events, LINK_POLL_PERIOD, follow_links, host);
-	host->packets = packets_start(gateway->dataplane);
+	host->packets = packets_start(gateway);
 	if (!set_up(host, error)) {
 		stop(host);
 		return false;

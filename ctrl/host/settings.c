@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define RP_FILTER_LOOSE 2
 #define NO_LINK_LOCAL_ADDRESS 1
@@ -70,6 +71,10 @@ void settings_prepare_link(const struct link *link)
 {
 	const char *name = link->name;
 
+	/* In a container. Here the firewall does what matters of it. */
+	if (host_is_linux(link->host) && access("/proc/sys/net/ipv4/ip_forward", W_OK))
+		return;
+
 	/* A reply may come by another tunnel. Linux takes the larger of this and "all". */
 	write_setting(4, name, "rp_filter",
 		      read_setting(4, "all", "rp_filter") ? RP_FILTER_LOOSE : 0);
@@ -92,12 +97,18 @@ void settings_prepare_link(const struct link *link)
 	write_setting(6, name, "router_solicitations", 0);
 	if (link->kind == LINK_POLICY)
 		write_setting(6, name, "addr_gen_mode", NO_LINK_LOCAL_ADDRESS);
-	settings_mend_link(name, link->kind);
+	if (!host_is_linux(link->host))
+		settings_mend_link(name, link->kind);
 }
 
-bool settings_forwards_ipv6(void)
+bool settings_has_ipv6(const char *name)
 {
-	return read_setting(6, "all", "forwarding");
+	return read_setting(6, name, "mtu") && !read_setting(6, name, "disable_ipv6");
+}
+
+bool settings_forwards(unsigned version)
+{
+	return read_setting(version, "all", "forwarding");
 }
 
 void settings_forward_ipv6(bool on)

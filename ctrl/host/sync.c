@@ -4,6 +4,7 @@
 #include <linux/netfilter/nfnetlink.h>
 
 #include "ctrl/gateway/service.h"
+#include "ctrl/host/linux/steering.h"
 #include "ctrl/host/mirror.h"
 #include "ctrl/host/own_routes.h"
 #include "ctrl/util/background.h"
@@ -67,11 +68,16 @@ static bool apply_firewall(struct sync *sync, const struct config *config, bool 
 
 	if (*is_ours && !forwards_ipv6)
 		settings_forward_ipv6(false);
-	*is_ours = forwards_ipv6 && (*is_ours || !settings_forwards_ipv6());
+	*is_ours = forwards_ipv6 && (*is_ours || !settings_forwards(6));
 	bool was_changed = sync->readable && read_announcements(sync);
-	bool done = firewall_apply(&sync->firewall, config,
-				   config == sync->config ? sync->fallback : NULL,
-				   was_changed || sync->again & SYNC_FIREWALL, error);
+	bool again = was_changed || sync->again & SYNC_FIREWALL;
+	bool done = config->linux_ports
+			    ? steering_apply(&sync->routes, &sync->firewall,
+					     sync->host->gateway->ports[PORT_WAN], config, again,
+					     sync->again & SYNC_ROUTES, error)
+			    : firewall_apply(&sync->firewall, config,
+					     config == sync->config ? sync->fallback : NULL, again,
+					     error);
 
 	if (sync->readable)
 		read_announcements(sync); /* those of our own change */
@@ -86,12 +92,15 @@ static bool apply(struct sync *sync, const struct config *config, char error[CON
 {
 	if (!apply_firewall(sync, config, wants_ipv6_forwarding(config), error))
 		return false;
+	if (config->linux_ports)
+		return true;
 	settings_mend_link(sync->firewall.name, LINK_POLICY);
 	for (unsigned i = 0; i < config->port_count; i++)
 		if (sync->routes.twins[i])
 			settings_mend_link(config->ports[i].twin, LINK_TWIN);
 	own_routes_change_rules(&sync->routes, config, true);
-	return own_routes_apply(&sync->routes, config, sync->again & SYNC_ROUTES, error);
+	return own_routes_apply(&sync->routes, config, (own_route_list){},
+				sync->again & SYNC_ROUTES, error);
 }
 
 static void work(void *argument)

@@ -7,6 +7,7 @@
 enum {
 	SYNC_ROUTES = 1,
 	SYNC_FIREWALL = 2,
+	SYNC_MACHINE = 4, /* with `ports: linux`: its addresses or routes have changed */
 };
 
 /* The twins and the policy link exist. It does the first sync itself, and returns NULL on a fault.

@@ -97,7 +97,7 @@ static struct connection *guess_connection(struct ike *ike, const struct wire_ca
 	LIST_FOREACH(connection, &ike->connections, link) {
 		const struct config_tunnel *config = connection_config(connection);
 
-		if (!ip_address_equal(&config->local, &local))
+		if (!ip_address_is_any(&config->local) && !ip_address_equal(&config->local, &local))
 			continue;
 		if (ip_address_equal(&config->remote, &remote))
 			return connection;

@@ -14,6 +14,7 @@
 #include "ctrl/ike/rpc.h"
 #include "ctrl/ike/waiters.h"
 #include "ctrl/report/values.h"
+#include "dataplane/ports/linux/sockets.h"
 
 static void charon_failed(struct ike *ike)
 {
@@ -37,6 +38,8 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 
 	*ike = (struct ike){gateway, {gateway->events, &callbacks, ike}, suspended};
 	charon_init(&ike->charon, gateway->config->control_socket);
+	if (gateway->config->linux_ports)
+		ike->charon.process.relay_fd = sockets_port_ike_fd(gateway->ports[PORT_WAN]);
 	initiate_init(ike);
 	connections_apply(ike);
 	return true;
@@ -113,7 +116,8 @@ static void renegotiate(void *state, struct gateway_tunnel *base)
 static void report_move(struct ike_tunnel *tunnel, const struct dataplane_event *event)
 {
 	const struct child_sa *sa =
-		child_sa_find(tunnel->ike, event->spi, &tunnel->base->config->local);
+		child_sa_find(tunnel->ike, event->spi,
+			      &(struct ip_address){event->flow.local, event->address.version});
 
 	if (sa)
 		child_sa_notify(sa, WIRE_PEER_MOVED,

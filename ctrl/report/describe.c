@@ -219,7 +219,9 @@ json_t *describe_rule(const struct gateway *gateway, uint32_t index)
 json_t *describe_port(const struct gateway *gateway, unsigned index)
 {
 	const struct port *port = gateway->ports[index];
-	const struct config_port *config = &gateway->config->ports[index];
+	const struct config_port *config = port->of_linux
+						   ? &(struct config_port){port->name, "linux"}
+						   : &gateway->config->ports[index];
 
 	return json_pack("{so ss so so so so si so sb so so so so so}", "name",
 			 text_json(config->name), "role", port->role == PORT_LAN ? "lan" : "wan",

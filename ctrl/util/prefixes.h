@@ -1,7 +1,7 @@
 /* Comparing addresses and prefixes. */
 #pragma once
 
-#include "ipsec/address.h"
+#include "ipsec/selector.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -13,6 +13,22 @@ static inline int address_order(const struct ip_address *a, const struct ip_addr
 static inline int prefix_order(const struct ip_prefix *a, const struct ip_prefix *b)
 {
 	return address_order(&a->address, &b->address) ?: ORDER(a->length, b->length);
+}
+
+/* For qsort(). */
+static inline int compare_prefixes(const void *a, const void *b)
+{
+	return prefix_order(a, b);
+}
+
+static inline struct ip_prefix selector_local(const struct selector *selector)
+{
+	return (struct ip_prefix){{selector->local, selector->version}, selector->local_length};
+}
+
+static inline struct ip_prefix selector_remote(const struct selector *selector)
+{
+	return (struct ip_prefix){{selector->remote, selector->version}, selector->remote_length};
 }
 
 /* The prefix of this length that holds the address. */

@@ -45,6 +45,12 @@ static inline uint8_t *buffer_data(const struct rte_mbuf *mbuf)
 	return rte_pktmbuf_mtod(mbuf, uint8_t *);
 }
 
+/* On a port of Linux's: the tunnel whose interface it came by or is bound for. */
+static inline uint32_t *buffer_tunnel(struct rte_mbuf *mbuf)
+{
+	return &mbuf->hash.fdir.hi;
+}
+
 static inline void buffer_set(struct rte_mbuf *mbuf, const uint8_t *data, uint32_t length)
 {
 	mbuf->data_off = data - (const uint8_t *)mbuf->buf_addr;

@@ -56,6 +56,10 @@ struct port {
 	bool scheduled;
 	bool on_demand; /* it makes frames as they are asked for, so it never overruns */
 	bool lossless;	/* its frames can wait, so none is dropped for lack of room */
+	bool of_linux;	/* Linux does the forwarding on its side, and the gateway is no hop */
+	/* Readable when a frame waits, unless the port holds it and has next_due at 0. 0 for none.
+	 */
+	int ready_fd;
 	struct ip_address addresses[2]; /* IPv4, IPv6: the source of ICMP errors */
 
 	/* Written by the control thread. */

@@ -400,12 +400,35 @@ static struct verdict from_gateway(const struct question *q)
 	return verdict;
 }
 
+/* With `ports: linux` no cleartext passes here. ctrl/host/linux/filter.c has the rest of the rule.
+ */
+static struct verdict beside_linux(const struct question *q, const struct policy_rule *rule,
+				   struct tunnel *named)
+{
+	struct verdict verdict;
+
+	if (q->arrival->origin == ORIGIN_PORT)
+		return drop(DROP_UNKNOWN_SPI);
+	if (q->arrival->tunnel != NO_TUNNEL)
+		return from_linux_into(q, rule, named);
+	if (!find_owner(q, rule, &verdict))
+		return discard(q, rule);
+	struct flow reply = flow_mirror(&q->quotation.flow);
+
+	/* An error must not bring a quotation of cleartext into a tunnel. */
+	return q->has_quotation && !is_owned(q, &reply, policy_lookup(q->tables->policy, &reply))
+		       ? drop(DROP_NO_ROUTE)
+		       : verdict;
+}
+
 static struct verdict judge(const struct question *q, const struct policy_rule *rule)
 {
 	const struct arrival *arrival = q->arrival;
 	bool on_wan = q->ports->items[arrival->port]->role == PORT_WAN;
 	struct tunnel *named = tables_find_tunnel(q->tables, arrival->tunnel);
 
+	if (q->ports->of_linux && arrival->origin != ORIGIN_REPLY)
+		return beside_linux(q, rule, named);
 	switch (arrival->origin) {
 	case ORIGIN_PORT:
 		return on_wan ? from_wan(q, rule) : from_lan(q, rule);

@@ -9,6 +9,7 @@
 struct port_table {
 	struct port *items[PORTS_MAX];
 	unsigned count;
+	bool of_linux;			      /* one is, only if all are */
 	uint8_t roles[PORTS_MAX];	      /* each item's, at hand */
 	struct next_hop port_hops[PORTS_MAX]; /* to each port's peer_mac */
 	struct next_hop
@@ -58,6 +59,8 @@ static inline const struct next_hop *forward_outer_hop(const struct port_table *
 						       const struct fib *fib, unsigned version,
 						       union ip_bits local, union ip_bits remote)
 {
+	if (ports->of_linux)
+		return &ports->role_hops[PORT_WAN];
 	const struct next_hop *hop = forward_next_hop(ports, fib, PORT_WAN, version, local, remote);
 
 	if (!fib || ports->role_hops[PORT_WAN].kind == HOP_READY)

@@ -276,7 +276,8 @@ enum sa_path_fault dataplane_path_fault(const struct dataplane *dataplane,
 	const struct port_table *ports = &dataplane->ports;
 	const struct fib *fib = dataplane->tables.fib;
 
-	if (fib && ports->role_hops[PORT_WAN].kind != HOP_READY &&
+	if (fib && (ports->of_linux || ports->role_hops[PORT_WAN].kind != HOP_READY) &&
+	    !ip_address_is_any(local) &&
 	    fib_lookup(fib, local->version, local->bits, local->bits)->kind != HOP_HOST)
 		return PATH_NO_LOCAL_ADDRESS;
 	if (remote->version != local->version)

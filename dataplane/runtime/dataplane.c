@@ -44,6 +44,7 @@ static void port_table_init(struct port_table *ports, const struct dataplane_pla
 		memcpy(hop->macs, port->peer_mac, sizeof(port->peer_mac));
 		memcpy(hop->macs + sizeof(port->peer_mac), port->mac, sizeof(port->mac));
 		ports->roles[i] = port->role;
+		ports->of_linux = port->of_linux;
 		ports->role_hops[port->role] = *hop;
 		if (port->addressed)
 			ports->role_hops[port->role].kind = HOP_NONE;
@@ -55,6 +56,17 @@ static void name_crypto(struct dataplane *dataplane, const struct cryptodev *cry
 	snprintf(dataplane->crypto_name, sizeof(dataplane->crypto_name), "%s%s%s",
 		 cryptodev ? cryptodev_names(cryptodev) : "", cryptodev ? ", and on the CPU " : "",
 		 crypto_engine_name(dataplane->workers[0].transformer->engine));
+}
+
+static bool watch_ports(struct dataplane *dataplane)
+{
+	const struct port_table *ports = &dataplane->ports;
+
+	for (unsigned i = 0; i < ports->count; i++)
+		if (ports->items[i]->ready_fd &&
+		    !doorbell_watch(&dataplane->mailboxes.rx_bell, ports->items[i]->ready_fd))
+			return false;
+	return true;
 }
 
 static bool create_stages(struct dataplane *dataplane, const struct dataplane_plan *plan,
@@ -110,7 +122,7 @@ struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *erro
 	mailbox_init(&mailboxes->to_host, sizeof(struct host_packet), TO_HOST_SLOTS);
 	mailbox_init(&mailboxes->events, sizeof(struct dataplane_event), EVENT_SLOTS);
 	dataplane_init_tables(dataplane);
-	if (mailboxes->events.fd >= 0 && mailboxes->to_host.fd >= 0 &&
+	if (mailboxes->events.fd >= 0 && mailboxes->to_host.fd >= 0 && watch_ports(dataplane) &&
 	    create_stages(dataplane, plan, &cause))
 		return dataplane;
 	snprintf(error, error_size, "%s", cause);
@@ -178,6 +190,7 @@ void dataplane_destroy(struct dataplane *dataplane)
 		worker_free(&dataplane->workers[i]);
 	rx_destroy(dataplane->rx);
 	tx_destroy(dataplane->tx);
+	doorbell_close(&dataplane->mailboxes.rx_bell);
 	free(dataplane->mailboxes.to_rx);
 	free(dataplane->mailboxes.hairpin);
 	mailbox_free(&dataplane->mailboxes.to_host);

@@ -110,7 +110,10 @@ static void idle(const struct thread *thread, uint64_t now, uint64_t quiet)
 				: thread->tx ? &pipeline->tx_bell
 					     : &pipeline->worker_bell;
 
-	if (may_sleep(thread, now, quiet) && quiet >= SLEEP_AFTER && !dataplane->busy_poll) {
+	/* Where Linux wakes it for a packet, spinning would only keep Linux's own work waiting. */
+	bool rested = quiet >= SLEEP_AFTER || dataplane->ports.of_linux;
+
+	if (may_sleep(thread, now, quiet) && rested && !dataplane->busy_poll) {
 		uint32_t ticket = doorbell_arm(bell);
 
 		doorbell_wait(bell, ticket, may_sleep(thread, now, quiet));

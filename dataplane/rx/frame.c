@@ -102,6 +102,20 @@ static void dispatch(struct rx *rx, struct arrival *arrival, struct parsed *pars
 	}
 }
 
+void rx_take_routed(struct rx *rx, unsigned port, struct rte_mbuf **packets, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		struct arrival arrival =
+			arrival_from(ORIGIN_INTERFACE, port, packets[i], rx->slow.now);
+
+		arrival.tunnel = *buffer_tunnel(packets[i]);
+		arrival.flags = ARRIVAL_KEEP_TTL;
+		if (RARELY(rx->tables.trace))
+			rx_trace_start(rx, &arrival, false);
+		rx_take_packet(rx, &arrival);
+	}
+}
+
 void rx_take_packet(struct rx *rx, struct arrival *arrival)
 {
 	enum direction direction = rx_direction(rx, arrival);

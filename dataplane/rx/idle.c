@@ -53,7 +53,7 @@ struct rx_idle rx_idle(struct rx *rx)
 				qos_age(rx->tables.qos, port->skipped - skipped);
 		}
 		finished &= port->finished;
-		if (port->scheduled)
+		if (port->scheduled || port->ready_fd)
 			idle.until = RTE_MIN(idle.until, port->next_due);
 		else
 			idle.polls = true;

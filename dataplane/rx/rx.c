@@ -195,7 +195,10 @@ static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
 	if (!port->scheduled)
 		for (uint64_t i = 0, now = rx->slow.now; i < count; i++)
 			times[i] = now;
-	rx_take_burst(rx, index, frames, times, count);
+	if (port->of_linux && port->role == PORT_LAN)
+		rx_take_routed(rx, index, frames, count);
+	else
+		rx_take_burst(rx, index, frames, times, count);
 	return count;
 }
 

@@ -70,6 +70,9 @@ void rx_take_burst(struct rx *rx, unsigned port, struct rte_mbuf **frames, const
 		   unsigned count);
 /* Likewise, what has come out of one tunnel and may go into another. */
 void rx_take_decrypted(struct rx *rx, struct arrival *arrivals, unsigned count);
+/* IP packets that Linux has routed into a TUN. */
+void rx_take_routed(struct rx *rx, unsigned port, struct rte_mbuf **packets, unsigned count);
+
 /* lookahead.c: these two leave the frames. */
 void rx_look_ahead_outbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count);
 void rx_look_ahead_inbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count);

@@ -24,7 +24,9 @@ static uint32_t list_selectors(const struct endpoints *ends, uint32_t count, str
 	uint32_t made = 0, kept = 0;
 
 	for (const struct endpoints *end = ends; end < ends + count; end++) {
-		struct ip_prefix local = {end->local, ip_address_bits(end->local.version)};
+		struct ip_prefix local = {
+			end->local,
+			ip_address_is_any(&end->local) ? 0 : ip_address_bits(end->local.version)};
 		struct selector selector = selector_between(&local, &(struct ip_prefix){0});
 
 		list[made++] = selector;

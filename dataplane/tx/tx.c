@@ -70,13 +70,15 @@ COLD static void report_source(struct tx *tx, const struct ipsec_packet *packet,
 
 	if (packet->flags & PACKET_AUTHENTIC && sa->esp.icv_length &&
 	    packet->sequence > sa->window.highest)
-		slow_path_raise(&tx->slow, &(struct dataplane_event){
-						   .kind = EVENT_PEER_MOVED,
-						   .tunnel = sa->tunnel->id,
-						   .spi = sa->esp.spi,
-						   .address = source->address,
-						   .udp_port = source->port,
-					   });
+		slow_path_raise(&tx->slow,
+				&(struct dataplane_event){
+					.kind = EVENT_PEER_MOVED,
+					.tunnel = sa->tunnel->id,
+					.spi = sa->esp.spi,
+					.address = source->address,
+					.udp_port = source->port,
+					.flow.local = shared_acquire(sa->path)->ends.local.bits,
+				});
 }
 
 /* Takes up a new window size. True if the packet would pass a hard limit. */

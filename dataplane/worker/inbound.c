@@ -70,6 +70,16 @@ ALWAYS_INLINE enum drop_reason deliver(const struct view *view, struct rte_mbuf 
 	return DROP_NONE;
 }
 
+/* Linux routes it, even into another tunnel, so that its firewall sees all. */
+static enum drop_reason deliver_to_linux(const struct view *view, struct rte_mbuf *mbuf,
+					 const struct ipsec_packet *packet, struct metadata *meta)
+{
+	meta->hop = &view->boundary.ports->role_hops[PORT_LAN];
+	buffer_set(mbuf, packet->data, packet->length);
+	*buffer_tunnel(mbuf) = packet->sa->tunnel->id;
+	return DROP_NONE;
+}
+
 __attribute__((noinline)) static enum drop_reason deliver_any(const struct view *view,
 							      struct rte_mbuf *mbuf,
 							      const struct ipsec_packet *packet,
@@ -97,6 +107,8 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 		return reason;
 	if (may_be_tcp_syn(packet->data))
 		worker_clamp_mss(view->worker, packet);
+	if (view->boundary.ports->of_linux)
+		return deliver_to_linux(view, mbuf, packet, meta);
 	return deliver(view, mbuf, packet, meta, flow.version,
 		       route(view, packet->sa, &flow, meta));
 }
@@ -190,7 +202,7 @@ static void deliver_all(const struct worker *worker, struct batch *batch)
 {
 	const struct view view = {
 		worker, {worker->plan.ports, &view.tables}, tables_read(worker->plan.tables)};
-	const bool short_path = !worker->plan.general_paths;
+	const bool short_path = !worker->plan.general_paths && !worker->plan.ports->of_linux;
 	struct train train = {0};
 
 	if (RARELY(view.tables.trace))

@@ -13,7 +13,9 @@ from esplane.toolkit.options import config_option
 
 def summarise(description: dict[str, Any]) -> str:
     return ", ".join(
-        units.plural(len(description[many]), one, many)
+        "Linux's ports"
+        if description[many] == "linux"
+        else units.plural(len(description[many]), one, many)
         for one, many in (("tunnel", "tunnels"), ("policy", "policies"), ("port", "ports"))
     )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from esplane.cli.config_files import Hex, OneLine, checked_text, create_secret_files
 from esplane.toolkit import keys
@@ -83,6 +84,18 @@ def settings_of(site: Site, peer: Site, keying: dict[str, Any]) -> dict[str, Any
     return {"ports": ports_of(site), "tunnels": [tunnel_between(site, peer) | keying]}
 
 
+def linux_settings_of(site: Site, peer: Site, keying: dict[str, Any]) -> dict[str, Any]:
+    """A cloud machine does not have its public address, so that is only its identity."""
+    tunnel = tunnel_between(site, peer) | {"udp_encap": True} | keying
+    del tunnel["local"]
+    if "ike" in tunnel:
+        tunnel["ike"] = tunnel["ike"] | {
+            "local_id": str(site.wan.ip),
+            "remote_id": str(peer.wan.ip),
+        }
+    return {"ports": "linux", "tunnels": [tunnel]}
+
+
 def manual_keying(proposal: str) -> list[dict[str, Any]]:
     there, back = (keys.fresh_sa(proposal) for _ in range(2))
     for sa in (there, back):
@@ -112,6 +125,12 @@ def check_sites(one: Site, other: Site) -> None:
         raise InputError(f"--lan: {one.lan.network} and {other.lan.network} overlap")
 
 
+def refuse_port_flags() -> None:
+    for name in "gateway", "lan_device", "wan_device":
+        if click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
+            raise InputError(f"--{name.replace('_', '-')}: with --ports linux, Linux sees to that")
+
+
 def per_site(
     flag: str, kind: Callable[[str], object], default: tuple[str, str] | None, text: str
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -129,6 +148,13 @@ def per_site(
     default=".",
     help="The folder to write to. By default, the current one.",
 )
+@click.option(
+    "--ports",
+    type=click.Choice(["dpdk", "linux"], case_sensitive=False),
+    default="dpdk",
+    show_default=True,
+    help="With linux, Linux keeps its interfaces, and --wan takes the public addresses.",
+)
 @per_site("--names", parse_name, NAMES, "The sites, which name the files.")
 @per_site("--lan", parse_interface, LANS, "LAN address/prefix.")
 @per_site("--wan", parse_interface, WANS, "WAN address/prefix.")
@@ -143,13 +169,20 @@ def per_site(
 @click.option("--manual", is_flag=True, help="Write fixed keys, and do not use IKE.")
 @click.option("--legacy-algorithms", is_flag=True, help="Allow a proposal with DES, 3DES or MD5.")
 def init(
-    output: Path, proposal: str | None, manual: bool, legacy_algorithms: bool, **pairs: Any
+    output: Path,
+    ports: str,
+    proposal: str | None,
+    manual: bool,
+    legacy_algorithms: bool,
+    **pairs: Any,
 ) -> None:
     """Write matching configurations for two sites, with fresh keys.
 
     Flags marked A B take one value for each site. The tunnel is keyed by IKEv2 with a random
     pre-shared key. Only you can read the files, and none is ever overwritten.
     """
+    if ports == "linux":
+        refuse_port_flags()
     pairs["name"] = pairs.pop("names")
     pairs["gateway"] = pairs["gateway"] or (None, None)
     sites = [Site(**{field: pair[side] for field, pair in pairs.items()}) for side in range(2)]
@@ -161,12 +194,15 @@ def init(
     texts = {}
     for site, peer, keying in zip(sites, reversed(sites), keyings, strict=True):
         settings: dict[str, Any] = {"legacy_algorithms": True} if legacy_algorithms else {}
-        settings |= settings_of(site, peer, keying)
+        settings |= (linux_settings_of if ports == "linux" else settings_of)(site, peer, keying)
         comment = f"{site.name}, whose peer runs {peer.name}.yaml. Keep this file secret."
         texts[output / f"{site.name}.yaml"] = checked_text(comment, settings, "esplane init")
     make_folder(output)
     create_secret_files(texts)
     say(f"Wrote {' and '.join(map(str, texts))}. They hold keys: copy them only by ssh.")
+    if ports == "linux":
+        say("Start each site with `esplane run -c FILE`, and let UDP ports 500 and 4500 reach it.")
+        return
     for site, peer in zip(sites, reversed(sites), strict=True):
         if not site.gateway and peer.wan.ip not in site.wan.network:
             say(f"{site.name} needs a route to {peer.wan.ip}: set its WAN port's gateway.")

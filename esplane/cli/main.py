@@ -32,6 +32,7 @@ COMMANDS = {
     "import": Entry("cli.xfrm.command:import_", "Make a configuration from Linux's IPsec state."),
     "export": Entry("cli.key_export:export", "Write a configuration's keys for other tools."),
     "run": Entry("cli.run:run", "Run the gateway until SIGTERM or SIGINT."),
+    "clean": Entry("cli.clean:clean", "Remove what a stopped gateway left in Linux."),
     "show": Entry("cli.show:show", "Show the state of the running gateway."),
     "reload": Entry("cli.reload:reload", "Make the running gateway read its configuration again."),
     "trace": Entry("cli.trace:trace", "Show what the gateway does with a packet, and why."),

@@ -25,6 +25,7 @@ def value_schema(key: dict[str, Any]) -> Schema:
             item = one_or_several(item)
         elif key["type"] == "names":
             item = {"type": ["object", "null"], "additionalProperties": item}
+            item = {"anyOf": [item, {"const": "linux"}]}  # only ports go by name
         return {"anyOf": [item, {"type": "string"}]} if key["shorthand"] else item
     if key.get("type") == "flag":
         return {"enum": [True, False, "yes", "no", "on", "off"]}

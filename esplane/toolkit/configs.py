@@ -31,6 +31,12 @@ def mirrored(part: Any) -> Any:
     return [mirrored(item) for item in part] if isinstance(part, list) else part
 
 
+def ports_of(config: Config) -> Config:
+    """By name. With `ports: linux` there are none."""
+    ports = config.get("ports", {})
+    return ports if isinstance(ports, dict) else {}
+
+
 def tunnels_called(name: str | None, config: Config, path: Path) -> list[Config]:
     """For --tunnel. Without a name, all of them."""
     if name is None:
@@ -63,7 +69,7 @@ def named_files(path: Path) -> Iterator[tuple[str, Path]]:
                 yield f'the {key} of tunnel "{tunnel["name"]}"', Path(name)
     for name in config.get("x-included", []):
         yield "a file that the configuration includes", Path(name)
-    for port, settings in config["ports"].items():
+    for port, settings in ports_of(config).items():
         for name in DEVICE_FILE.findall(settings.get("device", "")):
             yield f'the capture of port "{port}"', Path(name)
     for folder, _, names in os.walk(config["state_directory"]):

@@ -57,7 +57,8 @@ ALWAYS_INLINE struct sa *sa_index_find(const struct sa_index *index, uint32_t sp
 
 		if (local->version == version && ip_bits_equal(local->bits, destination))
 			return sa;
-		if (sa->mode == MODE_TRANSPORT)
+		if (sa->mode == MODE_TRANSPORT ||
+		    (local->version == version && ip_address_is_any(local)))
 			in_passing = sa;
 	}
 	return in_passing;

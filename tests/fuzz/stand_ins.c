@@ -11,7 +11,7 @@
 #include "dataplane/core/clock.h"
 #include "tests/fuzz/fuzz.h"
 
-const struct service host_service;
+const struct service host_service, linux_service;
 
 uint64_t clock_scale;
 _Atomic uint64_t clock_offset;

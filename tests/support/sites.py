@@ -89,3 +89,25 @@ class TwoSites:
             for subnet, peer in zip(subnets(far_lan), far_wan.values(), strict=True):
                 gateway.run(f"ip route add {subnet} via {peer}")
         return self
+
+
+class LinuxSites(TwoSites):
+    """The gateways are Linux routers with default routes, and have `ports: linux`."""
+
+    def __init__(self, lab):
+        super().__init__(lab, router=True)
+        for gateway, lan, wan in (self.west, WEST_LAN, WEST_WAN), (self.east, EAST_LAN, EAST_WAN):
+            for name, port in gateway.config["ports"].items():
+                gateway.forward().address(name, *port["address"], via=port.get("gateway", ()))
+            gateway.config["ports"] = "linux"
+            # So that what a gateway let out in clear would arrive.
+            for subnet, router in zip(subnets(lan), wan.values(), strict=True):
+                self.internet.run(f"ip route add {subnet} via {router}")
+
+    def join(self, tunnel, keep_local=False):
+        """Leaves `local` out of both ends."""
+        super().join(tunnel)
+        for gateway in () if keep_local else self.gateways:
+            ends = gateway.config["tunnels"]
+            ends[-1] = {key: value for key, value in ends[-1].items() if key != "local"}
+        return self

@@ -278,7 +278,7 @@ class Wires:
             )
         self.listen()
 
-    def _emit(self, origin, make, mark):
+    def emit(self, origin, make, mark):
         if origin == "linux":
             make(mark)
         else:
@@ -293,7 +293,7 @@ class Wires:
 
     def fate(self, origin, make):
         """Where a packet, or a quotation of it, comes out. It may miss what waits for ARP."""
-        self._emit(origin, make, mark := self.new_mark())
+        self.emit(origin, make, mark := self.new_mark())
         self.barrier(origin)
         return self.places_of(mark)
 
@@ -301,7 +301,7 @@ class Wires:
         """Waits until the packet comes out there, and nowhere else. Returns it as it came out."""
         mark = self.new_mark()
         self.repeat(
-            lambda: self._emit(origin, make, mark),
+            lambda: self.emit(origin, make, mark),
             lambda: self.places_of(mark),
             lambda: f"a packet from {origin} at {place}, with {self.gateway.drops}",
         )

@@ -11,11 +11,11 @@
 #include "dataplane/ports/ethdev/device.h"
 #include "dataplane/ports/ethdev/linux.h"
 #include "dataplane/ports/ethdev/nic.h"
-#include "dataplane/ports/ethdev/offload.h"
 #include "dataplane/ports/ethdev/packet.h"
 #include "dataplane/ports/ethdev/queues.h"
 #include "dataplane/ports/ethdev/trunk.h"
 #include "dataplane/ports/ethdev/xdp.h"
+#include "dataplane/ports/offload/segment.h"
 
 /* Vector drivers round a burst down to a multiple of 4 to 32, so a small one returns nothing. */
 #define VECTOR_BURST 32

@@ -16,14 +16,15 @@
 #include <rte_ether.h>
 
 #include "dataplane/ports/ethdev/linux.h"
-#include "dataplane/ports/ethdev/offload.h"
+#include "dataplane/ports/offload/merge.h"
+#include "dataplane/ports/offload/segment.h"
+#include "dataplane/ports/socket_options.h"
 
 #define SLOT_BYTES 2048
 #define SLOTS 4096
 #define BLOCK_BYTES 32768
 #define RING_BYTES ((size_t)SLOTS * SLOT_BYTES)
-#define SOCKET_BYTES (8 << 20)
-#define SEND_BURST 64
+#define SEND_BURST 128u
 
 struct packet_port {
 	struct port port;
@@ -74,7 +75,8 @@ static struct rte_mbuf *take_frame(struct packet_port *self, const struct tpacke
 		frame = self->long_frame + sizeof(offload);
 	}
 	if (offload.gso_type != VIRTIO_NET_HDR_GSO_NONE)
-		return segmenter_start(&self->segmenter, frame, slot->tp_len, &offload)
+		return segmenter_start(&self->segmenter, frame, slot->tp_len, FRAMING_ETHERNET,
+				       &offload)
 			       ? NULL
 			       : refuse(self, DROP_TOO_BIG);
 
@@ -133,33 +135,38 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames,
 	return count;
 }
 
-/* Only a full socket is worth waiting for. With any other fault Linux has dropped the frame. */
-static enum drop_reason refusal_for(int fault)
+/* Returns how many frames went, and leaves errno if none did. */
+static unsigned send_burst(int sender, struct rte_mbuf **frames, unsigned count)
 {
-	if (fault == EAGAIN || fault == EINTR)
-		return DROP_NONE;
-	return fault == EMSGSIZE ? DROP_TOO_BIG : DROP_TX_FULL;
+	struct mmsghdr messages[SEND_BURST];
+	struct merged_head heads[SEND_BURST];
+	struct iovec parts[2 * SEND_BURST];
+	unsigned length = 0, sent = 0;
+
+	for (unsigned taken = 0; taken < count; length++) {
+		struct iovec *own = parts + taken + length;
+		unsigned merged = merge_frames((struct merging){FRAMING_ETHERNET}, frames + taken,
+					       count - taken, &heads[length], own);
+
+		messages[length].msg_hdr =
+			(struct msghdr){.msg_iov = own, .msg_iovlen = merged + 1};
+		taken += merged;
+	}
+	for (int i = sendmmsg(sender, messages, length, 0); i > 0; i--)
+		sent += messages[i - 1].msg_hdr.msg_iovlen - 1;
+	return sent;
 }
 
 static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned count,
 			 uint64_t now __rte_unused)
 {
-	struct mmsghdr messages[SEND_BURST];
-	struct iovec parts[SEND_BURST];
 	unsigned done = 0;
 
 	while (done < count) {
-		unsigned burst = RTE_MIN(count - done, (unsigned)SEND_BURST);
+		unsigned sent = send_burst(((struct packet_port *)port)->sender, frames + done,
+					   RTE_MIN(count - done, SEND_BURST));
 
-		for (unsigned i = 0; i < burst; i++) {
-			parts[i] = (struct iovec){buffer_data(frames[done + i]),
-						  frames[done + i]->pkt_len};
-			messages[i].msg_hdr =
-				(struct msghdr){.msg_iov = &parts[i], .msg_iovlen = 1};
-		}
-		int sent = sendmmsg(((struct packet_port *)port)->sender, messages, burst, 0);
-
-		if (sent <= 0) {
+		if (!sent) {
 			port->refusal = refusal_for(errno);
 			break;
 		}
@@ -205,18 +212,6 @@ static void close_port(struct port *port)
 static const struct port_ops ops = {
 	.receive = receive, .transmit = transmit, .refresh = refresh, .close = close_port};
 
-static bool set_option(int handle, int level, int option, int value)
-{
-	return setsockopt(handle, level, option, &value, sizeof(value)) == 0;
-}
-
-/* A user namespace may not go past the system's limit, and then makes do with that. */
-static void enlarge(int handle, int forced_option, int option)
-{
-	if (!set_option(handle, SOL_SOCKET, forced_option, SOCKET_BYTES))
-		set_option(handle, SOL_SOCKET, option, SOCKET_BYTES);
-}
-
 static bool bind_to(int handle, int interface, uint16_t protocol)
 {
 	struct sockaddr_ll address = {
@@ -259,7 +254,7 @@ static bool open_sender(struct packet_port *self, int interface)
 		return false;
 	enlarge(handle, SO_SNDBUFFORCE, SO_SNDBUF);
 	return set_option(handle, SOL_SOCKET, SO_MARK, PACKET_PORT_MARK) &&
-	       bind_to(handle, interface, 0);
+	       set_option(handle, SOL_PACKET, PACKET_VNET_HDR, 1) && bind_to(handle, interface, 0);
 }
 
 static bool set_up(struct packet_port *self, struct fanout *group, char *error, size_t error_size)

@@ -4,18 +4,16 @@
  */
 #pragma once
 
-#include <linux/virtio_net.h>
-
 #include "dataplane/core/buffers.h"
+#include "dataplane/ports/offload/layers.h"
 
 /* A frame that is being cut into the packets that its sender meant. */
 struct segmenter {
 	const uint8_t *frame;
+	struct layers layers;
 	uint32_t length;
 	uint32_t next; /* where the next segment's payload starts; length once there is none */
-	uint16_t network, transport, payload; /* offsets */
 	uint16_t segment_size, index;
-	bool tcp;
 };
 
 /* Does nothing unless the header asks for it. */
@@ -25,7 +23,7 @@ void offload_guess_checksum(uint8_t *frame, uint32_t length);
 
 /* False unless it is plain TCP or UDP. The frame must stay until its last segment is taken. */
 bool segmenter_start(struct segmenter *segmenter, const uint8_t *frame, uint32_t length,
-		     const struct virtio_net_hdr *offload);
+		     enum framing framing, const struct virtio_net_hdr *offload);
 /* NULL, and the segment is lost, if there is no buffer. */
 struct rte_mbuf *segmenter_take(struct segmenter *segmenter, const struct buffers *buffers);
 

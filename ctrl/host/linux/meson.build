@@ -1,0 +1,1 @@
+ctrl_sources += files('claims.c', 'filter.c', 'rules.c', 'service.c', 'steering.c', 'survey.c')

@@ -1,0 +1,122 @@
+/* With `ports: linux`: opens the tunnels' UDP ports, and follows their paths. */
+#include "ctrl/gateway/service.h"
+
+#include <errno.h>
+
+#include "ctrl/gateway/sas.h"
+#include "ctrl/host/host.h"
+#include "ctrl/util/timer.h"
+#include "dataplane/ports/linux/sockets.h"
+
+#define PATH_PERIOD (250 * MILLISECOND)
+
+static bool listen_on(const struct gateway *gateway, const struct config *config,
+		      const struct config_tunnel *tunnel, uint16_t port,
+		      char error[CONFIG_ERROR_MAX])
+{
+	int fault = sockets_port_listen(gateway->ports[PORT_WAN], port);
+	const char *cause = fault == EADDRINUSE
+				    ? "another program has it; stop the other IKE daemon"
+			    : fault == ENOSPC ? "the gateway has as many UDP ports as it can have"
+					      : strerror(fault);
+
+	if (!fault && port != IKE_PORT &&
+	    sockets_port_bound(gateway->ports[PORT_WAN], 4, port) != port)
+		cause = "it needs CAP_NET_BIND_SERVICE";
+	else if (!fault)
+		return true;
+	return fail(error, "%s:%u: tunnel \"%s\" cannot use UDP port %u: %s", config->path,
+		    tunnel->line, tunnel->name, port, cause);
+}
+
+static bool open_ports(void *state, const struct config *config, char error[CONFIG_ERROR_MAX])
+{
+	const struct gateway *gateway = state;
+
+	if (!config->linux_ports)
+		return true;
+	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
+		const struct config_tunnel *tunnel = &config->tunnels[i];
+
+		if ((tunnel->ike && !(listen_on(gateway, config, tunnel, NAT_T_PORT, error) &&
+				      listen_on(gateway, config, tunnel, IKE_PORT, error))) ||
+		    (tunnel->udp_encap &&
+		     !listen_on(gateway, config, tunnel, tunnel->local_port, error)))
+			return false;
+	}
+	return true;
+}
+
+/* Linux knows the path's MTU, and the address to send from. IKE chooses its own. */
+static void follow_path(void *state, struct gateway_tunnel *tunnel)
+{
+	struct gateway *gateway = state;
+	struct gateway_sa *sa = gateway->config->linux_ports ? gateway_outbound_sa(tunnel) : NULL;
+
+	if (!sa)
+		return;
+	struct endpoints ends = sa->sa->path->ends;
+
+	if (!tunnel->config->ike)
+		ends.local = tunnel->config->local;
+	uint32_t mtu = sockets_probe_path(&ends.local, &ends.remote);
+
+	if (!mtu)
+		return;
+	if (!ip_address_equal(&ends.local, &sa->sa->path->ends.local))
+		gateway_move_sa(gateway, sa, &ends);
+	gateway_publish_tunnel(gateway, tunnel, mtu < SOCKETS_MTU ? mtu : 0);
+}
+
+static void poll_path(void *state, struct gateway_tunnel *tunnel, __rte_unused uint64_t now)
+{
+	follow_path(state, tunnel);
+}
+
+/* Before the first packet, and before the reload's policy leads any into a new SA. */
+static void follow_new_paths(void *state)
+{
+	struct gateway *gateway = state;
+
+	FOR_EACH_CHANGED_TUNNEL(gateway, i)
+		follow_path(gateway, gateway->tunnels[i]);
+}
+
+/* Forwarding is the operator's to turn on, since it is not only for the tunnels. */
+static void check_forwarding(const struct config *config, unsigned version)
+{
+	for (uint32_t i = 0; i < config->tunnel_count; i++) {
+		const struct config_tunnel *tunnel = &config->tunnels[i];
+
+		for (uint32_t j = 0; tunnel->names_local_ts && j < tunnel->local_ts.count; j++) {
+			const struct ip_prefix *network = &tunnel->local_ts.items[j];
+
+			if (network->address.version != version ||
+			    network->length == ip_address_bits(version))
+				continue;
+			log_warning(
+				"Linux does not forward IPv%1$u, so the tunnels serve only this "
+				"machine; for its LAN, run `sysctl "
+				"net.ipv%1$u.conf.all.forwarding=1`",
+				version);
+			return;
+		}
+	}
+}
+
+static bool start(struct gateway *gateway, __rte_unused void **state, char error[CONFIG_ERROR_MAX])
+{
+	for (unsigned version = 4; gateway->config->linux_ports && version <= 6; version += 2)
+		if (!settings_forwards(version))
+			check_forwarding(gateway->config, version);
+	follow_new_paths(gateway);
+	return open_ports(gateway, gateway->config, error);
+}
+
+const struct service linux_service = {.live_only = true,
+				      .start = start,
+				      .prepare = open_ports,
+				      .commit = follow_new_paths,
+				      .tunnel_changed = follow_path,
+				      .poll_tunnel = poll_path,
+				      .poll_period = PATH_PERIOD};

@@ -1,0 +1,183 @@
+"""`ports: linux`: what two such gateways carry, judged by Linux's own stacks."""
+
+import socket
+
+import pytest
+from scapy.layers.inet import IP, UDP
+
+from support import ike
+from support.netns import wait_until
+from support.sites import (
+    EAST_HOST,
+    EAST_LAN,
+    EAST_WAN,
+    WEST_HOST,
+    WEST_LAN,
+    WEST_ROUTER,
+    WEST_WAN,
+    LinuxSites,
+    manual_tunnel,
+    subnets,
+)
+from support.traffic import check_stream, udp_pair
+
+pytestmark = pytest.mark.root
+
+EVERYTHING = ["0.0.0.0/0", "::/0"]
+BETWEEN_SITES = " or ".join(f"net {net}" for net in subnets(WEST_LAN) + subnets(EAST_LAN))
+UDP_SEGMENT = 103
+
+
+def watch_for_cleartext(sites):
+    return sites.internet.capture("any", f"not esp and ({BETWEEN_SITES})")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"udp_encap": True}, {"udp_encap": True, "outer": 6}, {}, {"outer": 6, "ah": "sha256"}],
+    ids=["in UDP", "in UDP and IPv6", "bare", "with AH in IPv6"],
+)
+def test_forwarded_and_own_traffic_of_both_versions_crosses(lab, settings):
+    sites = LinuxSites(lab).join(manual_tunnel(**settings)).start()
+    with watch_for_cleartext(sites) as leaked:
+        for version in 4, 6:
+            check_stream(sites.west_host, sites.east_host, EAST_HOST[version])
+            check_stream(sites.west, sites.east, EAST_LAN[version])
+            wait_until(
+                lambda v=version: sites.west_host.ping(EAST_HOST[v], 1, "-s 3000", 1), "fragments"
+            )
+    assert not [frame.summary() for frame in leaked]
+    assert set(sites.east.drops) <= {"too_big"}
+    # Each gateway is one hop, as a router is.
+    assert "ttl=62" in sites.west_host.run(f"ping -c 1 {EAST_HOST[4]}")
+    assert sites.internet.ping(WEST_WAN[4], 1) == 1
+
+
+def test_a_large_udp_frame_arrives_as_the_datagrams_that_it_stood_for(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(udp_encap=True)).start()
+    for version in 4, 6:
+        sender, receiver = udp_pair(sites.west_host, sites.east_host, EAST_HOST[version])
+        sent = [bytes([number]) * 1001 for number in range(40)] + [b"end"]
+        sender.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 1001)
+        sender.send(b"".join(sent))
+        assert [receiver.recv(65536) for _ in sent] == sent
+
+
+def test_links_that_cannot_offload_and_a_narrow_path_carry_tcp(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(udp_encap=True))
+    sites.west.run("ethtool -K wan tx off; ip link set wan mtu 1492")
+    sites.internet.run("ethtool -K east tx off; ip link set east mtu 1300")
+    sites.start()
+    check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
+    assert ike.status(sites.west, "t0")["path_mtu"] == 1300
+
+
+def test_manual_keys_follow_the_machines_address(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(udp_encap=True)).start()
+    assert sites.west_host.ping(EAST_HOST[4], 1) == 1
+    sites.west.run("ip -4 address flush dev wan")
+    sites.west.address("wan", "203.0.113.9/25", via=[WEST_ROUTER[4]])
+    with sites.internet.capture("west", "udp port 4500") as frames:
+        wait_until(lambda: sites.west_host.ping(EAST_HOST[4], 1, wait=1), "the new address")
+    assert {frame[IP].src for frame in frames} == {"203.0.113.9", EAST_WAN[4]}
+
+
+@pytest.mark.parametrize("outer", [4, 6])
+def test_ike_makes_a_full_tunnel_and_the_machine_stays_reachable(lab, outer):
+    sites = LinuxSites(lab).join(ike.ike_tunnel(outer=outer, remote_ts=EVERYTHING))
+    ike.start(sites)
+    with watch_for_cleartext(sites) as leaked, sites.internet.capture("west", "udp") as udp:
+        for version in 4, 6:
+            check_stream(sites.west_host, sites.east_host, EAST_HOST[version])
+            assert sites.west_host.ping(WEST_LAN[version], 1) == 1
+            assert sites.internet.ping(WEST_WAN[version], 1) == 1
+    assert not [frame.summary() for frame in leaked]
+    # IKE has seen no NAT.
+    assert {(frame[UDP].sport, frame[UDP].dport) for frame in udp} == {(500, 500)}
+
+
+def test_ike_and_esp_share_port_4500_behind_a_nat(lab):
+    names = {"local_id": "west", "remote_id": "east"}
+    sites = LinuxSites(lab).join(ike.ike_tunnel(names))
+    east = sites.east.config["tunnels"][0]
+    east |= {"remote": "any", "ike": east["ike"] | {"local_id": "east", "remote_id": "west"}}
+    ike.masquerade(sites.internet, "east")
+    ike.start(sites).west.ask("up", name="branch")
+    with ike.lossless_stream(sites.west_host, sites.east_host):
+        before = ike.spis(sites.west)
+        sites.west.ask("rekey", name="branch")
+        wait_until(lambda: before[0] not in ike.spis(sites.west), "new keys")
+
+
+@pytest.mark.parametrize("far", [subnets(EAST_LAN), ["0.0.0.0/1", "128.0.0.0/1", "::/1"]])
+def test_a_routed_tunnel_carries_what_is_routed_into_it_and_never_its_own_esp(lab, far):
+    tunnel = ike.ike_tunnel({"start": "always"}, local_ts=None, remote_ts=None, interface="to-far")
+    sites = ike.start(LinuxSites(lab).join(tunnel))
+    for gateway, networks in (sites.west, far), (sites.east, subnets(WEST_LAN)):
+        ike.wait_for_state(gateway)
+        gateway.run("\n".join(f"ip route add {network} dev to-far" for network in networks))
+    with watch_for_cleartext(sites) as leaked:
+        for version in 4, 6:
+            check_stream(sites.west_host, sites.east_host, EAST_HOST[version])
+        sites.west.ask("rekey", name="branch")
+        sites.west.kill()
+        assert sites.west_host.ping(EAST_HOST[4], 1, wait=1) == 0
+    assert not [frame.summary() for frame in leaked]
+
+
+def test_a_default_route_into_a_tunnel_does_not_fall_to_the_uplinks(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(local_ts=None, remote_ts=None, interface="to-far"))
+    sites.west.run(f"ip route add default via {WEST_ROUTER[4]} metric 100; ip route del default")
+    sites.start()
+    sites.west.run("ip route add default dev to-far metric 50")
+    sites.east.run(f"ip route add {subnets(WEST_LAN)[0]} dev to-far")
+    with watch_for_cleartext(sites) as leaked:
+        check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
+        sites.west.kill()
+        assert sites.west_host.ping(EAST_HOST[4], 1, wait=1) == 0
+    assert not [frame.summary() for frame in leaked]
+
+
+def test_transport_mode_protects_what_the_machines_say_to_each_other(lab):
+    tunnel = manual_tunnel(mode="transport", local_ts=None, remote_ts=None)
+    sites = LinuxSites(lab).join(tunnel, keep_local=True).start()
+    with sites.internet.capture("west", "ip and not esp") as leaked:
+        check_stream(sites.west, sites.east, EAST_WAN[4])
+    assert not [frame.summary() for frame in leaked]
+
+
+def test_linuxs_nat_maps_overlapping_networks(lab):
+    """Each site is known to the other by a network that it does not have."""
+    tunnel = manual_tunnel(local_ts="10.1.0.0/24", remote_ts="10.2.0.0/24")
+    sites = LinuxSites(lab).join(tunnel)
+    for gateway, lan, alias, far in (sites.west, WEST_LAN, 1, 2), (sites.east, EAST_LAN, 2, 1):
+        real = subnets(lan)[0]
+        gateway.sysctl({"net.ipv4.conf.all.rp_filter": 2})
+        gateway.run(f"""nft -f - <<END
+            table ip site {{
+                chain in {{ type nat hook prerouting priority dstnat
+                    dnat ip prefix to ip daddr map {{ 10.{alias}.0.0/24 : {real} }}
+                }}
+                chain out {{ type nat hook postrouting priority srcnat
+                    ip daddr 10.{far}.0.0/24 snat ip prefix to \
+                        ip saddr map {{ {real} : 10.{alias}.0.0/24 }}
+                }}
+            }}\nEND""")
+    sites.start()
+    with sites.internet.capture("any", f"net 10.0.0.0/8 or host {WEST_HOST[4]}") as leaked:
+        wait_until(lambda: sites.west_host.ping("10.2.0.10", 1, wait=1), "an answer")
+        assert sites.west_host.ping("10.2.0.10") == 3
+    assert not [frame.summary() for frame in leaked]
+
+
+def test_a_reload_loses_nothing_of_the_tunnels_that_stay(lab):
+    sites = LinuxSites(lab).join(manual_tunnel()).start()
+    assert sites.west_host.ping(EAST_HOST[4], 1) == 1
+    tunnels = sites.west.config["tunnels"]
+    with ike.lossless_stream(sites.west_host, sites.east_host):
+        tunnels.append(manual_tunnel(1, local_ts="10.0.0.0/24", udp_encap=True, local_port=4600))
+        tunnels.append(manual_tunnel(2, local_ts=None, remote_ts=None, interface="to-far"))
+        sites.west.reload()
+        del tunnels[1:]
+        sites.west.reload()
+    assert "10.0.0.0/24" not in sites.west.run("ip rule")
