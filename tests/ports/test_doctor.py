@@ -111,9 +111,16 @@ def test_machine_that_is_ready_gets_no_complaint(tmp_path, changes, settings):
     assert complaints(examined(tmp_path, changes, **settings)) == []
 
 
+@pytest.mark.parametrize(
+    ("changes", "cure"), [("", 'intel_iommu=on iommu=pt"'), (NO_DMAR + BARE_METAL, "VT-d")]
+)
+def test_iommu_that_is_off_must_be_turned_on_before_the_binding(tmp_path, changes, cure):
+    iommu, binding = complaints(examined(tmp_path, PREPARED + NO_IOMMU + changes))
+    assert cure in iommu
+    assert binding.endswith(f"--bind=vfio-pci {LAN}")
+
+
 CASES = {
-    "IOMMU off": (NO_IOMMU, {}, r"fault.*has an IOMMU.*intel_iommu=on.*update-grub"),
-    "no IOMMU": (NO_IOMMU + NO_DMAR + BARE_METAL, {}, r"fault.*VT-d"),
     "guest": (NO_IOMMU + NO_DMAR, {}, rf"fault.*dpdk-kmods-dkms.*--bind=igb_uio {LAN}"),
     "group": (
         "/sys/kernel/iommu_groups/1/devices/0000:00:03.1 =\n"
@@ -152,6 +159,7 @@ CASES = {
         r"fault.*AES-NI, PCLMULQDQ.*-cpu host",
     ),
     "AVX2": ("/proc/cpuinfo = flags : sse4_2 aes pclmulqdq", {}, r"warning.*AVX2"),
+    "user": ("/proc/self/status = CapEff: 0000000000000000", {}, r"warning.*as root"),
     "TUN": ("/dev/net/tun gone", {}, r"fault.*modprobe tun"),
     "interface": ("", {"lan": "net_af_packet0,iface=eth9"}, r"fault.*no interface eth9"),
     "AF_XDP queues": (

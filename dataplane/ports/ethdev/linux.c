@@ -131,7 +131,9 @@ unsigned linux_interface_queues(const char *name)
 {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 
-	return ask_ethtool(name, &channels) ? channels.rx_count + channels.combined_count : 1;
+	return ask_ethtool(name, &channels)
+		       ? RTE_MAX(channels.rx_count + channels.combined_count, 1u)
+		       : 1;
 }
 
 unsigned linux_multicast_groups(const char *const *names, unsigned name_count,

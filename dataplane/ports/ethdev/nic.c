@@ -319,9 +319,8 @@ void nic_refresh(struct nic *nic, struct port *port)
 	refresh_link(nic, port);
 	if (nic->refused_vlan)
 		snprintf(port->notice, sizeof(port->notice),
-			 "the device refuses VLAN %u: if it is a VF, run `ip link set PF vf N vlan "
-			 "0` on "
-			 "its host, or leave the tag to the host and the port without `vlan`",
+			 "the device refuses VLAN %u: if it is a VF whose host tags for it, leave "
+			 "out `vlan`, or run `ip link set PF vf N vlan 0` there",
 			 nic->refused_vlan);
 	nic->refused_vlan = 0;
 	if (device_is_nic(&nic->device))

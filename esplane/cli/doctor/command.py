@@ -38,7 +38,7 @@ def examine(machine: Machine, config: configs.Config, needs: Needs) -> Iterator[
         yield host.check_hugepages(machine, needs)
     yield from host.check_numa(machine, needs, devices)
     if config["ports"] == "linux" or any(port.get("address") for port in config["ports"].values()):
-        yield from host.check_tun(machine)
+        yield from host.check_twins(machine)
     if "mempool_ring" not in drivers.installed:
         yield drivers.check("DPDK", "mempool_ring")
     for device in devices:

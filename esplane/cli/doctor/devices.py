@@ -52,7 +52,7 @@ def bind_command(machine: Machine, driver: str, *addresses: str) -> str:
 
 def add_to_command_line(words: str) -> str:
     line = f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {words}"'
-    return f"echo '{line}' >> /etc/default/grub.d/esplane.cfg && update-grub && reboot"
+    return f"echo '{line}' >> /etc/default/grub.d/esplane.cfg && update-grub  # and reboot"
 
 
 def lack_of_iommu(machine: Machine, subject: str, address: str) -> Finding:
@@ -64,10 +64,10 @@ def lack_of_iommu(machine: Machine, subject: str, address: str) -> Finding:
         cure = "# take amd_iommu=off and iommu=off out of /etc/default/grub; update-grub; reboot"
         return Finding("fault", subject, "the machine has an IOMMU, but Linux has it off", cure)
     if not in_guest:
-        cure = "# turn on VT-d or AMD-Vi in the firmware's set-up, and reboot"
+        cure = "# turn on VT-d or AMD-Vi in the firmware, and boot with intel_iommu=on"
         return Finding("fault", subject, "there is no IOMMU, which vfio-pci needs", cure)
     cure = "apt install dpdk-kmods-dkms linux-headers-$(uname -r) && "
-    cure += bind_command(machine, "igb_uio", address)
+    cure += bind_command(machine, "igb_uio", address) + "  # or add an IOMMU, and intel_iommu=on"
     return Finding("fault", subject, "this guest has no IOMMU, so the device needs igb_uio", cure)
 
 
@@ -78,8 +78,9 @@ def check_binding(machine: Machine, subject: str, address: str) -> Iterator[Find
         yield Finding("ok", subject, f"{address} is bound to {bound}")
         return
     if not group:
-        yield lack_of_iommu(machine, subject, address)
-        return
+        yield (lack := lack_of_iommu(machine, subject, address))
+        if "igb_uio" in lack.cure or bound == "vfio-pci":
+            return
     if bound == "vfio-pci":
         yield Finding("ok", subject, f"{address} is bound to vfio-pci, in IOMMU group {group}")
     else:
@@ -117,7 +118,7 @@ def check_pci(
         yield Finding("fault", subject, f"there is no PCI device {address}", cure)
         return
     vendor, model = machine.number(f"{folder}/vendor"), machine.number(f"{folder}/device")
-    is_nic = machine.number(f"{folder}/class") >> 16 == NETWORK_CLASS
+    is_nic = machine.number(f"{folder}/class", NETWORK_CLASS << 16) >> 16 == NETWORK_CLASS
     driver = drivers.for_pci(vendor, model, is_nic)
     if not driver or (subject.startswith("port") and not is_nic):
         text = f"{address} ({vendor:04x}:{model:04x}) "

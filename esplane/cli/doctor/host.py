@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from esplane.cli.doctor.devices import PCI, Device, add_to_command_line
 from esplane.cli.doctor.machine import Finding, Machine, Needs, format_cpus, parse_cpus
 
+CAP_NET_ADMIN = 12
 PAGE_KILOBYTES = (2048, 1048576)
 REQUIRED_FLAGS = {"sse4_2": "SSE4.2", "aes": "AES-NI", "pclmulqdq": "PCLMULQDQ"}
 FAST_FLAGS = {"avx2": "AVX2", "avx512bw": "AVX-512", "vaes": "VAES", "sha_ni": "SHA-NI"}
@@ -25,7 +26,11 @@ def check_cpu(machine: Machine) -> Finding:
     return Finding("ok", "CPU", f"it has AES-NI, {', '.join(fast)}")
 
 
-def check_tun(machine: Machine) -> Iterator[Finding]:
+def check_twins(machine: Machine) -> Iterator[Finding]:
+    capabilities = machine.field("/proc/self/status", "CapEff")
+    if capabilities and not int(capabilities[0], 16) >> CAP_NET_ADMIN & 1:
+        text = "this user lacks CAP_NET_ADMIN, which the gateway needs"
+        yield Finding("warning", "Linux", text, "# start it as root, or as the service")
     if not machine.has("/dev/net/tun"):
         cure = "modprobe tun  # or give a container --device /dev/net/tun"
         yield Finding(
@@ -53,7 +58,7 @@ def check_hugepages(machine: Machine, needs: Needs) -> Finding:
     text = f"{needs.megabytes} MB are needed, and {free} MB are free"
     if free >= needs.megabytes:
         return Finding("ok", "hugepages", text)
-    size = int([*machine.field("/proc/meminfo", "Hugepagesize"), PAGE_KILOBYTES[0]][0])
+    size = int((machine.field("/proc/meminfo", "Hugepagesize") or ["2048"])[0])
     # Linux deals them out to all nodes alike, and the gateway wants those of one.
     pages = pages_to_set(machine, folder, size, needs.megabytes * max(len(machine.nodes()), 1))
     cure = f"sysctl vm.nr_hugepages={pages}  # and write that in /etc/sysctl.d/80-esplane.conf"
