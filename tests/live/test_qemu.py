@@ -8,8 +8,8 @@ import re
 
 import pytest
 
+from support.nics.qemu import LAN_NIC, WAN_NIC, Guest
 from support.paths import ESPLANE, ESPLANED, ROOT
-from support.qemu import LAN_NIC, WAN_NIC, Guest
 from support.sites import EAST_HOST, TwoSites, manual_tunnel
 from support.traffic import check_stream, cleartext
 

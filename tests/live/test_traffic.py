@@ -14,8 +14,8 @@ import pytest
 from scapy.layers.inet import IP, UDP
 
 from support.netns import Lab
-from support.qemu import cloud_guest
-from support.quirky import fit_quirky_nics
+from support.nics.qemu import cloud_guest
+from support.nics.quirky import fit_quirky_nics
 from support.sites import EAST_HOST, WEST_HOST, WEST_LAN, TwoSites, manual_tunnel
 from support.traffic import iperf3, udp_pair, wait_for_port
 

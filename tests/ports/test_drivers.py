@@ -9,8 +9,8 @@ import pytest
 from scapy.layers.l2 import Dot1Q
 
 from support.netns import wait_until
+from support.nics.quirky import QuirkyNic, fit_quirky_nics, preload
 from support.paths import ESPLANED
-from support.quirky import QuirkyNic, fit_quirky_nics, preload
 from support.sites import EAST_HOST, WEST_HOST, WEST_LAN, TwoSites, with_lengths
 from support.traffic import check_stream, cleartext, udp_pair
 

@@ -9,8 +9,8 @@ from scapy.layers.inet import IP, UDP, fragment
 from support import pcap
 from support.config import Tunnel
 from support.netns import wait_until
+from support.nics.quirky import fit_quirky_nics
 from support.peer import Peer
-from support.quirky import fit_quirky_nics
 from support.sites import EAST_HOST, WEST_HOST, TwoSites
 from support.traffic import check_stream, udp_pair
 

@@ -1,0 +1,1 @@
+"""NICs for a live gateway: the tests' own driver, and QEMU's."""
