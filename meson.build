@@ -64,6 +64,7 @@ shared_library('strongswan-esplane', plugin_sources, dependencies: strongswan,
   gnu_symbol_visibility: 'hidden', install: true, install_dir: libexec,
   build_rpath: strongswan_libraries, install_rpath: strongswan_libraries)
 import('fs').copyfile('sim/ixp2400.yaml', install: true, install_dir: libexec)
+import('fs').copyfile('ctrl/host/uplinks/dhcp-script', install: true, install_dir: libexec)
 
 if get_option('tests') and cmocka.found()
   subdir('tests/crypto')

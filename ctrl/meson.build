@@ -1,5 +1,6 @@
 ctrl_sources = files(
-  'util/background.c', 'util/log.c', 'util/log_queue.c', 'util/state_files.c',
+  'util/background.c', 'util/log.c', 'util/log_queue.c', 'util/programs.c',
+  'util/state_files.c',
   'gateway/apply.c', 'gateway/gateway.c', 'gateway/key_files.c', 'gateway/leak_check.c', 'gateway/reload.c',
   'gateway/rules.c', 'gateway/sas.c', 'gateway/service.c', 'gateway/transition.c',
   'gateway/suspended.c', 'gateway/tunnels.c',

@@ -6,7 +6,7 @@ dataplane_sources = files(
   'net/boundary.c', 'net/boundary_decrypted.c', 'net/fragment.c', 'net/fragment_ports.c',
   'net/icmp.c', 'net/reassembly.c', 'net/slow_path.c',
   'rx/burst.c', 'rx/epoch.c', 'rx/forward.c', 'rx/frame.c', 'rx/idle.c', 'rx/inbound.c',
-  'rx/lookahead.c', 'rx/protect.c', 'rx/rx.c', 'rx/slow_suites.c', 'rx/tracing.c',
+  'rx/lookahead.c', 'rx/one_arm.c', 'rx/protect.c', 'rx/rx.c', 'rx/slow_suites.c', 'rx/tracing.c',
   'worker/inbound.c', 'worker/mss.c', 'worker/offload.c', 'worker/outbound.c', 'worker/worker.c',
   'tx/divert.c', 'tx/meter.c', 'tx/port_queue.c', 'tx/tx.c',
   'runtime/changes.c', 'runtime/dataplane.c', 'runtime/placement.c', 'runtime/reclaim.c',

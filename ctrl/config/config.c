@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "ctrl/config/sections.h"
@@ -10,6 +11,8 @@
 struct stored_config {
 	struct config config;
 	struct arena arena;
+	struct stored_config *original; /* of a copy */
+	_Atomic unsigned copies;
 };
 
 static bool read_document(struct reader *reader, const char *text, size_t length)
@@ -87,7 +90,40 @@ void config_free(struct config *config)
 {
 	if (!config)
 		return;
-	struct arena arena = ((struct stored_config *)config)->arena;
+	struct stored_config *stored = (struct stored_config *)config, *original = stored->original;
+	struct arena arena = stored->arena;
 
-	arena_release(&arena);
+	if (!stored->copies--)
+		arena_release(&arena);
+	config_free(original ? &original->config : NULL);
+}
+
+static void *duplicate(struct arena *arena, const void *items, size_t size, size_t room)
+{
+	void *copy = arena_allocate(arena, size + room);
+
+	if (!copy)
+		abort();
+	return size ? memcpy(copy, items, size) : copy;
+}
+
+struct config *config_copy(const struct config *config)
+{
+	struct stored_config *source = (struct stored_config *)config;
+	struct arena arena = {};
+	struct stored_config *stored =
+		duplicate(&arena, config, sizeof(*config), sizeof(*stored) - sizeof(*config));
+	struct config *copy = &stored->config;
+
+	stored->original = source->original ?: source;
+	stored->original->copies++;
+	copy->tunnels =
+		duplicate(&arena, copy->tunnels, copy->tunnel_count * sizeof(*copy->tunnels), 0);
+	copy->ports = duplicate(&arena, copy->ports, copy->port_count * sizeof(*copy->ports), 0);
+	for (struct config_port *port = copy->ports; port < copy->ports + copy->port_count; port++)
+		port->addresses.items = duplicate(&arena, port->addresses.items,
+						  port->addresses.count * sizeof(struct ip_prefix),
+						  sizeof(struct ip_prefix));
+	stored->arena = arena;
+	return copy;
 }

@@ -10,6 +10,7 @@
 
 #define CONFIG_QUEUES_MAX 16
 #define CONFIG_PORTS_MAX 8
+#define CONFIG_ROUTES_MAX 10000
 #define CONFIG_TUNNELS_MAX 100000
 #define CONFIG_WORKERS_MAX 32
 #define CONFIG_POLICIES_MAX 100000
@@ -38,6 +39,7 @@
 enum config_role {
 	CONFIG_ROLE_LAN,
 	CONFIG_ROLE_WAN,
+	CONFIG_ROLE_BOTH,
 };
 
 struct config_prefixes {
@@ -61,12 +63,32 @@ struct config_port {
 	enum config_role role;
 	struct config_prefixes addresses; /* with their host bits */
 	struct ip_address gateways[2];	  /* IPv4, IPv6 */
-	const char *twin;		  /* the TAP twin's name in Linux */
+	/* With dhcp, the lease's address follows the written ones, and its router may be a gateway.
+	 */
+	uint32_t written_address_count;
+	bool dhcp, has_leased_gateway;
+	const char *twin; /* the TAP twin's name in Linux */
 	uint8_t peer_mac[6];
 	bool has_peer_mac;
 	uint16_t vlan; /* 0 for untagged */
 	uint32_t mtu;  /* 0 if left out: see config_port_mtu() */
 	uint32_t queues;
+};
+
+/* What only a running gateway knows of a port. */
+struct config_uplink {
+	struct ip_prefix lease; /* version 0 without one */
+	struct ip_address router;
+	bool link_up;
+};
+
+struct config_route {
+	unsigned line;
+	struct config_prefixes to;
+	struct ip_address via; /* version 0 into a tunnel */
+	const char *port_name, *tunnel_name;
+	uint32_t target; /* the index of the one that is named */
+	uint32_t metric;
 };
 
 struct config_policy {
@@ -158,9 +180,10 @@ struct config_qos {
 struct config_tunnel {
 	const char *name;
 	unsigned line;
-	struct ip_address local;
-	struct ip_address remote; /* version 0 for "any" or a host name */
-	const char *remote_name;  /* the host name, if it is one */
+	struct ip_address local;			 /* if it names ports, see config_bind() */
+	uint8_t uplinks[CONFIG_PORTS_MAX], uplink_count; /* the indexes of those */
+	struct ip_address remote;			 /* version 0 for "any" or a host name */
+	const char *remote_name;			 /* the host name, if it is one */
 	/* Left out, they are local and remote in transport mode, and everything with interface:. */
 	struct config_prefixes local_ts, remote_ts;
 	struct selector_list selectors; /* each pair of the two that has one IP version */
@@ -217,8 +240,14 @@ struct config {
 	struct ip_address metrics_address;
 	uint16_t metrics_port; /* 0 for no metrics */
 	struct config_port *ports;
-	unsigned port_count;
-	bool linux_ports; /* `ports: linux`, and then there are none */
+	/* After the written ports comes the LAN half of one with role: both. */
+	unsigned port_count, written_port_count;
+	struct config_prefixes lan; /* of that half: sorted, and none within another */
+	bool linux_ports;	    /* `ports: linux`, and then there are none */
+	struct config_uplink uplinks[CONFIG_PORTS_MAX]; /* as last bound */
+	bool follows_uplinks;				/* whether anything depends on them */
+	struct config_route *routes;
+	uint32_t route_count;
 	struct config_policy *policies;
 	uint32_t policy_count;
 	enum policy_action default_action;
@@ -244,6 +273,21 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 			    char error[CONFIG_ERROR_MAX]);
 /* Wipes the keys. Takes NULL. */
 void config_free(struct config *config);
+
+/* For config_bind(). It shares most of its memory with the original, and either may go first. */
+struct config *config_copy(const struct config *config);
+/* Gives ports their leases, and a tunnel the address of the first of its ports that can serve. */
+void config_bind(struct config *config, const struct config_uplink uplinks[CONFIG_PORTS_MAX]);
+/* The port whose subnet holds the address, or NULL. */
+const struct config_port *config_port_near(const struct config *config,
+					   const struct ip_address *address);
+/* The one with role: both, or NULL. Its LAN half is the last port. */
+const struct config_port *config_one_arm(const struct config *config);
+
+static inline bool config_port_has_twin(const struct config_port *port)
+{
+	return port->addresses.count || port->dhcp;
+}
 
 /* The file that has a line, and the line's number there. */
 struct config_place config_place(const struct config *config, unsigned line);

@@ -99,14 +99,17 @@ static const struct key gateway_keys[] = {
 	{"metrics", "Serve Prometheus metrics on this port of loopback, or on address:port.",
 	 read_metrics, write_metrics, ONLY_IF(struct config, metrics_port), .restart = true},
 	{"ports", "The network ports, by name. Or linux, which leaves Linux its interfaces.",
-	 KEY_LIST(struct config, ports, port_count, read_ports, &port_section), .named = true,
-	 .restart = true},
+	 KEY_LIST(struct config, ports, written_port_count, read_ports, &port_section),
+	 .named = true, .shorthand = true, .restart = true},
 	{"include", "Files, folders or patterns that hold more tunnels and policies.", read_include,
 	 write_include},
 	{"tunnels", "A list of tunnels.",
 	 KEY_LIST(struct config, tunnels, tunnel_count, read_tunnels, &tunnel_section)},
 	{"policies", "A list of rules, tried in order before the tunnels.",
 	 KEY_LIST(struct config, policies, policy_count, read_policies, &policy_section)},
+	{"routes", "A list of static routes.",
+	 KEY_LIST(struct config, routes, route_count, read_routes, &route_section),
+	 ONLY_IF(struct config, route_count)},
 	{"default", "For packets that match nothing: discard, bypass (stateless) or host (Linux).",
 	 KEY(struct config, default_action, read_default_action, write_default_action),
 	 .fallback = "discard"},
@@ -158,6 +161,7 @@ void read_gateway(struct reader *reader, const struct node *root)
 	join_policies_to_tunnels(reader);
 	if (config->linux_ports)
 		check_linux_ports(reader, root);
+	list_lan_networks(reader);
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (config->tunnels[i].ike)
 			check_ike_selectors(reader, &config->tunnels[i]);

@@ -158,12 +158,12 @@ static json_t *integrities_to_json(void)
 
 json_t *config_reference_json(void)
 {
-	json_t *limits =
-		json_pack("{si si si si si si si si si}", "file_bytes", CONFIG_FILE_MAX,
-			  "included_files", CONFIG_INCLUDES_MAX, "nesting", CONFIG_NESTING_MAX,
-			  "values", CONFIG_VALUES_MAX, "ports", CONFIG_PORTS_MAX, "tunnels",
-			  CONFIG_TUNNELS_MAX, "policies", CONFIG_POLICIES_MAX, "selectors",
-			  CONFIG_SELECTORS_MAX, "name_bytes", CONFIG_NAME_MAX);
+	json_t *limits = json_pack("{si si si si si si si si si si}", "file_bytes", CONFIG_FILE_MAX,
+				   "included_files", CONFIG_INCLUDES_MAX, "nesting",
+				   CONFIG_NESTING_MAX, "values", CONFIG_VALUES_MAX, "ports",
+				   CONFIG_PORTS_MAX, "tunnels", CONFIG_TUNNELS_MAX, "policies",
+				   CONFIG_POLICIES_MAX, "routes", CONFIG_ROUTES_MAX, "selectors",
+				   CONFIG_SELECTORS_MAX, "name_bytes", CONFIG_NAME_MAX);
 
 	return json_pack("{si so so so so}", "version", 1, "ciphers", ciphers_to_json(),
 			 "integrities", integrities_to_json(), "sections",

@@ -197,7 +197,10 @@ json_t *number_to_json(uint64_t number);
 json_t *hex_to_json(const void *bytes, size_t length);
 
 /* prefix.c */
-key_reader read_address;   /* struct ip_address */
+#define PREFIXES_MAX 65536 /* under one key */
+struct ip_prefix node_prefix(struct reader *reader,
+			     const struct node *node); /* with its host bits */
+key_reader read_address;			       /* struct ip_address */
 key_reader read_addresses; /* struct config_prefixes, with their host bits */
 key_reader read_networks;  /* struct config_prefixes, from prefixes, ranges and "any" */
 key_writer write_address, write_prefixes;

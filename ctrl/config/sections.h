@@ -70,6 +70,23 @@ extern const struct section port_section;
 key_reader read_ports, read_interface_name;
 void require_live_ports(struct reader *reader, unsigned line);
 
+/* uplinks.c. The target is a struct config_tunnel. */
+key_reader read_local;
+key_writer write_local;
+key_comparer same_local;
+/* Once the peer's IP version is known, or is 0. */
+void choose_local(struct reader *reader, unsigned line, struct config_tunnel *tunnel);
+/* The index of the port of that name, or -1. */
+int find_port(const struct config *config, const char *name);
+
+/* one_arm.c: `role: both`. The first follows the ports, and the second the policies. */
+void add_lan_half(struct reader *reader);
+void list_lan_networks(struct reader *reader);
+
+/* routes.c */
+extern const struct section route_section;
+key_reader read_routes;
+
 /* proposal.c. The targets are a struct config_protocol and a struct config_ike. */
 key_reader read_proposals, read_ike_proposals;
 key_writer write_proposals;

@@ -65,11 +65,8 @@ static void read_remote(struct reader *reader, const struct node *node, void *fi
 	} else if (strcmp(text, "any") != 0) {
 		tunnel->remote_name = reader_keep_text(reader, "%s", text);
 	}
-}
-
-static json_t *write_local(const struct value *value)
-{
-	return ip_address_is_any(value->field) ? NULL : write_address(value);
+	if (tunnel->uplink_count)
+		choose_local(reader, node->line, tunnel);
 }
 
 static json_t *write_remote(const struct value *value)
@@ -150,8 +147,8 @@ static const struct key tunnel_keys[] = {
 	{"name", "What policies, commands and counters call it.",
 	 KEY_TEXT(struct config_tunnel, name, read_tunnel_name), .required = true},
 	{"local",
-	 "This gateway's outer address. With ports: linux, Linux chooses if it is left out.",
-	 KEY(struct config_tunnel, local, read_address, write_local, same_address)},
+	 "Our outer address, or the ports that may give it. With ports: linux it may be left out.",
+	 read_local, write_local, same_local},
 	{"ike", "Have IKEv2 make the keys.",
 	 KEY_POINTER(struct config_tunnel, ike, read_ike, &ike_section)},
 	{"remote", "The peer's outer address. With IKE also a host name, or any.", read_remote,
@@ -263,6 +260,9 @@ static void read_tunnel(struct reader *reader, const struct node *node,
 	read_section(reader, node, &tunnel_section, tunnel);
 	if (!tunnel->local.version)
 		default_local(reader, node, tunnel);
+	if (tunnel->mode == MODE_TRANSPORT && tunnel->uplink_count)
+		reader_fail(reader, node_at(node, "local")->line,
+			    "mode: transport needs an address as local, and not a port");
 	if (tunnel->ike)
 		finish_ike(reader, node, tunnel);
 	if (tunnel->udp_encap && !node_find(node, "keepalive_seconds"))

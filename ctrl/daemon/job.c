@@ -20,7 +20,7 @@ static void take_signal(evutil_socket_t number, __rte_unused short what, void *a
 	struct job *job = argument;
 
 	if (number == SIGHUP && job->plan.live)
-		gateway_reload(job->gateway, NULL, false, NULL, NULL);
+		gateway_reload(job->gateway, NULL, RELOAD_FILE, NULL, NULL);
 	else
 		event_base_loopbreak(job->plan.events);
 }
@@ -113,7 +113,7 @@ static struct eal_plan plan_eal(const struct job *job, const char *devices[CONFI
 			       .rx_cpu = &job->plan.placement.threads[0].cpu,
 			       .telemetry = job->plan.live};
 
-	for (unsigned i = 0; job->plan.live && i < config->port_count; i++) {
+	for (unsigned i = 0; job->plan.live && i < config->written_port_count; i++) {
 		eal.queues[eal.device_count] = config->ports[i].queues;
 		devices[eal.device_count++] = config->ports[i].device;
 	}

@@ -105,7 +105,7 @@ void replay_host_init(struct replay_host *host, const struct config *config,
 	for (unsigned i = 0; i < config->port_count; i++) {
 		const struct config_port *port = &config->ports[i];
 
-		if (!port->addresses.count)
+		if (!config_port_has_twin(port))
 			continue;
 		host->addressed[port->role == CONFIG_ROLE_LAN ? PORT_LAN : PORT_WAN] = true;
 		plan->screen = screen;

@@ -8,10 +8,12 @@
 #include "ctrl/socket/control.h"
 #include "ctrl/util/log.h"
 #include "dataplane/ports/ethdev/ethdev.h"
+#include "dataplane/ports/half.h"
 #include "dataplane/ports/linux/sockets.h"
 #include "dataplane/ports/linux/tun.h"
 
-static_assert(sizeof(((struct port *)0)->name) > CONFIG_PORT_NAME_MAX, "no name is cut");
+static_assert(sizeof(((struct port *)0)->name) >= CONFIG_PORT_NAME_MAX + sizeof(".lan"),
+	      "no name is cut");
 static_assert(CONFIG_QUEUES_MAX == QUEUES_MAX, "a port holds all its queues");
 
 static struct port port_settings(const struct config_port *config)
@@ -21,7 +23,8 @@ static struct port port_settings(const struct config_port *config)
 		.mtu = config->mtu ? config->mtu : CONFIG_PORT_MTU,
 		.vlan = config->vlan,
 		.queues = config->queues,
-		.addressed = config->addresses.count,
+		.addressed = config_port_has_twin(config),
+		.dhcp = config->dhcp,
 	};
 
 	snprintf(settings.name, sizeof(settings.name), "%s", config->name);
@@ -69,7 +72,7 @@ static bool open_ports(struct job *job)
 
 	if (plan->config->linux_ports)
 		return open_linux_ports(job);
-	for (unsigned i = 0; i < plan->config->port_count; i++) {
+	for (unsigned i = 0; i < plan->config->written_port_count; i++) {
 		const struct config_port *config = &plan->config->ports[i];
 		struct port settings = port_settings(config);
 
@@ -79,6 +82,14 @@ static bool open_ports(struct job *job)
 			return job_fail(job, EXIT_FAILURE);
 		plan->port_count++;
 		log_info("port %s: %s, MTU %u", config->name, config->device, plan->ports[i]->mtu);
+	}
+	if (config_one_arm(plan->config)) {
+		struct port *whole =
+			plan->ports[config_one_arm(plan->config) - plan->config->ports];
+		unsigned index = plan->port_count++;
+
+		plan->ports[index] = must(half_open(whole, plan->config->ports[index].name));
+		whole->lan_half = index;
 	}
 	return true;
 }

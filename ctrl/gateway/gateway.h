@@ -19,6 +19,7 @@ struct gateway {
 	struct gateway_tunnel **tunnels; /* in the configuration's order */
 	bool live;			 /* false in a replay, which has no host and no IKE */
 	struct placement placement;
+	struct config_uplink uplinks[CONFIG_PORTS_MAX]; /* as the host last found them */
 	bool profile;
 	bool running;			   /* the stages */
 	const struct policy *policy;	   /* the one in force, which belongs to the dataplane */
@@ -75,10 +76,16 @@ struct reload_summary {
 typedef void reload_callback(void *argument, enum reload_result result,
 			     const struct reload_summary *summary, const char *error);
 
+enum reload_kind {
+	RELOAD_FILE,
+	RELOAD_DRY_RUN, /* stops short of any change */
+	RELOAD_UPLINKS, /* reads no file, and binds the configuration in force to the uplinks anew
+			 */
+};
+
 /*
  * Reads the file, or with NULL the one in force, logs the outcome, and tells it to the callback if
- * there is one. Calls that come during a reload share one more. A dry run stops short of any
- * change.
+ * there is one. Calls that come during a reload share one more.
  */
-void gateway_reload(struct gateway *gateway, const char *path, bool dry_run,
+void gateway_reload(struct gateway *gateway, const char *path, enum reload_kind kind,
 		    reload_callback *callback, void *argument);

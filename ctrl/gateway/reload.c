@@ -27,7 +27,8 @@ struct reload {
 	struct gateway *gateway;
 	struct reload *later;
 	char *path;
-	bool dry_run;
+	enum reload_kind kind;
+	struct config_uplink uplinks[CONFIG_PORTS_MAX];
 	LIST_OF(struct asker) askers;
 	struct transition transition;
 	struct background *task;
@@ -78,7 +79,7 @@ static void give_up(struct reload *reload, enum reload_result result)
 			last->service->abandon(last->state);
 	}
 	transition_abandon(reload->gateway, &reload->transition);
-	if (!reload->dry_run)
+	if (reload->kind != RELOAD_DRY_RUN)
 		log_warning("%s; the running configuration stays", reload->error);
 	end(reload, result);
 }
@@ -102,13 +103,14 @@ static void apply(struct reload *reload)
 	const struct reload_summary *summary = &reload->transition.summary;
 
 	transition_apply(reload->gateway, &reload->transition);
-	for (unsigned i = 0; i < next->warning_count; i++)
+	for (unsigned i = 0; reload->kind == RELOAD_FILE && i < next->warning_count; i++)
 		log_warning("%s", next->warnings[i]);
 	for (size_t i = 0; i < json_array_size(summary->changes); i++)
 		log_info("changed: %s", json_string_value(json_array_get(summary->changes, i)));
-	log_info("reloaded %s: tunnels added %u, removed %u, changed %u%s", next->path,
-		 summary->added, summary->removed, summary->changed,
-		 json_array_size(summary->changes) ? "; the changes are above" : "");
+	if (reload->kind == RELOAD_FILE)
+		log_info("reloaded %s: tunnels added %u, removed %u, changed %u%s", next->path,
+			 summary->added, summary->removed, summary->changed,
+			 json_array_size(summary->changes) ? "; the changes are above" : "");
 	end(reload, RELOAD_DONE);
 }
 
@@ -157,7 +159,7 @@ static void ask_services(void *argument)
 			give_up(reload, RELOAD_REFUSED);
 			return;
 		}
-	if (reload->dry_run)
+	if (reload->kind == RELOAD_DRY_RUN)
 		give_up(reload, RELOAD_DONE);
 	else
 		prepare_and_apply(reload);
@@ -181,31 +183,44 @@ static void create_tunnels(void *argument)
 	reload->task = background_start(reload->gateway->events, build_rules, ask_services, reload);
 }
 
+static struct config *load(struct reload *reload)
+{
+	bool live = reload->gateway->live;
+	struct stat status;
+
+	/* A pipe or a terminal could hold up every later reload for ever. */
+	if (!stat(reload->path, &status) && !S_ISREG(status.st_mode)) {
+		fail(reload->error, "%s: a reload needs an ordinary file", reload->path);
+		return NULL;
+	}
+	struct config *config =
+		config_load(reload->path, live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, reload->error);
+
+	if (config && live && reload->kind != RELOAD_DRY_RUN)
+		guard_key_files(config);
+	return config;
+}
+
 static void read_file(void *argument)
 {
 	struct reload *reload = argument;
 	const struct gateway *gateway = reload->gateway;
 	struct transition *transition = &reload->transition;
-	struct stat status;
 
 	if (gateway->priv->stopping)
 		return;
-	/* A pipe or a terminal could hold up every later reload for ever. */
-	if (!stat(reload->path, &status) && !S_ISREG(status.st_mode)) {
-		fail(reload->error, "%s: a reload needs an ordinary file", reload->path);
+	transition->next =
+		reload->kind == RELOAD_UPLINKS ? config_copy(gateway->config) : load(reload);
+	if (!transition->next ||
+	    !config_needs_no_restart(gateway->config, transition->next, reload->error))
 		return;
-	}
-	transition->next = config_load(
-		reload->path, gateway->live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, reload->error);
-	if (transition->next && gateway->live && !reload->dry_run)
-		guard_key_files(transition->next);
-	if (transition->next &&
-	    config_needs_no_restart(gateway->config, transition->next, reload->error))
-		transition_compare(gateway, transition);
+	config_bind(transition->next, reload->uplinks);
+	transition_compare(gateway, transition);
 }
 
 static void begin(struct reload *reload)
 {
+	memcpy(reload->uplinks, reload->gateway->uplinks, sizeof(reload->uplinks));
 	if (!reload->path)
 		reload->path = must(strdup(reload->gateway->config->path));
 	reload->task = background_start(reload->gateway->events, read_file, create_tunnels, reload);
@@ -217,23 +232,22 @@ static bool same_path(const char *a, const char *b)
 }
 
 /* The one under way may have read the file already, so only the last of the others is shared. */
-static struct reload *enqueue(struct gateway *gateway, const char *path, bool dry_run)
+static struct reload *enqueue(struct gateway *gateway, const char *path, enum reload_kind kind)
 {
 	struct reload **place = &gateway->priv->reloads, *last = NULL;
 
 	for (; *place; place = &last->later)
 		last = *place;
-	if (last != gateway->priv->reloads && same_path(last->path, path) &&
-	    last->dry_run == dry_run)
+	if (last != gateway->priv->reloads && same_path(last->path, path) && last->kind == kind)
 		return last;
 	*place = must(malloc(sizeof(**place)));
-	**place = (struct reload){gateway, .path = path ? must(strdup(path)) : NULL, dry_run};
+	**place = (struct reload){gateway, .path = path ? must(strdup(path)) : NULL, kind};
 	if (!last)
 		begin(*place);
 	return *place;
 }
 
-void gateway_reload(struct gateway *gateway, const char *path, bool dry_run,
+void gateway_reload(struct gateway *gateway, const char *path, enum reload_kind kind,
 		    reload_callback *callback, void *argument)
 {
 	struct gateway_private *priv = gateway->priv;
@@ -245,7 +259,7 @@ void gateway_reload(struct gateway *gateway, const char *path, bool dry_run,
 						: "too many requests wait for a reload");
 		return;
 	}
-	struct reload *reload = enqueue(gateway, path, dry_run);
+	struct reload *reload = enqueue(gateway, path, kind);
 
 	if (callback) {
 		*list_add(&reload->askers) = (struct asker){callback, argument};

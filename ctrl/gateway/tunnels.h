@@ -12,6 +12,8 @@ struct gateway_tunnel {
 
 	/* Each of these is one service's own. */
 	void *host;
+	struct ip_address active_local; /* the host's too: local, while the machine has it */
+	bool was_watched;
 	struct ike_tunnel *ike;
 	struct manual_tunnel *manual;
 	uint64_t path_mtu_learned, last_keepalive; /* clock_now() */

@@ -125,17 +125,41 @@ void firewall_write_rule(FILE *out, const struct selector *selector, enum direct
 	fprintf(out, " %s\n", action);
 }
 
-static void write_protected(FILE *out, struct protection *protection)
+/* The twin of a port with role: both is in the WAN's group, and these are its LAN. */
+static void write_one_arm(FILE *out, const struct config *config, const char *interface,
+			  const char *address, const char *action)
+{
+	const struct config_port *port = config_one_arm(config);
+
+	if (port)
+		fprintf(out,
+			"%1$s \"%2$s\" ip %3$s @lan4 %4$s\n%1$s \"%2$s\" ip6 %3$s @lan6 %4$s\n",
+			interface, port->twin, address, action);
+}
+
+/* The dataplane lets in what may be an offer, which only the client's own socket is to see. */
+static void write_dhcp(FILE *out, const struct config *config, const char *rest)
+{
+	for (unsigned i = 0; i < config->port_count; i++)
+		if (config->ports[i].dhcp)
+			fprintf(out, "iifname \"%s\" udp sport 67 udp dport 68 %s\n",
+				config->ports[i].twin, rest);
+}
+
+static void write_protected(FILE *out, const struct config *config, struct protection *protection)
 {
 	list_sort(&protection->local, compare_prefixes);
 	list_sort(&protection->remote, compare_prefixes);
 	for (unsigned version = 4; version <= 6; version += 2) {
 		firewall_write_set(out, "local", version, &protection->local);
 		firewall_write_set(out, "remote", version, &protection->remote);
+		firewall_write_set(out, "lan", version,
+				   &(prefix_list){config->lan.items, config->lan.count});
 	}
+	fputs("chain mark_protected {\n", out);
+	write_one_arm(out, config, "oifname", "daddr", "return");
 	/* Selectors of everything cover these too, but no tunnel carries what stays on its link. */
-	fputs("chain mark_protected {\n"
-	      "ip6 saddr fe80::/10 return\n"
+	fputs("ip6 saddr fe80::/10 return\n"
 	      "ip6 daddr { fe80::/10, ff02::/16 } return\n"
 	      "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } return\n"
 	      "ip saddr @local4 ip daddr @remote4 meta mark set $reroute\n"
@@ -148,8 +172,10 @@ static void write_protected(FILE *out, struct protection *protection)
 }
 
 /* A rule that names only the remote port is for the gateway's own connections. */
-static void write_admitted(FILE *out, const char *chain, const struct selector_list *allow)
+static void write_admitted(FILE *out, const char *chain, const struct config *config)
 {
+	const struct selector_list *allow = &config->host_allow;
+
 	fprintf(out,
 		"chain %s { type filter hook input priority filter\n"
 		"iifgroup != $wan accept\n"
@@ -157,6 +183,8 @@ static void write_admitted(FILE *out, const char *chain, const struct selector_l
 		"udp dport { 500, 4500 } accept\n"
 		"icmpv6 type { 130-136, 143 } accept\n",
 		chain);
+	write_one_arm(out, config, "iifname", "saddr", "accept");
+	write_dhcp(out, config, "accept");
 	for (const struct selector *rule = allow->items; rule < allow->items + allow->count; rule++)
 		if (rule->local_ports.first || rule->local_ports.last < UINT16_MAX ||
 		    !selector_names_ports(rule))
@@ -252,10 +280,16 @@ static char *write_rules(const struct firewall *firewall, const struct config *c
 		firewall_group(firewall->instance, SIDE_LAN),
 		firewall_group(firewall->instance, SIDE_WAN),
 		firewall_group(firewall->instance, SIDE_TUNNEL), REROUTE_MARK + firewall->instance);
-	write_protected(out, &protection);
-	write_admitted(out, "from_wan", &config->host_allow);
+	write_protected(out, config, &protection);
+	write_admitted(out, "from_wan", config);
 	if (old && firewall_needs_overlap(old, config))
-		write_admitted(out, "from_wan_before", &old->host_allow);
+		write_admitted(out, "from_wan_before", old);
+	if (config->follows_uplinks) {
+		fputs("chain dhcp { type filter hook prerouting priority raw\n", out);
+		write_dhcp(out, config,
+			   "fib daddr . iif type != { local, broadcast } counter drop");
+		fputs("}\n", out);
+	}
 	fputs(own_traffic, out);
 	write_forwarding(out, firewall, config->default_action == POLICY_HOST,
 			 protection.breaks_out);

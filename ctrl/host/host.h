@@ -51,6 +51,7 @@ struct host {
 	struct mirror *mirror;
 	struct sync *sync;
 	struct mender *mender;
+	struct uplinks *uplinks;
 	struct netlink netlink;
 };
 
@@ -62,10 +63,13 @@ static inline bool host_is_linux(const struct host *host)
 
 static inline bool ports_have_version(const struct config *config, unsigned version)
 {
-	for (unsigned i = 0; i < config->port_count; i++)
+	for (unsigned i = 0; i < config->port_count; i++) {
 		for (uint32_t j = 0; j < config->ports[i].addresses.count; j++)
 			if (config->ports[i].addresses.items[j].address.version == version)
 				return true;
+		if (config->ports[i].dhcp && version == 4)
+			return true;
+	}
 	return false;
 }
 

@@ -163,7 +163,7 @@ bool isolate_ports(const struct config *config, char error[CONFIG_ERROR_MAX])
 	bool done = true;
 
 	for (unsigned cuts = 0; cuts < 2; cuts++)
-		for (unsigned i = 0; done && i < config->port_count; i++) {
+		for (unsigned i = 0; done && i < config->written_port_count; i++) {
 			uint32_t index = interface_of(&config->ports[i], &device);
 
 			if (index)
@@ -238,7 +238,7 @@ bool isolate_claim(const struct config *config, char error[CONFIG_ERROR_MAX])
 	struct device device;
 	char command[128];
 
-	for (unsigned i = 0; i < config->port_count; i++) {
+	for (unsigned i = 0; i < config->written_port_count; i++) {
 		uint32_t index = interface_of(&config->ports[i], &device);
 
 		if (!index)

@@ -41,7 +41,7 @@ static void mend(struct mender *mender, struct link *link, const char *what)
 	if (what)
 		log_warning("the interface %s %s: putting it back", link->name, what);
 	link_mend(link);
-	if (link->kind != LINK_TUNNEL)
+	if (link->kind != LINK_TUNNEL || mender->host->gateway->config->route_count)
 		mender->lost |= SYNC_ROUTES;
 }
 

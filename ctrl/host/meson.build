@@ -3,3 +3,4 @@ ctrl_sources += files('clean.c', 'firewall.c', 'isolate.c', 'link.c', 'mend.c', 
 ctrl_dependencies += [mnl, nftables]
 subdir('rib')
 subdir('linux')
+ctrl_sources += files('uplinks/dhcp.c', 'uplinks/uplinks.c')

@@ -55,6 +55,24 @@ static void follow_default(struct rib *rib)
 	resync_after_loss(rib);
 }
 
+/* Likewise, every route is judged again when the LAN of a port with role: both changes. */
+static void follow_lan(struct rib *rib)
+{
+	const struct gateway *gateway = rib->host->gateway;
+	const struct config_prefixes *lan =
+		&(gateway->transition ? gateway->transition->next : gateway->config)->lan;
+	bool differs = lan->count != rib->lan.count;
+
+	for (uint32_t i = 0; !differs && i < lan->count; i++)
+		differs = prefix_order(&lan->items[i], &rib->lan.items[i]);
+	if (!differs)
+		return;
+	rib->lan.count = lan->count;
+	rib->lan.items = must(reallocarray(rib->lan.items, lan->count + 1, sizeof(*lan->items)));
+	memcpy(rib->lan.items, lan->items, lan->count * sizeof(*lan->items));
+	resync_after_loss(rib);
+}
+
 enum progress {
 	BEHIND,	   /* announcements are waiting, or were lost */
 	HAS_ADDED, /* every route is in force, and perhaps some that Linux has dropped silently */
@@ -70,6 +88,7 @@ static enum progress work(struct mirror *mirror, bool hurry, bool *idle)
 
 	*idle = false;
 	follow_default(rib);
+	follow_lan(rib);
 	for (uint64_t now; !*idle && (now = clock_now()) < end;) {
 		if (choices_step(rib) || read_announcement(mirror))
 			continue;

@@ -79,6 +79,76 @@ static bool is_on_a_link(const struct config *config, const struct ip_prefix *pr
 	return false;
 }
 
+/* The longest of the file's own routes that leads the whole prefix to a router, or NULL. */
+static const struct config_route *static_route_for(const struct config *config,
+						   const struct ip_prefix *prefix)
+{
+	const struct config_route *best = NULL;
+	unsigned longest = 0;
+
+	for (const struct config_route *route = config->routes;
+	     route < config->routes + config->route_count; route++)
+		for (const struct ip_prefix *to = route->to.items;
+		     to < route->to.items + route->to.count; to++)
+			if (route->via.version && to->length > longest &&
+			    to->length <= prefix->length && prefix_holds(to, &prefix->address)) {
+				best = route;
+				longest = to->length;
+			}
+	return best;
+}
+
+/* The twin that a static route leaves by, or 0 while no lease has brought its subnet. */
+static uint32_t twin_for(const struct own_routes *own, const struct config *config,
+			 const struct config_route *route)
+{
+	const struct config_port *port = route->port_name ? &config->ports[route->target]
+							  : config_port_near(config, &route->via);
+
+	return port ? own->twins[port - config->ports] : 0;
+}
+
+static void add_static_routes(own_route_list *routes, struct own_routes *own,
+			      const struct config *config)
+{
+	own->lacks_interface = false;
+	for (const struct config_route *route = config->routes;
+	     route < config->routes + config->route_count; route++) {
+		uint32_t interface =
+			route->tunnel_name
+				? if_nametoindex(config->tunnels[route->target].interface)
+				: twin_for(own, config, route);
+
+		own->lacks_interface |= !interface;
+		for (uint32_t i = 0; interface && i < route->to.count; i++)
+			*list_add(routes) =
+				(struct own_route){route->to.items[i], RT_TABLE_MAIN, route->metric,
+						   interface, route->via};
+	}
+}
+
+/* With role: both, a route is the LAN's if it lies within local_ts. So each of those needs one. */
+static void add_one_arm_routes(own_route_list *routes, const struct own_routes *own,
+			       const struct config *config, const struct config_port *port)
+{
+	for (const struct ip_prefix *lan = config->lan.items;
+	     lan < config->lan.items + config->lan.count; lan++) {
+		const struct config_route *wider = static_route_for(config, lan);
+		struct own_route route = {*lan, RT_TABLE_MAIN, METRIC_LAN + PORTS_MAX,
+					  own->twins[port - config->ports]};
+
+		if (is_on_a_link(config, lan)) {
+			if (config_port_near(config, &lan->address) == port)
+				*list_add(routes) = route;
+			continue;
+		}
+		route.gateway = wider ? wider->via : port->gateways[lan->address.version == 6];
+		if (route.gateway.version &&
+		    (!wider || twin_for(own, config, wider) == route.interface))
+			*list_add(routes) = route;
+	}
+}
+
 /* The WAN has the default route, so a LAN's router is given the local_ts that lie behind it. */
 static void add_lan_routes(own_route_list *routes, const struct config *config,
 			   struct own_route route)
@@ -89,7 +159,8 @@ static void add_lan_routes(own_route_list *routes, const struct config *config,
 		for (uint32_t j = 0; j < prefixes->count; j++) {
 			route.prefix = prefixes->items[j];
 			if (route.prefix.address.version == route.gateway.version &&
-			    !is_on_a_link(config, &route.prefix))
+			    !is_on_a_link(config, &route.prefix) &&
+			    !static_route_for(config, &route.prefix))
 				*list_add(routes) = route;
 		}
 	}
@@ -146,7 +217,7 @@ static struct ip_address default_source(const struct config *config, unsigned ve
 static void add_gateway_routes(own_route_list *routes, const struct own_routes *own,
 			       const struct config *config, unsigned port, unsigned version)
 {
-	bool is_wan = config->ports[port].role == CONFIG_ROLE_WAN;
+	bool is_wan = config->ports[port].role != CONFIG_ROLE_LAN;
 	struct own_route route = {.prefix.address.version = version,
 				  .table = steering_table(own, port),
 				  .metric = (is_wan ? METRIC_WAN : METRIC_LAN) + port,
@@ -168,6 +239,7 @@ static void add_gateway_routes(own_route_list *routes, const struct own_routes *
 static void add_policy_routes(own_route_list *routes, const struct own_routes *own,
 			      const struct config *config, const struct config_tunnel *tunnel)
 {
+	static const struct ip_address no_source;
 	struct ip_prefix peer = prefix_of_host(&tunnel->remote);
 
 	for (uint32_t i = 0; i < tunnel->remote_ts.count; i++) {
@@ -176,7 +248,12 @@ static void add_policy_routes(own_route_list *routes, const struct own_routes *o
 			source_for(config, tunnel, prefix->address.version);
 
 		/* Linux has a way to the peer itself, on which the policy applies just the same. */
-		if (!source || !prefix_order(prefix, &peer))
+		if (!prefix_order(prefix, &peer))
+			continue;
+		/* Where local_ts holds it, this route keeps it from being taken for the LAN. */
+		if (!source && prefix->length && config->lan.count)
+			source = &no_source;
+		if (!source)
 			continue;
 		*list_add(routes) = (struct own_route){*prefix, RT_TABLE_MAIN, METRIC_POLICY,
 						       own->policy_link, .source = *source};
@@ -201,7 +278,7 @@ static void add_subnet_guards(own_route_list *routes, const struct config_prefix
 	}
 }
 
-static own_route_list wanted_routes(const struct own_routes *own, const struct config *config,
+static own_route_list wanted_routes(struct own_routes *own, const struct config *config,
 				    own_route_list routes)
 {
 	uint32_t kept = 0;
@@ -220,6 +297,9 @@ static own_route_list wanted_routes(const struct own_routes *own, const struct c
 			add_policy_routes(&routes, own, config, &config->tunnels[i]);
 		else
 			add_subnet_guards(&routes, &config->tunnels[i].interface_addresses);
+	add_static_routes(&routes, own, config);
+	if (config_one_arm(config))
+		add_one_arm_routes(&routes, own, config, config_one_arm(config));
 	list_sort(&routes, compare_keys);
 	for (uint32_t i = 0; i < routes.count; i++)
 		if (!kept || compare_keys(&routes.items[kept - 1], &routes.items[i]))
@@ -276,7 +356,8 @@ bool own_routes_apply(struct own_routes *own, const struct config *config, own_r
 	     route++) {
 		const struct own_route *had = find(&old, route);
 
-		if (!again && had && !had->refused &&
+		if (!again && had && !had->refused && had->interface == route->interface &&
+		    ip_address_equal(&had->gateway, &route->gateway) &&
 		    ip_address_equal(&had->source, &route->source))
 			continue;
 		int fault = change_route(own, RTM_NEWROUTE, route);
@@ -323,26 +404,39 @@ static void change_rule(struct own_routes *own, bool adds, unsigned version,
 			    strerror(fault));
 }
 
+static void change_source_rules(struct own_routes *own, bool adds, const struct own_rule *rule)
+{
+	change_rule(own, adds, rule->source.version, &rule->source, RT_TABLE_MAIN);
+	change_rule(own, adds, rule->source.version, &rule->source,
+		    steering_table(own, rule->port));
+}
+
 /* What Linux sends from a WAN address, such as IKE, takes that port's gateway and no other default.
  */
 void own_routes_change_rules(struct own_routes *own, const struct config *config, bool adds)
 {
+	typeof(own->rules) old = own->rules;
+
+	own->rules = (typeof(old)){};
 	for (unsigned version = 4; version <= 6; version += 2)
 		if (ports_have_version(config, version))
 			change_rule(own, adds, version, NULL, steering_table(own, PORTS_MAX));
-	for (unsigned i = 0; i < config->port_count; i++) {
+	for (unsigned i = 0; adds && i < config->port_count; i++) {
 		const struct config_port *port = &config->ports[i];
 
-		for (uint32_t j = 0; port->role == CONFIG_ROLE_WAN && j < port->addresses.count;
-		     j++) {
-			const struct ip_address *address = &port->addresses.items[j].address;
-
-			if (!port->gateways[address->version == 6].version)
-				continue;
-			change_rule(own, adds, address->version, address, RT_TABLE_MAIN);
-			change_rule(own, adds, address->version, address, steering_table(own, i));
-		}
+		for (uint32_t j = 0; port->role != CONFIG_ROLE_LAN && j < port->addresses.count;
+		     j++)
+			if (port->gateways[port->addresses.items[j].address.version == 6].version)
+				*list_add(&own->rules) =
+					(struct own_rule){port->addresses.items[j].address, i};
 	}
+	for (uint32_t i = 0; i < old.count; i++)
+		if (i >= own->rules.count || own->rules.items[i].port != old.items[i].port ||
+		    !ip_address_equal(&own->rules.items[i].source, &old.items[i].source))
+			change_source_rules(own, false, &old.items[i]);
+	for (uint32_t i = 0; i < own->rules.count; i++)
+		change_source_rules(own, true, &own->rules.items[i]);
+	free(old.items);
 }
 
 bool own_routes_made_rule(const struct nlmsghdr *message)

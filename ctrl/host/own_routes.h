@@ -15,11 +15,18 @@ struct own_route {
 
 typedef LIST_OF(struct own_route) own_route_list;
 
+struct own_rule {
+	struct ip_address source;
+	unsigned port;
+};
+
 struct own_routes {
 	struct netlink netlink;
 	unsigned instance;
 	uint32_t twins[CONFIG_PORTS_MAX], policy_link; /* their indexes; 0 for a port with none */
-	own_route_list list;			       /* as Linux has them */
+	bool lacks_interface;
+	LIST_OF(struct own_rule) rules; /* those that have a source */
+	own_route_list list;		/* as Linux has them */
 };
 
 /* Takes over the guards that an earlier daemon left. */

@@ -7,6 +7,7 @@
 #include "ctrl/host/isolate.h"
 #include "ctrl/host/mirror.h"
 #include "ctrl/host/sync.h"
+#include "ctrl/host/uplinks/uplinks.h"
 #include "ctrl/socket/control.h"
 #include "ctrl/util/timer.h"
 
@@ -19,12 +20,14 @@ static void follow_links(TIMER_PARAMETERS, void *argument)
 	for (unsigned i = 0; i < host->gateway->port_count; i++) {
 		struct port *port = host->gateway->ports[i];
 
-		if (!host->twins[i])
+		if (!port->addressed)
 			continue;
 		port->ops->refresh(port);
-		if (link_set_carrier(host->twins[i], port->link_up))
+		if (host->twins[i] && link_set_carrier(host->twins[i], port->link_up))
 			mirror_link_changed(host->mirror, host->twins[i]);
 	}
+	if (host->uplinks)
+		uplinks_follow(host->uplinks);
 }
 
 /* The policy link comes first, since its name numbers the gateways that share a machine. */
@@ -57,7 +60,7 @@ static bool make_twins(struct host *host, char error[CONFIG_ERROR_MAX])
 		const struct config_port *config = &host->gateway->config->ports[i];
 		const struct port *port = host->gateway->ports[i];
 
-		if (!port->addressed)
+		if (!config_port_has_twin(config))
 			continue;
 		host->twins[i] = link_create(host, LINK_TWIN, i, config->twin, port->mtu, error);
 		if (!host->twins[i] ||
@@ -82,6 +85,7 @@ static void stop(void *state)
 {
 	struct host *host = state;
 
+	uplinks_destroy(host->uplinks);
 	mender_destroy(host->mender);
 	sync_destroy(host->sync);
 	mirror_destroy(host->mirror);
@@ -129,7 +133,8 @@ static bool set_up(struct host *host, char error[CONFIG_ERROR_MAX])
 	host->mender = mender_create(host);
 	host->mirror = mirror_create(host, error);
 	mirror_catch_up(host->mirror);
-	return host->mirror;
+	host->uplinks = host->mirror ? uplinks_create(host, error) : NULL;
+	return host->uplinks;
 }
 
 static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX])
@@ -197,6 +202,13 @@ static void reloaded(void *state, __attribute__((unused)) const struct config *o
 	tunnel_links_apply(host, host->fault);
 	if (host->sync)
 		sync_settle(host->sync);
+	if (host->uplinks)
+		uplinks_reloaded(host->uplinks);
+}
+
+static void poll_tunnel(void *state, struct gateway_tunnel *tunnel, __rte_unused uint64_t now)
+{
+	uplinks_watch_address(((struct host *)state)->gateway, tunnel);
 }
 
 static void tunnel_removed(__attribute__((unused)) void *state, struct gateway_tunnel *tunnel)
@@ -232,6 +244,8 @@ const struct service host_service = {
 	.is_settled = is_settled,
 	.tunnel_removed = tunnel_removed,
 	.reloaded = reloaded,
+	.poll_tunnel = poll_tunnel,
+	.poll_period = LINK_POLL_PERIOD,
 	.tunnel_changed = tunnel_changed,
 	.event = take_event,
 	.commands = (const struct control_command[]){{"routes", show_routes}, {}},

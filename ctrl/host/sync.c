@@ -171,7 +171,9 @@ void sync_settle(struct sync *sync)
 	sync->next = NULL;
 	if (sync->task)
 		background_finish(sync->task);
-	sync->lost |= (abandoned ? SYNC_ROUTES : 0) | (sync->overlaps ? SYNC_FIREWALL : 0);
+	/* A static route's interface may have been made only now. */
+	sync->lost |= (abandoned || sync->routes.lacks_interface ? SYNC_ROUTES : 0) |
+		      (sync->overlaps ? SYNC_FIREWALL : 0);
 	sync->fallback = NULL;
 	go_on(sync);
 }

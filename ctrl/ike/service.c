@@ -100,16 +100,20 @@ static void poll_tunnel(__rte_unused void *state, struct gateway_tunnel *base, u
 
 static void call_now(__rte_unused void *state, struct gateway_tunnel *base)
 {
-	if (base->ike && base->config->ike->start != START_NEVER)
-		tunnel_call_now(base->ike);
+	if (!base->ike || base->config->ike->start == START_NEVER)
+		return;
+	liveness_distrust(base->ike);
+	tunnel_call_now(base->ike);
 }
 
 /* A rekey loses nothing if the alarm was false, and either end may start one. */
-static void renegotiate(void *state, struct gateway_tunnel *base)
+static void renegotiate(__rte_unused void *state, struct gateway_tunnel *base)
 {
-	if (base->ike)
-		child_sa_rekey_all(base->ike);
-	call_now(state, base);
+	if (!base->ike)
+		return;
+	child_sa_rekey_all(base->ike);
+	if (base->config->ike->start != START_NEVER)
+		tunnel_call_now(base->ike);
 }
 
 /* charon decides, since only the side that is not behind the NAT may follow (RFC 7296 2.23). */

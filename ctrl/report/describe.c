@@ -138,7 +138,10 @@ const char *describe_path_fault(const struct gateway *gateway, const struct gate
 	if (fault == PATH_OK)
 		return NULL;
 	ip_address_format(&tunnel->config->local, local);
-	if (fault == PATH_NO_LOCAL_ADDRESS)
+	if (fault == PATH_NO_LOCAL_ADDRESS && tunnel->config->uplink_count)
+		fail(text, "the port %s has no address; a DHCP server may have yet to answer",
+		     gateway->config->ports[tunnel->config->uplinks[0]].name);
+	else if (fault == PATH_NO_LOCAL_ADDRESS)
 		fail(text,
 		     "its local address %s is not one of this machine's; unless this is a standby, "
 		     "set local to the WAN port's address, even behind a NAT",
@@ -224,7 +227,10 @@ json_t *describe_port(const struct gateway *gateway, unsigned index)
 						   : &gateway->config->ports[index];
 
 	return json_pack("{so ss so so so so si so sb so so so so so}", "name",
-			 text_json(config->name), "role", port->role == PORT_LAN ? "lan" : "wan",
+			 text_json(config->name), "role",
+			 port->lan_half		  ? "both"
+			 : port->role == PORT_LAN ? "lan"
+						  : "wan",
 			 "device", text_json(config->device), "mac", mac_json(port->mac),
 			 "addresses", prefixes_to_json(&config->addresses), "peer_mac",
 			 config->has_peer_mac ? mac_json(port->peer_mac) : json_null(), "mtu",

@@ -93,8 +93,8 @@ static void reload(void *state, const json_t *message, struct control_client *cl
 	struct request *request = must(malloc(sizeof(*request)));
 
 	*request = (struct request){requests, client, !strcmp(command, "dry_run")};
-	gateway_reload(requests->gateway, json_string_value(path), request->dry_run, take_outcome,
-		       request);
+	gateway_reload(requests->gateway, json_string_value(path),
+		       request->dry_run ? RELOAD_DRY_RUN : RELOAD_FILE, take_outcome, request);
 }
 
 static bool start(struct gateway *gateway, void **state, __rte_unused char error[CONFIG_ERROR_MAX])

@@ -43,7 +43,7 @@ struct port_ops {
 struct port {
 	/* Constant while the dataplane runs. */
 	const struct port_ops *ops;
-	char name[32];
+	char name[36];
 	enum port_role role;
 	uint32_t mtu;
 	uint16_t vlan;
@@ -53,6 +53,8 @@ struct port {
 	uint8_t peer_mac[6];
 	/* With an address, frames are filtered and routed. Without, all go to peer_mac. */
 	bool addressed;
+	bool dhcp;	  /* Linux is a DHCP client there */
+	uint8_t lan_half; /* with role: both, the index of the port that takes the LAN's frames */
 	bool scheduled;
 	bool on_demand; /* it makes frames as they are asked for, so it never overruns */
 	bool lossless;	/* its frames can wait, so none is dropped for lack of room */
@@ -60,7 +62,7 @@ struct port {
 	/* Readable when a frame waits, unless the port holds it and has next_due at 0. 0 for none.
 	 */
 	int ready_fd;
-	struct ip_address addresses[2]; /* IPv4, IPv6: the source of ICMP errors */
+	struct ip_address addresses[2]; /* IPv4, IPv6: for ICMP errors; a lease changes it */
 
 	/* Written by the control thread. */
 	bool link_up;

@@ -4,6 +4,8 @@
 
 #include "dataplane/core/buffers.h"
 
+#define DHCP_SERVER_PORT 67
+#define DHCP_CLIENT_PORT 68
 #define IKE_PORT 500
 #define IKE_NAT_PORT 4500
 
@@ -421,6 +423,23 @@ static struct verdict beside_linux(const struct question *q, const struct policy
 		       : verdict;
 }
 
+/*
+ * RFC 2131 4.1: a client talks to its server before it has an address. The firewall lets Linux
+ * forward none of this. A far site's network is no place for a server.
+ */
+static bool is_dhcp(const struct question *q, const struct policy_rule *rule)
+{
+	const struct port *port = q->ports->items[q->arrival->port];
+	const struct flow *flow = q->flow;
+	bool from_lan = q->arrival->origin == ORIGIN_PORT && port->role == PORT_LAN;
+
+	return port->dhcp && q->arrival->origin <= ORIGIN_TWIN && flow->version == 4 &&
+	       flow->protocol == IPPROTO_UDP && flow->ports == FLOW_PORTS_KNOWN &&
+	       (from_lan ? flow->remote_port : flow->local_port) == DHCP_CLIENT_PORT &&
+	       (from_lan ? flow->local_port : flow->remote_port) == DHCP_SERVER_PORT &&
+	       !(rule->tunnel && rule->selector.remote_length);
+}
+
 static struct verdict judge(const struct question *q, const struct policy_rule *rule)
 {
 	const struct arrival *arrival = q->arrival;
@@ -429,6 +448,10 @@ static struct verdict judge(const struct question *q, const struct policy_rule *
 
 	if (q->ports->of_linux && arrival->origin != ORIGIN_REPLY)
 		return beside_linux(q, rule, named);
+	if (RARELY(is_dhcp(q, rule)))
+		return arrival->origin == ORIGIN_PORT
+			       ? to_linux(HOST_NEIGHBOURS)
+			       : (struct verdict){ZONE_LINK, .skips_qos = true};
 	switch (arrival->origin) {
 	case ORIGIN_PORT:
 		return on_wan ? from_wan(q, rule) : from_lan(q, rule);

@@ -11,6 +11,7 @@ struct port_table {
 	unsigned count;
 	bool of_linux;			      /* one is, only if all are */
 	uint8_t roles[PORTS_MAX];	      /* each item's, at hand */
+	uint8_t wholes[PORTS_MAX];	      /* each one's own index, or a LAN half's port */
 	struct next_hop port_hops[PORTS_MAX]; /* to each port's peer_mac */
 	struct next_hop
 		role_hops[PORT_ROLES]; /* HOP_READY if the role's first port has no address */
@@ -70,7 +71,7 @@ static inline const struct next_hop *forward_outer_hop(const struct port_table *
 	if (home->kind != HOP_HOST)
 		return &ports->role_hops[PORT_WAN];
 	if (!hop_is_address_on(ports, home, PORT_WAN) ||
-	    (hop_is_port(hop) ? hop->port == home->port
+	    (hop_is_port(hop) ? ports->wholes[hop->port] == home->port
 			      : hop->kind != HOP_TUNNEL && hop->prefix_length))
 		return hop;
 	return fib_port_default(fib, home->port, version);

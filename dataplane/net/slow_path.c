@@ -50,7 +50,7 @@ static enum drop_reason post_to_host(struct slow_path *slow, const struct arriva
 				     enum host_traffic kind)
 {
 	struct rte_mbuf *mbuf = arrival->mbuf;
-	struct host_packet packet = {mbuf, arrival->tunnel, arrival->port,
+	struct host_packet packet = {mbuf, arrival->tunnel, slow->ports->wholes[arrival->port],
 				     arrival->flags & ARRIVAL_FRAMED};
 
 	if (!rate_limit_allows(&slow->host_limits[kind], host_packets_per_second[kind], HOST_BURST,
@@ -171,9 +171,10 @@ uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, u
 
 	if (slow->now >= *next) {
 		*next = slow->now + RESOLVE_INTERVAL;
-		slow_path_raise(slow, &(struct dataplane_event){.kind = EVENT_RESOLVE,
-								.port = hop->port,
-								.address = address});
+		slow_path_raise(slow,
+				&(struct dataplane_event){.kind = EVENT_RESOLVE,
+							  .port = slow->ports->wholes[hop->port],
+							  .address = address});
 	}
 	return hash;
 }

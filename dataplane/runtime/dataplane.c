@@ -45,6 +45,9 @@ static void port_table_init(struct port_table *ports, const struct dataplane_pla
 		memcpy(hop->macs + sizeof(port->peer_mac), port->mac, sizeof(port->mac));
 		ports->roles[i] = port->role;
 		ports->of_linux = port->of_linux;
+		ports->wholes[i] = i;
+		if (port->lan_half)
+			ports->wholes[port->lan_half] = i;
 		ports->role_hops[port->role] = *hop;
 		if (port->addressed)
 			ports->role_hops[port->role].kind = HOP_NONE;

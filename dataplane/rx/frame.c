@@ -147,6 +147,8 @@ void rx_take_packet(struct rx *rx, struct arrival *arrival)
 				     (arrival->tunnel * 8 + arrival->origin) * PORTS_MAX +
 					     arrival->port,
 				     again, rx->slow.now);
+	if (arrival->origin == ORIGIN_TWIN)
+		rx_choose_side(rx, arrival, &parsed.flow);
 	if (direction == OUTBOUND || !rx_take_ipsec(rx, arrival, &parsed))
 		dispatch(rx, arrival, &parsed);
 }

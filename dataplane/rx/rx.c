@@ -160,7 +160,13 @@ static unsigned room_for(const struct rx *rx, enum direction direction, const st
 	/* What has been decrypted for another tunnel goes ahead of new arrivals. */
 	if (direction == INBOUND && rte_ring_count(rx->slow.mailboxes->hairpin) > BATCH_MAX)
 		return 0;
-	return rx_lane_room(&rx->lanes[direction]);
+	unsigned room = rx_lane_room(&rx->lanes[direction]);
+
+	if (direction == OUTBOUND || !RARELY(port->lan_half))
+		return room;
+	unsigned outbound = room_for(rx, OUTBOUND, port);
+
+	return RTE_MIN(room, outbound);
 }
 
 /* Another core wrote these slots last. Asking for them all at once overlaps the waits. */
@@ -197,6 +203,8 @@ static unsigned serve_port(struct rx *rx, unsigned index, unsigned room)
 			times[i] = now;
 	if (port->of_linux && port->role == PORT_LAN)
 		rx_take_routed(rx, index, frames, count);
+	else if (RARELY(port->lan_half))
+		rx_take_both_sides(rx, index, frames, times, count);
 	else
 		rx_take_burst(rx, index, frames, times, count);
 	return count;

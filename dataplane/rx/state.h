@@ -73,6 +73,11 @@ void rx_take_decrypted(struct rx *rx, struct arrival *arrivals, unsigned count);
 /* IP packets that Linux has routed into a TUN. */
 void rx_take_routed(struct rx *rx, unsigned port, struct rte_mbuf **packets, unsigned count);
 
+/* one_arm.c: likewise, from a port with role: both, whose frames all have one time. */
+void rx_take_both_sides(struct rx *rx, unsigned port, struct rte_mbuf **frames,
+			const uint64_t *times, unsigned count);
+/* Leaves the packet, which is from a twin. */
+void rx_choose_side(const struct rx *rx, struct arrival *arrival, const struct flow *flow);
 /* lookahead.c: these two leave the frames. */
 void rx_look_ahead_outbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count);
 void rx_look_ahead_inbound(const struct rx *rx, struct rte_mbuf **frames, unsigned count);

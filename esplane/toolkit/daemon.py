@@ -116,7 +116,16 @@ def version() -> str:
     return call("--version").split()[-1]
 
 
+def address_for(tunnel: dict[str, Any], port: dict[str, Any]) -> str:
+    """What a replay takes for `local: PORT`. It has no lease, but RFC 7600's dummy address."""
+    known = [text.partition("/")[0].replace("dhcp", "192.0.0.8") for text in port["address"]]
+    return str(min(known, key=lambda text: (":" in text) != (":" in (tunnel["remote"] or ""))))
+
+
 def describe_config(path: Path | str, *extra: str) -> dict[str, Any]:
-    """The configuration as the daemon's parser reads it, with defaults filled in."""
+    """The configuration as the daemon's parser reads it, with defaults and addresses filled in."""
     description: dict[str, Any] = json.loads(call("check", "-c", path, "--json", *extra))
+    for tunnel in description["tunnels"]:
+        if isinstance(tunnel.get("local"), list):
+            tunnel["local"] = address_for(tunnel, description["ports"][tunnel["local"][0]])
     return description

@@ -10,7 +10,7 @@ from support.paths import ROOT
 PAGE = (ROOT / "docs/configuration.md").read_text()
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
 # IKE and quality of service have pages of their own.
-SECTIONS = "gateway port tunnel protocol sa lifetime limit interface policy host"
+SECTIONS = "gateway port tunnel protocol sa lifetime limit interface policy host route"
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)

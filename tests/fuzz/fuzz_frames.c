@@ -123,7 +123,7 @@ static void disturb(struct rig *rig, enum action action, uint8_t value)
 		dataplane_trace(rig->gateway->dataplane, value % 8);
 	} else if (action == RELOAD && value == RELOAD && !reloaded) {
 		reloaded = true;
-		gateway_reload(rig->gateway, NULL, false, check_reload, NULL);
+		gateway_reload(rig->gateway, NULL, RELOAD_FILE, check_reload, NULL);
 		rig_finish_reloads(rig);
 	}
 }

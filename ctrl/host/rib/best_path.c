@@ -107,7 +107,7 @@ static void set_port_hop(struct next_hop *hop, struct rib *rib, struct choice *c
 		mac = neighbour ? neighbour->mac : NULL;
 	}
 	hop->kind = mac ? HOP_READY : HOP_UNRESOLVED;
-	hop->port = index;
+	hop->port = choice->is_lan && port->lan_half ? port->lan_half : index;
 	hop->vlan = port->vlan;
 	hop->mtu = path->mtu ? RTE_MIN(path->mtu, port->mtu) : port->mtu;
 	hop->gateway.bits = path->gateway.bits; /* not its padding, since hops are compared whole */

@@ -28,7 +28,7 @@ static int compare_choices(const void *left, const void *right)
 {
 	const struct choice *a = left, *b = right;
 
-	return ORDER(a->length, b->length) ?: ORDER(a->route_length, b->route_length)
+	return ORDER(a->length, b->length) ?: ORDER(a->route_length, b->route_length) ?: ORDER(a->is_lan, b->is_lan)
 		?: address_order(&a->neighbour, &b->neighbour) ?: paths_order(&a->paths, &b->paths);
 }
 

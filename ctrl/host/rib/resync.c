@@ -86,7 +86,7 @@ static void add_implied_routes(struct rib *rib)
 		    (struct path){.route = ROUTE_IMPLIED, .kind = PATH_LOCAL});
 	for (unsigned i = 0; i < config->port_count; i++) {
 		if (!rib->host->twins[i] || !config->ports[i].has_peer_mac ||
-		    config->ports[i].role != CONFIG_ROLE_WAN)
+		    config->ports[i].role == CONFIG_ROLE_LAN)
 			continue;
 		for (unsigned version = 4; version <= 6; version += 2)
 			add_implied(rib, (struct ip_prefix){.address.version = version},

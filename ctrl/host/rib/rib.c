@@ -32,6 +32,15 @@ static bool is_on_link(const struct rib *rib, const path_list *paths,
 	return false;
 }
 
+static int compare_with_network(const void *prefix, const void *network)
+{
+	const struct ip_prefix *inner = prefix, *outer = network;
+
+	return outer->length <= inner->length && prefix_holds(outer, &inner->address)
+		       ? 0
+		       : prefix_order(inner, outer);
+}
+
 /*
  * A neighbour's host route has the paths of the route that holds it, and differs only by its MAC.
  * So a station's ARP cannot draw a tunnel's traffic.
@@ -44,6 +53,8 @@ static struct choice *choose(struct rib *rib, const struct ip_prefix *prefix,
 	struct choice key = {source->paths, .length = prefix->length,
 			     .route_length = source->prefix.length};
 
+	key.is_lan = rib->lan.count && bsearch(&source->prefix, rib->lan.items, rib->lan.count,
+					       sizeof(*rib->lan.items), compare_with_network);
 	if (prefix->length == ip_address_bits(prefix->address.version) &&
 	    is_on_link(rib, &source->paths, &prefix->address))
 		key.neighbour = prefix->address;
@@ -290,6 +301,7 @@ void rib_free(struct rib *rib)
 	prefix_tree_clear(&rib->unreviewed, free);
 	for (unsigned port = 0; port < PORTS_MAX; port++)
 		prefix_tree_clear(&rib->neighbours[port], free);
+	free(rib->lan.items);
 	choices_free(rib);
 	nexthops_free(rib);
 	resync_free(rib);

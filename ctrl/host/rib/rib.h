@@ -22,6 +22,7 @@ struct choice {
 	path_list paths;
 	struct ip_address neighbour;  /* the prefix's one address, if it is a known neighbour's */
 	uint8_t length, route_length; /* these differ in a neighbour's host route */
+	bool is_lan;		      /* on a port with role: both, it leads to the LAN half */
 
 	struct fib_group *group;
 	bool is_void;	/* all its paths are ignored */
@@ -89,7 +90,8 @@ struct rib {
 	TAILQ_HEAD(, nexthop) nexthops_by_age; /* the one last seen is last */
 	TAILQ_HEAD(, neighbour) neighbours_by_age;
 	struct neighbour *asked;
-	bool bypasses; /* what no tunnel takes leaves in clear */
+	struct config_prefixes lan; /* a copy of the configuration's */
+	bool bypasses;		    /* what no tunnel takes leaves in clear */
 	uint32_t warned_table;
 	struct resync resync;
 };
@@ -127,7 +129,7 @@ enum subject_kind {
 	SUBJECT_NEXTHOP,
 };
 
-/* The key has its first four fields set, and no others. */
+/* The key has its first five fields set, and no others. */
 struct choice *choice_take(struct rib *rib, const struct choice *key);
 /* Takes NULL. */
 void choice_release(struct rib *rib, struct choice *choice);

@@ -89,6 +89,17 @@ static void doubt(struct ike_sa *ike_sa, uint64_t now)
 		ike_sa_abandon(ike_sa);
 }
 
+void liveness_distrust(struct ike_tunnel *tunnel)
+{
+	const struct gateway_sa *sa;
+
+	LIST_FOREACH(sa, &tunnel->base->sas, link)
+		if (sa->ike && sa->ike->ike_sa && sa->ike->ike_sa->standing == TRUSTED) {
+			request_of(sa->ike->ike_sa, WIRE_PROBE);
+			doubt(sa->ike->ike_sa, clock_now());
+		}
+}
+
 static void trust(struct ike_sa *ike_sa, uint64_t now)
 {
 	if (ike_sa->standing == TRUSTED)

@@ -11,5 +11,7 @@
 
 /* Probes a peer that we keep sending to, and that sends nothing back. */
 void liveness_poll(struct ike_tunnel *tunnel, uint64_t now);
+/* The peer may have made other SAs meanwhile, as with a standby that had our address. */
+void liveness_distrust(struct ike_tunnel *tunnel);
 /* WIRE_UNANSWERED. False if the IKE SA is not one to wait for. */
 bool liveness_report(struct connection *connection, const struct wire_call *call);

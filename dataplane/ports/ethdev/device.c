@@ -43,6 +43,13 @@ static enum device_kind kind_of_vdev(const char *name)
 	return DEVICE_OTHER;
 }
 
+/* The names of DPDK's virtual devices begin so, or have arguments. */
+static bool is_interface(const char *text)
+{
+	return strlen(text) < IFNAMSIZ && !strpbrk(text, ",:") &&
+	       (!(starts_with(text, "net_") || starts_with(text, "eth_")) || if_nametoindex(text));
+}
+
 struct device device_parse(const char *text)
 {
 	struct device device = {.text = text};
@@ -59,6 +66,11 @@ struct device device_parse(const char *text)
 	if (rte_uuid_parse(device.name, uuid) == 0) {
 		device.kind = DEVICE_VMBUS;
 		rte_uuid_unparse(uuid, device.name, sizeof(device.name));
+		return device;
+	}
+	if (is_interface(text)) {
+		device.kind = DEVICE_AF_PACKET;
+		snprintf(device.interface, sizeof(device.interface), "%s", text);
 		return device;
 	}
 	device.kind = kind_of_vdev(device.name);

@@ -82,7 +82,7 @@ def not_bypassed(inside: Sequence[Network], policies: Sequence[Config]) -> list[
 def make_site(model: Config, tunnel: Config) -> Config:
     ports = model.get("ports", {}).values()
     unwritten = LIVE_MTU if any("device" in port for port in ports) else None
-    mtus = (port.get("mtu", unwritten) for port in ports if port["role"] == "wan")
+    mtus = (port.get("mtu", unwritten) for port in ports if port["role"] != "lan")
     wan_mtu = min(filter(None, mtus), default=None)
     policies = [
         policy | {"tunnel": tunnel["name"]} if "tunnel" in policy else policy

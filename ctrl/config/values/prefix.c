@@ -3,8 +3,6 @@
 
 #include "ctrl/config/reader.h"
 
-#define PREFIXES_MAX 65536 /* under one key */
-
 typedef unsigned __int128 address_number;
 
 static struct ip_prefix both_versions[] = {{.address.version = 4}, {.address.version = 6}};
@@ -38,7 +36,7 @@ void read_address(struct reader *reader, const struct node *node, void *field)
 		refuse(reader, node, "one IPv4 or IPv6 address, such as 203.0.113.1");
 }
 
-static struct ip_prefix node_prefix(struct reader *reader, const struct node *node)
+struct ip_prefix node_prefix(struct reader *reader, const struct node *node)
 {
 	const char *text = node_text(reader, node), *slash = strchrnul(text, '/');
 	struct ip_prefix prefix;

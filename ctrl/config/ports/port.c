@@ -5,7 +5,8 @@
 
 #include "ctrl/config/sections.h"
 
-static const char *const roles[] = {[CONFIG_ROLE_LAN] = "lan", [CONFIG_ROLE_WAN] = "wan", NULL};
+static const char *const roles[] = {
+	[CONFIG_ROLE_LAN] = "lan", [CONFIG_ROLE_WAN] = "wan", [CONFIG_ROLE_BOTH] = "both", NULL};
 
 /* Narrower than what Linux takes, since the name also goes into paths under /proc/sys. */
 static bool is_interface_name(const char *name)
@@ -41,10 +42,19 @@ void read_interface_name(struct reader *reader, const struct node *node, void *f
 /* A link-local address means something only on its own link, so several may have it. */
 static void read_own_addresses(struct reader *reader, const struct node *node, void *field)
 {
-	const struct config_prefixes *addresses = field;
+	struct config_port *port = field;
+	struct config_prefixes *addresses = &port->addresses;
+	uint32_t count = node_count(reader, node, PREFIXES_MAX);
 	char text[IP_ADDRESS_TEXT_MAX];
 
-	read_addresses(reader, node, field);
+	addresses->items = reader_keep(reader, count, sizeof(*addresses->items));
+	for (uint32_t i = 0; i < count; i++)
+		if (!strcasecmp(node_text(reader, node_item(node, i)), "dhcp"))
+			port->dhcp = reader->config->follows_uplinks = true;
+		else
+			addresses->items[addresses->count++] =
+				node_prefix(reader, node_item(node, i));
+	port->written_address_count = addresses->count;
 	for (uint32_t i = 0; i < addresses->count; i++) {
 		const struct ip_address *address = &addresses->items[i].address;
 		const void **place = lookup_place(reader, &reader->addresses, &address->bits,
@@ -59,6 +69,17 @@ static void read_own_addresses(struct reader *reader, const struct node *node, v
 				    reader_title(reader, "port", other->name), other->line);
 		*place = reader->target;
 	}
+}
+
+static json_t *write_own_addresses(const struct value *value)
+{
+	const struct config_port *port = value->field;
+	json_t *list = prefixes_to_json(
+		&(struct config_prefixes){port->addresses.items, port->written_address_count});
+
+	if (port->dhcp)
+		json_array_append_new(list, json_string("dhcp"));
+	return list;
 }
 
 static void read_gateways(struct reader *reader, const struct node *node, void *field)
@@ -80,7 +101,7 @@ static json_t *write_gateways(const struct value *value)
 	const struct config_port *port = value->field;
 	json_t *gateways = json_array();
 
-	for (size_t i = 0; i < COUNT_OF(port->gateways); i++)
+	for (size_t i = port->has_leased_gateway; i < COUNT_OF(port->gateways); i++)
 		if (port->gateways[i].version)
 			json_array_append_new(gateways, address_to_json(&port->gateways[i]));
 	return gateways;
@@ -107,12 +128,12 @@ static json_t *write_mac(const struct value *value)
 }
 
 static const struct key port_keys[] = {
-	{"device", "A PCI address, or a DPDK virtual device with its arguments.",
+	{"device", "A Linux interface, a PCI address, or a DPDK virtual device with its arguments.",
 	 KEY_TEXT(struct config_port, device, read_text)},
 	{"role", "The side that it faces. Needed unless the port is named lan or wan.",
 	 KEY_CHOICE(struct config_port, role, roles)},
-	{"address", "The port's own addresses, each with its prefix length.",
-	 KEY_PREFIXES(struct config_port, addresses, read_own_addresses)},
+	{"address", "The port's own addresses, each with its prefix length, or dhcp.",
+	 read_own_addresses, write_own_addresses},
 	{"gateway", "The default router, at most one for each IP version.", read_gateways,
 	 write_gateways},
 	{"vlan", "The 802.1Q tag of its frames. Untagged if left out.",
@@ -151,7 +172,7 @@ static void read_port(struct reader *reader, const struct node *name, const stru
 	if (name->count > CONFIG_PORT_NAME_MAX)
 		reader_fail(reader, name->line, "a port's name is at most %d bytes long",
 			    CONFIG_PORT_NAME_MAX);
-	for (enum config_role role = 0; roles[role]; role++)
+	for (enum config_role role = 0; role < CONFIG_ROLE_BOTH; role++)
 		if (!strcasecmp(port->name, roles[role])) {
 			port->name = roles[role];
 			port->role = role;
@@ -199,12 +220,14 @@ void read_ports(struct reader *reader, const struct node *node, void *field)
 			reader_fail(reader, name->line, "the limit is %d ports", CONFIG_PORTS_MAX);
 		read_port(reader, name, node->items[i + 1], &config->ports[config->port_count++]);
 	}
+	config->written_port_count = config->port_count;
+	add_lan_half(reader);
 }
 
 void require_live_ports(struct reader *reader, unsigned line)
 {
-	for (enum config_role role = 0; roles[role] && !reader->config->linux_ports; role++) {
-		bool found = false;
+	for (enum config_role role = 0; role < CONFIG_ROLE_BOTH; role++) {
+		bool found = reader->config->linux_ports || config_one_arm(reader->config);
 
 		for (unsigned i = 0; i < reader->config->port_count; i++)
 			found |= reader->config->ports[i].role == role;
@@ -228,7 +251,7 @@ bool config_has_devices(const struct config *config)
 bool config_has_routes(const struct config *config)
 {
 	for (unsigned i = 0; i < config->port_count; i++)
-		if (config->ports[i].addresses.count)
+		if (config_port_has_twin(&config->ports[i]))
 			return true;
 	return config->linux_ports || !config_has_devices(config);
 }
