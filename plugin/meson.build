@@ -4,6 +4,8 @@ fetched_version = run_command('cat', fetched / 'version', check: false).stdout()
 strongswan_libraries = '/usr/lib/ipsec'
 
 plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'sessions.c', 'shared_keys.c')
+plugin_sources += files('certificates/admission.c', 'certificates/chain.c',
+  'certificates/recheck.c', 'certificates/trust.c')
 strongswan = disabler()
 plugin_sources += files('relay.c')
 if fetched_version != ''
@@ -18,5 +20,5 @@ if fetched_version != ''
       '-include', meson.current_source_dir() / 'strongswan_config.h',
       '-isystem', fetched / 'include/libstrongswan', '-isystem', fetched / 'include/libcharon',
       '-Wno-format', '-Wno-unused-parameter'],
-    dependencies: [libcharon, libstrongswan])
+    dependencies: [libcharon, libstrongswan, libcrypto])
 endif

@@ -63,6 +63,10 @@ static bool take_notice(void *unused, int fd, watcher_event_t event)
 		open_ike_sockets();
 		return TRUE;
 	}
+	if (notice.kind == WIRE_RECHECK) {
+		recheck_certificates();
+		return TRUE;
+	}
 	if (notice.kind >= WIRE_INITIATE) {
 		control_session(&notice);
 		return TRUE;
@@ -86,6 +90,7 @@ static bool take_notice(void *unused, int fd, watcher_event_t event)
 
 static bool attach(plugin_t *plugin, plugin_feature_t *feature, bool loading, void *unused)
 {
+	attach_certificates(loading);
 	if (loading) {
 		charon->bus->add_listener(charon->bus, &session_listener);
 		lib->credmgr->add_set(lib->credmgr, &shared_keys);

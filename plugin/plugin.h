@@ -9,6 +9,8 @@
 /* Adds the current IKE SA's number, and waits. False if esplaned refused. */
 bool call_daemon(struct wire_call *call, struct wire_reply *reply);
 struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa);
+/* The format may use strongSwan's own conversions. A message's first fault is its cause. */
+void report(ike_sa_t *sa, enum wire_fault fault, const char *format, ...);
 struct wire_host address_to_wire(chunk_t address, uint16_t port);
 struct wire_host host_to_wire(host_t *host);
 host_t *host_from_wire(struct wire_host *wire);
@@ -26,3 +28,5 @@ void open_ike_sockets(void);
 void relay_attach(void);
 extern listener_t session_listener;
 extern credential_set_t shared_keys;
+void attach_certificates(bool loading);
+void recheck_certificates(void);

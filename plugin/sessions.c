@@ -40,8 +40,7 @@ struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa)
 	return call;
 }
 
-/* The format may use strongSwan's own conversions. A message's first fault is its cause. */
-static void report(ike_sa_t *sa, enum wire_fault fault, const char *format, ...)
+void report(ike_sa_t *sa, enum wire_fault fault, const char *format, ...)
 {
 	struct wire_call call = about_session(WIRE_FAULT, sa);
 	va_list arguments;
@@ -54,11 +53,6 @@ static void report(ike_sa_t *sa, enum wire_fault fault, const char *format, ...)
 	vsnprintf(call.text, WIRE_TEXT_MAX, format, arguments);
 	va_end(arguments);
 	call_daemon(&call, NULL);
-}
-
-static void report_certificate(ike_sa_t *sa, enum wire_fault fault, certificate_t *certificate)
-{
-	report(sa, fault, "%Y", certificate->get_subject(certificate));
 }
 
 static void report_selectors(ike_sa_t *sa, va_list arguments)
@@ -110,13 +104,6 @@ static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list argu
 	case ALERT_PEER_AUTH_FAILED:
 		report(sa, sa->get_peer_cfg(sa) ? FAULT_PEER_AUTHENTICATION : FAULT_PEER_IDENTITY,
 		       "%Y", sa->get_other_id(sa));
-		break;
-	case ALERT_CERT_EXPIRED:
-		report_certificate(sa, FAULT_EXPIRED_CERTIFICATE, va_arg(arguments, void *));
-		break;
-	case ALERT_CERT_NO_ISSUER:
-	case ALERT_CERT_UNTRUSTED_ROOT:
-		report_certificate(sa, FAULT_UNKNOWN_ISSUER, va_arg(arguments, void *));
 		break;
 	case ALERT_PROPOSAL_MISMATCH_IKE:
 		report(sa, in_response ? FAULT_OUR_IKE_PROPOSALS : FAULT_PEER_IKE_PROPOSALS,

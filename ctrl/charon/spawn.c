@@ -35,7 +35,7 @@ enum {
 /* wire.h has the times of retransmission. They go on for an hour, unless we end the IKE SA. */
 static const char settings[] =
 	"charon-systemd {\n"
-	"load = random nonce openssl! pem pkcs1 pkcs8 x509 pubkey constraints kdf hmac xcbc "
+	"load = random nonce x509! openssl! pem pkcs1 pkcs8 pubkey revocation! curl! kdf hmac xcbc "
 	"esplane! kernel-netlink socket-default! vici!\n"
 	"journal {\n default = -1\n }\n"
 	"install_routes = no\n"
@@ -50,6 +50,7 @@ static const char settings[] =
 	"ikesa_table_size = 1024\n"
 	"plugins {\n"
 	"kernel-netlink {\n roam_events = no\n process_route = no\n }\n"
+	"revocation {\n timeout = 3\n }\n"
 	"vici {\n socket = \"" WIRE_VICI_SCHEME;
 
 static bool write_settings(int fd, const char *vici_path)
@@ -164,7 +165,7 @@ bool charon_spawn(struct charon_process *process, const char *vici_path,
 	if (access(program, X_OK))
 		return fail(error,
 			    "%s is missing: IKE needs strongSwan; run `apt install charon-systemd "
-			    "libstrongswan-standard-plugins`",
+			    "libstrongswan-standard-plugins libstrongswan-extra-plugins`",
 			    program);
 	if (strlen(vici_path) > room)
 		return fail(error, "%s is too long for a socket; shorten control_socket",

@@ -15,6 +15,8 @@
 #define WIRE_VICI_SCHEME "private://" /* a Unix socket for its owner alone */
 #define WIRE_KEY_MAX 64
 #define WIRE_PSK_MAX 1024
+#define WIRE_DIGEST_LENGTH 32
+#define WIRE_PART_LENGTH 4096
 #define WIRE_TEXT_MAX 256
 #define WIRE_SELECTORS_MAX 255 /* RFC 7296 3.13 */
 /* A request is sent again after 0.4, 1, 1.9 and 3.3 s, and from then on every 2 s. */
@@ -29,6 +31,7 @@ enum wire_call_kind {
 	WIRE_QUERY_SA,	   /* spi; replies with use */
 	WIRE_DELETE_SA,	   /* spi */
 	WIRE_GET_PSK,	   /* replies with psk, and its length in number */
+	WIRE_GET_TRUST,	   /* number: an offset in the lists; replies with trust */
 	WIRE_IS_FIRST,	   /* whether to send INITIAL_CONTACT */
 	WIRE_SESSION_UP,   /* peer; number: the session that it rekeys, or 0; text: the proposal */
 	WIRE_SESSION_DOWN, /* also for one that never came up */
@@ -45,8 +48,8 @@ enum wire_fault {
 	FAULT_OUR_AUTHENTICATION,
 	FAULT_PEER_AUTHENTICATION, /* its identity */
 	FAULT_PEER_IDENTITY,	   /* its identity */
-	FAULT_EXPIRED_CERTIFICATE, /* the subject */
-	FAULT_UNKNOWN_ISSUER,	   /* the subject */
+	FAULT_CERTIFICATE,	   /* what is wrong with it */
+	FAULT_CUT_OFF,		   /* the same, of a peer that was in */
 	FAULT_OUR_IKE_PROPOSALS,
 	FAULT_PEER_IKE_PROPOSALS, /* its offer */
 	FAULT_OUR_PROPOSALS,
@@ -116,12 +119,22 @@ struct wire_call {
 	};
 };
 
+/* What a connection asks of a certificate, beyond the authorities that vici has carried. */
+struct wire_trust {
+	uint32_t reauth_seconds;
+	uint8_t strict, legacy;
+	/* Of its revocation lists, in DER one after another. */
+	uint32_t length;
+	uint8_t digest[WIRE_DIGEST_LENGTH], part[WIRE_PART_LENGTH];
+};
+
 struct wire_reply {
 	uint32_t done, number;
 	union {
 		struct {
 			uint64_t bytes, packets, idle_seconds;
 		} use;
+		struct wire_trust trust;
 		uint8_t psk[WIRE_PSK_MAX];
 	};
 };
@@ -132,6 +145,7 @@ enum wire_notice_kind {
 	WIRE_REKEY,
 	WIRE_EXPIRED,
 	WIRE_PEER_MOVED, /* to peer */
+	WIRE_RECHECK,	 /* every peer's certificate */
 	/* About an IKE SA: handle. */
 	WIRE_INITIATE, /* child; with no handle on a new IKE SA, from destination to peer if set */
 	WIRE_PROBE,

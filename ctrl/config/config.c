@@ -42,6 +42,7 @@ struct config *config_parse(const char *path, const char *text, size_t length, e
 	struct reader reader = {&stored->config, use, .kept = &stored->arena, .error = error};
 	bool valid = read_document(&reader, text, length);
 
+	release_bundles(&reader);
 	arena_release(&reader.scratch);
 	malloc_trim(0);
 	if (valid)

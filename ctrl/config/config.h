@@ -23,7 +23,7 @@
 #define CONFIG_NAME_MAX 128	    /* bytes */
 #define CONFIG_PSK_MAX 1024	    /* bytes */
 #define CONFIG_IDENTITY_MAX 255	    /* bytes */
-#define CONFIG_CREDENTIAL_MAX 30000 /* bytes in a file of keys or certificates */
+#define CONFIG_CREDENTIAL_MAX 30000 /* bytes of DER in our certificate and its issuers */
 #define CONFIG_IKE_NETWORKS_MAX 255 /* on each side of an SA, RFC 7296 3.13 */
 #define CONFIG_IKE_PAIRS_MAX 256    /* with sa_per_pair */
 #define CONFIG_CLASSES_MAX 16	    /* with the one for everything else */
@@ -33,6 +33,9 @@
 #define CONFIG_LINUX_POLICIES_MAX 1000
 #define CONFIG_LINUX_NETWORKS_MAX 1000
 #define CONFIG_PORT_MTU 1500
+#define CONFIG_AUTHORITIES_MAX (256 << 10) /* bytes of DER in a ca */
+#define CONFIG_KEY_FILE_MAX (16 << 20)	   /* bytes in a file of keys, certificates or lists */
+#define CONFIG_DIGEST_LENGTH 32		   /* SHA-256 */
 #define IKE_PORT 500
 #define NAT_T_PORT 4500
 
@@ -133,8 +136,35 @@ struct config_bytes {
 	const char *path; /* NULL if it was written in the configuration */
 };
 
+struct config_files {
+	const char **paths;
+	uint32_t count;
+	uint8_t digest[CONFIG_DIGEST_LENGTH]; /* of what they held */
+};
+
+enum revocation {
+	REVOCATION_RELAXED,
+	REVOCATION_STRICT,
+};
+
 struct config_ike {
-	struct config_bytes psk, certificate, private_key, ca;
+	struct config_bytes psk;
+
+	const struct config_files *certificate_files, *key_files, *ca_files, *crl_files;
+	struct config_bytes passphrase;
+	enum revocation revocation;
+	uint32_t reauth_seconds;
+	/* From those files, in DER. Our certificate comes first, then its issuers in order. */
+	struct config_bytes certificate, private_key, ca;
+	time_t certificate_expiry, ca_expiry; /* the soonest of each */
+	struct {
+		struct config_bytes der;
+		uint8_t digest[CONFIG_DIGEST_LENGTH];
+		time_t expiry; /* 0 for none */
+		bool in_ca;    /* some stand in the files of ca */
+	} lists;
+	const char *charon_local_id, *charon_remote_id; /* the identities, as charon takes them */
+
 	const char *local_id, *remote_id;
 	const char *proposals; /* in lower case, each followed by a comma; NULL for the defaults */
 	const char *first_group; /* of those proposals */

@@ -8,5 +8,5 @@ config_sources += files('values/dscp.c', 'values/icmp.c', 'values/match.c', 'val
   'values/value.c')
 subdir('ike')
 config = declare_dependency(
-  dependencies: [ipsec, yaml, jansson, cc.find_library('m')],
-  link_with: static_library('config', config_sources, dependencies: [ipsec, yaml, jansson, cc.find_library('m')]))
+  dependencies: [ipsec, yaml, jansson, libcrypto, cc.find_library('m')],
+  link_with: static_library('config', config_sources, dependencies: [ipsec, yaml, jansson, libcrypto, cc.find_library('m')]))

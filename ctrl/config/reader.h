@@ -55,6 +55,8 @@ struct reader {
 	struct arena *kept, scratch;
 	struct lookup tunnel_names, interface_names, inbound_spis, keys, proposals, addresses;
 	struct lookup secret_files;
+	struct lookup bundle_names, bundles;
+	struct bundle *newest_bundle;
 	uint64_t prefix_count, selector_count;
 	/* Of the files that have been parsed. The anchors are the main file's. */
 	uint64_t bytes, weight;

@@ -100,6 +100,9 @@ void note_secret_file(struct reader *reader, unsigned line, const char *path);
 extern const struct section protocol_section;
 key_reader read_protocol;
 
+/* ike/bundle.c. Frees what OpenSSL has made of the files, however the parse has ended. */
+void release_bundles(struct reader *reader);
+
 /* ike/section.c */
 extern const struct section ike_section;
 key_reader read_ike;

@@ -1,45 +1,78 @@
 #include "ctrl/ike/certificates.h"
 
+#include <openssl/asn1.h>
+
 #include "ctrl/util/prefixes.h"
 
-#define PEM_START "-----BEGIN CERTIFICATE-----"
+static_assert(WIRE_DIGEST_LENGTH == CONFIG_DIGEST_LENGTH, "the plugin knows lists by their digest");
 
-static int compare_files(const struct config_bytes *a, const struct config_bytes *b)
+static int compare_der(const struct config_bytes *a, const struct config_bytes *b)
 {
-	return a->length == b->length && a->length ? memcmp(a->data, b->data, a->length)
-						   : ORDER(a->length, b->length);
+	return ORDER(a->length, b->length)
+		       ?: a->data == b->data ? 0
+					     : memcmp(a->data, b->data, a->length);
 }
 
+static int compare_paths(const struct config_files *a, const struct config_files *b)
+{
+	int order = ORDER(a ? a->count : 0, b ? b->count : 0);
+
+	for (uint32_t i = 0; !order && a && i < a->count; i++)
+		order = strcmp(a->paths[i], b->paths[i]);
+	return order;
+}
+
+/* Lists count by their place, not their content: a new one must not end the SAs of good peers. */
 int certificates_compare(const struct config_ike *a, const struct config_ike *b)
 {
-	return compare_files(&a->certificate, &b->certificate) ?:
-	       compare_files(&a->private_key, &b->private_key) ?: compare_files(&a->ca, &b->ca);
+	const int orders[] = {
+		compare_der(&a->certificate, &b->certificate), /* which implies its key */
+		compare_der(&a->ca, &b->ca),
+		compare_paths(a->crl_files, b->crl_files),
+		compare_paths(a->lists.in_ca ? a->ca_files : NULL,
+			      b->lists.in_ca ? b->ca_files : NULL),
+		ORDER(a->revocation, b->revocation),
+	};
+
+	for (size_t i = 0; i < RTE_DIM(orders); i++)
+		if (orders[i])
+			return orders[i];
+	return 0;
 }
 
-/* charon reads only the first of a file. False once there are no more. */
-static bool next_certificate(const struct config_bytes *file, struct config_bytes *one)
+/* Steps through objects in DER. False once there are no more. */
+static bool next_object(const struct config_bytes *all, struct config_bytes *one)
 {
-	const char *end = file->data + file->length;
-	const char *from = one->data ? one->data + one->length : file->data;
-	const char *start = strstr(from, PEM_START);
-	const char *next = start ? strstr(start + 1, PEM_START) : NULL;
+	const char *start = one->data ? one->data + one->length : all->data;
+	const uint8_t *content = (const uint8_t *)start;
+	long left = all->data + all->length - start, length;
+	int tag, class;
 
-	if (!start)
-		start = from; /* DER */
-	*one = (struct config_bytes){start, (next ? next : end) - start};
-	return one->length;
+	if (!left)
+		return false;
+	ASN1_get_object(&content, &length, &tag, &class, left);
+	*one = (struct config_bytes){start, (const char *)content - start + length};
+	return true;
 }
 
-void certificates_add_party(struct evbuffer *message, const struct config_ike *ike, bool local)
+void certificates_add_party(struct evbuffer *message, const struct connection *connection,
+			    bool local)
 {
+	const struct config_ike *ike = connection_config(connection)->ike;
 	struct config_bytes one = {};
 
 	vici_begin_list(message, local ? "certs" : "cacerts");
-	while (next_certificate(local ? &ike->certificate : &ike->ca, &one)) {
+	while (next_object(local ? &ike->certificate : &ike->ca, &one)) {
 		vici_add_bytes(message, NULL, one.data, one.length);
 		if (local)
 			break;
 	}
+	vici_end_list(message);
+	if (local)
+		return;
+	/* The plugin grants it to a peer that this connection's ca and lists admit. */
+	vici_begin_list(message, "groups");
+	vici_add(message, NULL, "keyid:%s", connection->name);
 	vici_end_list(message);
 }
 
@@ -53,8 +86,8 @@ void certificates_load(struct connection *connection, vici_callback *callback)
 	vici_add(message, "type", "any");
 	vici_add_bytes(message, "data", ike->private_key.data, ike->private_key.length);
 	connection->loading += vici_request(vici, "load-key", message, callback, connection);
-	next_certificate(&ike->certificate, &one);
-	while (next_certificate(&ike->certificate, &one)) {
+	next_object(&ike->certificate, &one);
+	while (next_object(&ike->certificate, &one)) {
 		message = must(evbuffer_new());
 		vici_add(message, "type", "X509");
 		vici_add(message, "flag", "NONE");
@@ -62,4 +95,33 @@ void certificates_load(struct connection *connection, vici_callback *callback)
 		connection->loading +=
 			vici_request(vici, "load-cert", message, callback, connection);
 	}
+}
+
+bool certificates_describe_trust(const struct connection *connection, uint32_t offset,
+				 struct wire_trust *trust)
+{
+	const struct config_ike *ike = connection_config(connection)->ike;
+	const struct config_bytes *lists = &ike->lists.der;
+	const struct ike_tunnel *tunnel;
+
+	*trust = (struct wire_trust){
+		.length = lists->length,
+		.reauth_seconds = ike->reauth_seconds,
+		.strict = ike->revocation == REVOCATION_STRICT,
+		.legacy = connection->ike->gateway->config->legacy_algorithms,
+	};
+	LIST_FOREACH(tunnel, &connection->tunnels, link)
+		trust->reauth_seconds =
+			RTE_MIN(trust->reauth_seconds, tunnel->base->config->ike->reauth_seconds);
+	memcpy(trust->digest, ike->lists.digest, WIRE_DIGEST_LENGTH);
+	if (offset < lists->length)
+		memcpy(trust->part, lists->data + offset,
+		       RTE_MIN(lists->length - offset, sizeof(trust->part)));
+	return ike->ca.data;
+}
+
+void certificates_recheck(struct ike *ike)
+{
+	if (ike->charon.ready)
+		charon_notify(&ike->charon, &(struct wire_notice){WIRE_RECHECK});
 }

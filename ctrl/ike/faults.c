@@ -17,9 +17,8 @@ static const struct {
 				       "\"; check the key or certificate, and remote_id"},
 	[FAULT_PEER_IDENTITY] = {"failed authentication: no tunnel expects the identity \"",
 				 "\"; check local_id and remote_id"},
-	[FAULT_EXPIRED_CERTIFICATE] = {"failed authentication: the certificate of \"",
-				       "\" has expired, or is not yet valid"},
-	[FAULT_UNKNOWN_ISSUER] = {"failed authentication: no authority in ca signed \"", "\""},
+	[FAULT_CERTIFICATE] = {"failed authentication: "},
+	[FAULT_CUT_OFF] = {"is cut off: "},
 	[FAULT_OUR_IKE_PROPOSALS] = {"accepts none of our IKE proposals, or has no tunnel for this "
 				     "address"},
 	[FAULT_PEER_IKE_PROPOSALS] = {"offers no IKE proposal that matches: "},

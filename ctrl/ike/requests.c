@@ -139,16 +139,17 @@ static void add_children(struct evbuffer *message, const struct connection *conn
 	vici_end_section(message);
 }
 
-static void add_party(struct evbuffer *message, const struct config_ike *ike, bool local)
+static void add_party(struct evbuffer *message, const struct connection *connection, bool local)
 {
-	const char *identity = local ? ike->local_id : ike->remote_id;
+	const struct config_ike *ike = connection_config(connection)->ike;
+	const char *identity = local ? ike->charon_local_id : ike->charon_remote_id;
 
 	vici_begin_section(message, local ? "local" : "remote");
 	vici_add(message, "auth", ike->psk.data ? "psk" : "pubkey");
 	if (identity)
 		vici_add(message, "id", "%s", identity);
 	if (ike->certificate.data)
-		certificates_add_party(message, ike, local);
+		certificates_add_party(message, connection, local);
 	vici_end_section(message);
 }
 
@@ -193,8 +194,8 @@ static void add_peer(struct evbuffer *message, const struct connection *connecti
 	vici_add(message, "rekey_time", "%u", rekey_seconds);
 	vici_add(message, "rand_time", "%u", rekey_seconds / 10);
 	vici_add(message, "over_time", "%u", IKE_REKEY_GRACE_SECONDS);
-	add_party(message, ike, true);
-	add_party(message, ike, false);
+	add_party(message, connection, true);
+	add_party(message, connection, false);
 }
 
 bool request_load(struct connection *connection, vici_callback *callback)

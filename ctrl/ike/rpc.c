@@ -1,6 +1,7 @@
 #include "ctrl/ike/rpc.h"
 
 #include "ctrl/ike/calls/liveness.h"
+#include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/faults.h"
 #include "ctrl/ike/ike_sas.h"
@@ -50,6 +51,8 @@ static bool answer_about_ike_sa(struct connection *connection, struct wire_call 
 		if (psk->data)
 			memcpy(reply->psk, psk->data, psk->length);
 		return psk->data;
+	case WIRE_GET_TRUST:
+		return certificates_describe_trust(connection, call->number, &reply->trust);
 	case WIRE_IS_FIRST:
 		return ike_sa_is_first(connection, call);
 	case WIRE_INITIATING:

@@ -6,6 +6,7 @@
 #include "ctrl/ike/calls/liveness.h"
 #include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/calls/recall.h"
+#include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/commands.h"
 #include "ctrl/ike/connections.h"
@@ -66,6 +67,7 @@ static void tunnel_removed(__rte_unused void *state, struct gateway_tunnel *tunn
 static void reloaded(void *state, __rte_unused const struct config *old)
 {
 	connections_apply(state);
+	certificates_recheck(state);
 }
 
 static bool is_settled(void *state, char fault[CONFIG_ERROR_MAX])

@@ -14,7 +14,15 @@ Config = dict[str, Any]
 
 SIDES = {"local": "remote", "local_ts": "remote_ts", "local_port": "remote_port", "in": "out"}
 OPPOSITE = SIDES | {far: near for near, far in SIDES.items()}
-FILE_KEYS = ("psk_file", "certificate", "private_key", "ca")
+FILE_KEYS = (
+    "psk_file",
+    "certificate",
+    "passphrase_file",
+    "certificate",
+    "private_key",
+    "ca",
+    "crl",
+)
 DEVICE_FILE = re.compile(r"\b[rt]x_pcap=([^,]+)")
 RESULT_SUFFIXES = (".csv", ".html", ".json", ".md", ".pcap")  # which no file of state has
 
@@ -65,7 +73,8 @@ def named_files(path: Path) -> Iterator[tuple[str, Path]]:
     config = daemon.describe_config(path)
     for tunnel in config["tunnels"]:
         for key in FILE_KEYS:
-            if name := tunnel.get("ike", {}).get(key):
+            names = tunnel.get("ike", {}).get(key, [])
+            for name in names if isinstance(names, list) else [names]:
                 yield f'the {key} of tunnel "{tunnel["name"]}"', Path(name)
     for name in config.get("x-included", []):
         yield "a file that the configuration includes", Path(name)

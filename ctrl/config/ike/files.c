@@ -19,8 +19,8 @@ static const char *load(struct reader *reader, struct config_bytes *file)
 		return strerror(errno);
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode)) {
 		cause = "it is not an ordinary file";
-	} else if (!status.st_size || status.st_size > CONFIG_CREDENTIAL_MAX) {
-		cause = status.st_size ? "it is longer than 30,000 bytes" : "it is empty";
+	} else if (!status.st_size || status.st_size > CONFIG_KEY_FILE_MAX) {
+		cause = status.st_size ? "it is longer than 16 MiB" : "it is empty";
 	} else {
 		char *data = reader_keep(reader, status.st_size + 1, 1);
 

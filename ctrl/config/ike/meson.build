@@ -1,4 +1,6 @@
 config_sources += files(
+  'bundle.c',
   'certificates.c',
   'files.c',
+  'identity.c',
   'section.c')

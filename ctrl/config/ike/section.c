@@ -111,8 +111,7 @@ void read_ike(struct reader *reader, const struct node *node, void *field)
 		reader_fail(reader, node->line,
 			    "ike needs either psk or psk_file, or else certificate, private_key "
 			    "and ca");
-	if (names_certificates(ike))
-		finish_certificates(reader, node, ike);
+	finish_certificates(reader, node, ike);
 	*(const struct config_ike **)field = ike;
 }
 
