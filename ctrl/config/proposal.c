@@ -5,21 +5,30 @@
 
 #define PROPOSALS_MAX 32
 #define PROPOSAL_TEXT_MAX 512
-#define PROPOSALS_TEXT_MAX 4096
 
 enum proposal_use {
 	PROPOSAL_AH = 1,
 	PROPOSAL_NEGOTIATED = 2,
 };
 
-static const struct {
+#define TOO_SMALL "the group is too small to keep a key secret"
+#define SUBGROUPS "RFC 8247 advises against the groups of RFC 5114"
+
+static const struct group {
 	const char *keyword;
-	bool legacy;
+	unsigned number;      /* IANA's */
+	const char *weakness; /* NULL unless it needs legacy_algorithms */
 } groups[] = {
-	{"modp768", true}, {"modp1024", true}, {"modp1536", true}, {"modp2048"}, {"modp3072"},
-	{"modp4096"},	   {"modp6144"},       {"modp8192"},	   {"ecp256"},	 {"ecp384"},
-	{"ecp521"},	   {"ecp256bp"},       {"ecp384bp"},	   {"ecp512bp"}, {"curve25519"},
-	{"x25519"},	   {"curve448"},       {"x448"},	   {"modpnone"},
+	// clang-format off
+	{"modpnone", 0}, {"modp768", 1, TOO_SMALL}, {"modp1024", 2, TOO_SMALL},
+	{"modp1536", 5, TOO_SMALL}, {"modp2048", 14}, {"modp3072", 15}, {"modp4096", 16},
+	{"modp6144", 17}, {"modp8192", 18}, {"ecp256", 19}, {"ecp384", 20}, {"ecp521", 21},
+	{"modp1024s160", 22, TOO_SMALL}, {"modp2048s224", 23, SUBGROUPS},
+	{"modp2048s256", 24, SUBGROUPS}, {"ecp192", 25, TOO_SMALL}, {"ecp224", 26},
+	{"ecp224bp", 27}, {"ecp256bp", 28}, {"ecp384bp", 29}, {"ecp512bp", 30}, {"x25519", 31},
+	{"curve25519", 31}, {"x448", 32}, {"curve448", 32}, {"mlkem512", 35}, {"mlkem768", 36},
+	{"mlkem1024", 37},
+	// clang-format on
 };
 
 /* What the words of one proposal add up to. The suite has the first of each kind. */
@@ -39,17 +48,41 @@ static void require_legacy(struct reader *reader, const struct node *node, const
 			    what, why);
 }
 
+static const struct group *find_group(const char *keyword)
+{
+	for (size_t i = 0; i < COUNT_OF(groups); i++)
+		if (!strcmp(keyword, groups[i].keyword))
+			return &groups[i];
+	return NULL;
+}
+
+bool is_group(const char *keyword)
+{
+	return find_group(keyword);
+}
+
+const char *group_by_number(unsigned long number)
+{
+	for (size_t i = 0; i < COUNT_OF(groups); i++)
+		if (number == groups[i].number)
+			return groups[i].keyword;
+	return NULL;
+}
+
+/* RFC 9370: up to seven more key exchanges follow the first, as in ke1_mlkem768. */
+static bool is_additional(const char *word)
+{
+	return !strncmp(word, "ke", 2) && word[2] >= '1' && word[2] <= '7' && word[3] == '_';
+}
+
 static bool accept_group(struct reader *reader, const struct node *node, const char *word)
 {
-	for (size_t i = 0; i < COUNT_OF(groups); i++) {
-		if (strcmp(word, groups[i].keyword) != 0)
-			continue;
-		if (groups[i].legacy)
-			require_legacy(reader, node, groups[i].keyword,
-				       "the group is too small to keep a key secret");
-		return true;
-	}
-	return false;
+	const char *name = is_additional(word) ? word + 4 : word;
+	const struct group *group = find_group(strcmp(name, "none") ? name : "modpnone");
+
+	if (group && group->weakness)
+		require_legacy(reader, node, group->keyword, group->weakness);
+	return group;
 }
 
 static void add_cipher(struct reader *reader, const struct node *node, struct tally *tally,
@@ -172,15 +205,20 @@ static struct crypto_suite parse_proposal(struct reader *reader, const struct no
 static char *join_proposals(struct reader *reader, const struct node *node, unsigned use)
 {
 	uint32_t count = node_count(reader, node, PROPOSALS_MAX);
+	const char *lists[PROPOSALS_MAX];
 	size_t size = 2;
 
-	for (uint32_t i = 0; i < count; i++)
-		size += strlen(node_text(reader, node_item(node, i))) + 1;
+	for (uint32_t i = 0; i < count; i++) {
+		lists[i] =
+			respell_proposals(reader, node_item(node, i),
+					  use & PROPOSAL_AH ? PROPOSAL_FOR_AH : PROPOSAL_FOR_ESP);
+		size += strlen(lists[i]);
+	}
 	char *joined = reader_scratch(reader, size, 1), *end = joined;
 
 	*end++ = '0' + use;
 	for (uint32_t i = 0; i < count; i++)
-		end = stpcpy(stpcpy(end, node_lower_case(reader, node_item(node, i))), ",");
+		end = stpcpy(end, lists[i]);
 	return joined;
 }
 
@@ -247,8 +285,8 @@ static void add_ike_word(struct reader *reader, const struct node *node, struct 
 			require_legacy(reader, node, hash->keyword, "RFC 8247 rules it out");
 		++*(prf ? &tally->prfs : &tally->integrities);
 	} else if (strcmp(word, "modpnone") != 0 && accept_group(reader, node, word)) {
-		tally->groups++;
-		if (!ike->first_group)
+		tally->groups += !is_additional(word);
+		if (!ike->first_group && !is_additional(word))
 			ike->first_group = reader_keep_text(reader, "%s", word);
 	} else {
 		reader_fail(reader, node->line,
@@ -285,7 +323,7 @@ void read_ike_proposals(struct reader *reader, const struct node *node, void *fi
 	uint32_t count = node_count(reader, node, PROPOSALS_MAX);
 
 	for (uint32_t i = 0; i < count; i++) {
-		char *list = node_lower_case(reader, node_item(node, i));
+		char *list = respell_proposals(reader, node_item(node, i), PROPOSAL_FOR_IKE);
 
 		if (strlen(list) + 2 > (size_t)(joined + sizeof(joined) - end))
 			reader_expected(reader, node, "shorter than %d characters in all",

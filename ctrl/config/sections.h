@@ -90,6 +90,18 @@ key_reader read_routes;
 /* proposal.c. The targets are a struct config_protocol and a struct config_ike. */
 key_reader read_proposals, read_ike_proposals;
 key_writer write_proposals;
+bool is_group(const char *keyword);
+/* By IANA's number. NULL if there is none. */
+const char *group_by_number(unsigned long number);
+
+/* ike/spelling.c. The node's proposals in strongSwan's keywords, each followed by a comma. */
+#define PROPOSALS_TEXT_MAX 4096
+enum proposal_kind {
+	PROPOSAL_FOR_IKE,
+	PROPOSAL_FOR_ESP,
+	PROPOSAL_FOR_AH,
+};
+char *respell_proposals(struct reader *reader, const struct node *node, enum proposal_kind kind);
 
 /* secrets.c. The path is that of the key's own file, or NULL if the configuration holds it. */
 void check_secret(struct reader *reader, unsigned line, const void *key, size_t length,

@@ -3,4 +3,5 @@ config_sources += files(
   'certificates.c',
   'files.c',
   'identity.c',
-  'section.c')
+  'section.c',
+  'spelling.c')
