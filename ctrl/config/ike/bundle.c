@@ -213,16 +213,17 @@ static void fill(struct reader *reader, const struct node *node, struct bundle *
 static const void **place_of(struct reader *reader, const struct node *node, uint32_t count,
 			     const char *passphrase)
 {
+	const char *paths[BUNDLE_FILES_MAX];
 	size_t size = strlen(passphrase) + 1;
 
 	for (uint32_t i = 0; i < count; i++) {
-		node_text(reader, node_item(node, i));
-		size += strlen(node_item(node, i)->text) + 1;
+		read_path(reader, node_item(node, i), &paths[i]);
+		size += strlen(paths[i]) + 1;
 	}
 	char *name = reader_scratch(reader, size, 1), *end = stpcpy(name, passphrase);
 
 	for (uint32_t i = 0; i < count; i++)
-		end = stpcpy(end + 1, node_item(node, i)->text);
+		end = stpcpy(end + 1, paths[i]);
 	return lookup_place(reader, &reader->bundle_names, name, size);
 }
 

@@ -18,7 +18,7 @@ void read_passphrase(struct reader *reader, const struct node *node, void *field
 
 	read_text(reader, node, &passphrase->data);
 	passphrase->length = strlen(passphrase->data);
-	note_secret_file(reader, node->line, reader->config->path);
+	note_secret_file(reader, node->line, config_place(reader->config, node->line).path);
 }
 
 void read_passphrase_file(struct reader *reader, const struct node *node, void *field)
