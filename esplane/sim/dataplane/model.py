@@ -1,16 +1,17 @@
 """esplane's own dataplane as a second machine: cores that run stages on an ordered ring.
 
 It follows dataplane/runtime/placement.c and the step functions. An event is a whole batch, so
-SimPy is fast enough here.
+Python is fast enough here.
 """
 
+import heapq
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import simpy
 
 from esplane.bench.rates import STAGES
 from esplane.sim.dataplane.stage_costs import BATCH_MAX, StageCosts
@@ -24,7 +25,26 @@ PORT_QUEUE_PACKETS = 2048
 WORTH_WAKING_A_HELPER = 32
 USUAL_WORKERS = 6
 
-Step = Generator[simpy.Event, Any, bool]  # says whether it found work
+Step = Generator[
+    int, None, bool
+]  # yields the picoseconds that it spends; returns whether it worked
+
+
+class Clock:
+    """Calls things at their times, and those of one time in the order in which they were set."""
+
+    def __init__(self) -> None:
+        self.now = 0
+        self.due: list[tuple[int, int, Callable[[], None]]] = []
+        self.serials = itertools.count()
+
+    def after(self, time_ps: int, action: Callable[[], None]) -> None:
+        heapq.heappush(self.due, (self.now + time_ps, next(self.serials), action))
+
+    def run(self) -> None:
+        while self.due:
+            self.now, _, action = heapq.heappop(self.due)
+            action()
 
 
 class Place(NamedTuple):
@@ -58,11 +78,11 @@ class Core:
     place: Place
     busy_ps: int = 0
     batches: int = 0
-    idle: simpy.Event | None = None
+    idle: Callable[[], None] | None = None  # what starts it again
 
     def wake(self) -> None:
         if self.idle:
-            self.idle.succeed()
+            self.idle()
             self.idle = None
 
 
@@ -92,7 +112,7 @@ class Port:
 
 class Dataplane:
     def __init__(self, costs: StageCosts, cores: int, workload: Workload) -> None:
-        self.env = simpy.Environment()
+        self.clock = Clock()
         self.costs = costs.batch_ns
         self.crossed_buffers = 0  # freed, and still in another core's cache when RX fills them
         self.port = Port(workload)
@@ -118,17 +138,17 @@ class Dataplane:
 
     @property
     def now(self) -> int:
-        return int(self.env.now)
+        return self.clock.now
 
     def cost(self, stages: tuple[str, ...], count: int, crossed: int) -> float:
         """For so many packets, of which so many cross cores."""
         return sum(self.costs[stage][count] + crossed * self.crossing[stage] for stage in stages)
 
-    def spend(self, core: Core, stage: str, packets: list[int], time_ns: float) -> simpy.Event:
+    def spend(self, core: Core, stage: str, packets: list[int], time_ns: float) -> int:
         time_ps = round(time_ns * 1000)
         core.busy_ps += time_ps
         self.visits[stage].append((packets, self.now, self.now + time_ps, core.number))
-        return self.env.timeout(time_ps)
+        return time_ps
 
     def rx(self, core: Core) -> Step:
         worked, largest = False, 0
@@ -193,7 +213,7 @@ class Dataplane:
         due = self.port.next_due(self.now)
         if due is not None and due != self.alarm_ps:
             self.alarm_ps = due
-            self.env.timeout(due - self.now).callbacks.append(lambda _: self.rx_core.wake())
+            self.clock.after(due - self.now, self.rx_core.wake)
 
     def step(self, core: Core) -> Step:
         worked = False
@@ -221,20 +241,30 @@ class Dataplane:
             worked |= yield from self.in_turn(core, self.tx)
         return worked
 
-    def loop(self, core: Core) -> Generator[simpy.Event, Any, None]:
+    def loop(self, core: Core) -> Generator[int | None, None, None]:
         """A real core polls. This one sleeps, and is woken by whatever it would have seen."""
         step = self.step_in_turns if self.folded else self.step
         while True:
             if not (yield from step(core)):
                 if core.place.rx:
                     self.set_alarm()
-                core.idle = self.env.event()
-                yield core.idle
+                yield None
+
+    def start(self, core: Core) -> None:
+        loop = self.loop(core)
+
+        def resume() -> None:
+            if (time_ps := next(loop)) is None:
+                core.idle = lambda: self.clock.after(0, resume)
+            else:
+                self.clock.after(time_ps, resume)
+
+        self.clock.after(0, resume)
 
     def run(self) -> dict[str, Span]:
         for core in self.cores:
-            self.env.process(self.loop(core))
-        self.env.run()
+            self.start(core)
+        self.clock.run()
         spans = {}
         for stage, visits in self.visits.items():
             cells = np.full((self.port.count, 3), NONE, dtype=np.int64)
