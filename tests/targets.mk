@@ -1,4 +1,4 @@
-.PHONY: qemu-tools test-qemu
+.PHONY: qemu-tools test-qemu test-cryptodev
 
 # Debian's kernel for the guest, unpacked rather than installed, so that this machine's stays.
 build/guest-kernel/vmlinuz:
@@ -15,3 +15,10 @@ test-slow: qemu-tools
 
 test-qemu: qemu-tools all .venv/dev-tools
 	$(BIN)/pytest -m slow tests/live/test_qemu.py tests/live/test_traffic.py
+
+test-slow: test-cryptodev
+
+test-cryptodev: test-tools all .venv/dev-tools
+	for device in aesni_mb openssl scheduler; do \
+		CRYPTO_DEVICE=$$device $(BIN)/pytest -m 'not slow' tests/packets || exit; \
+	done

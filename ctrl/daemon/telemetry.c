@@ -2,9 +2,14 @@
 
 #include <pthread.h>
 #include <rte_telemetry.h>
+#include <rte_version.h>
 
 #include "ctrl/report/stats.h"
 #include "ctrl/util/timer.h"
+
+#if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
+#define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
+#endif
 
 #define PERIOD (500 * MILLISECOND)
 #define CALLBACK_PARAMETERS __rte_unused const char *command, __rte_unused const char *parameters
@@ -33,16 +38,16 @@ static int tell_stats(CALLBACK_PARAMETERS, struct rte_tel_data *answer)
 	histogram_merge(&delay, &latest->directions[INBOUND].delay);
 	for (unsigned reason = DROP_NONE + 1; reason < DROP_REASONS; reason++)
 		drops += latest->drops[reason];
-	rte_tel_data_add_dict_u64(answer, "in", latest->in);
-	rte_tel_data_add_dict_u64(answer, "generated", latest->generated);
-	rte_tel_data_add_dict_u64(answer, "out", latest->out);
-	rte_tel_data_add_dict_u64(answer, "host", latest->host);
-	rte_tel_data_add_dict_u64(answer, "drops", drops);
-	rte_tel_data_add_dict_u64(answer, "reordered", latest->reordered);
+	rte_tel_data_add_dict_uint(answer, "in", latest->in);
+	rte_tel_data_add_dict_uint(answer, "generated", latest->generated);
+	rte_tel_data_add_dict_uint(answer, "out", latest->out);
+	rte_tel_data_add_dict_uint(answer, "host", latest->host);
+	rte_tel_data_add_dict_uint(answer, "drops", drops);
+	rte_tel_data_add_dict_uint(answer, "reordered", latest->reordered);
 	pthread_mutex_unlock(&latest_lock);
-	rte_tel_data_add_dict_u64(answer, "delay_p50_ns", histogram_percentile(&delay, 0.5));
-	rte_tel_data_add_dict_u64(answer, "delay_p99_ns", histogram_percentile(&delay, 0.99));
-	rte_tel_data_add_dict_u64(answer, "delay_max_ns", delay.max);
+	rte_tel_data_add_dict_uint(answer, "delay_p50_ns", histogram_percentile(&delay, 0.5));
+	rte_tel_data_add_dict_uint(answer, "delay_p99_ns", histogram_percentile(&delay, 0.99));
+	rte_tel_data_add_dict_uint(answer, "delay_max_ns", delay.max);
 	return 0;
 }
 
@@ -51,8 +56,8 @@ static int tell_drops(CALLBACK_PARAMETERS, struct rte_tel_data *answer)
 	rte_tel_data_start_dict(answer);
 	pthread_mutex_lock(&latest_lock);
 	for (unsigned reason = DROP_NONE + 1; reason < DROP_REASONS; reason++)
-		rte_tel_data_add_dict_u64(answer, drop_descriptions[reason].name,
-					  latest->drops[reason]);
+		rte_tel_data_add_dict_uint(answer, drop_descriptions[reason].name,
+					   latest->drops[reason]);
 	pthread_mutex_unlock(&latest_lock);
 	return 0;
 }

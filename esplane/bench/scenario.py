@@ -19,6 +19,7 @@ LOCAL, LOCAL_NETWORK = "203.0.113.1", "192.0.2.0/24"
 REMOTE, REMOTE_NETWORK = "203.0.113.2", "198.51.100.0/24"
 MORE_REMOTES, MORE_NETWORKS = IPv4Address("198.18.0.0"), IPv4Address("10.0.0.0")
 FIRST_SPI = 0x1000
+CRYPTO_DRIVER = "crypto_aesni_mb"  # for the cryptodev engine
 
 
 def keyed(protocol: str, proposal: str, spi: int) -> Json:
@@ -88,6 +89,8 @@ class Scenario:
 
     def write_config(self, path: Path, far: bool = False, **settings: Any) -> Path:
         settings = {"legacy_algorithms": True, "crypto_engine": self.engine, **settings}
+        if self.engine == "cryptodev":
+            settings["crypto_devices"] = f"{CRYPTO_DRIVER}0"
         if not self.protects:
             settings["default"] = "bypass"
         lines = [f"{key}: {as_yaml(value)}" for key, value in settings.items()]

@@ -50,7 +50,7 @@ def check_exit(program: str, status: int, message: str) -> None:
     if library := MISSING_LIBRARY.search(message):
         raise Failure(
             f"{program} needs the shared library {library[1]}, which is not installed. "
-            "On Debian 12, `make` in a clone installs all that it needs."
+            "On Debian 12 or 13, `make` in a clone installs all that it needs."
         )
     if status < 0:
         raise Failure(f"{message}\n{program} was stopped: {signal.strsignal(-status)}".strip())

@@ -5,7 +5,7 @@ open_sources() {
 	mkdir -p "$1/lists/partial" "$1/sources"
 	cd "$1"
 	for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.list /etc/apt/sources.list.d/*.sources; do
-		grep -qs '^[^#]*debian' "$list" || continue
+		grep -qsE '^[^#]*(debian|ubuntu)' "$list" || continue
 		sed -E -e '/^deb-src /d' -e 's/^deb (.*)/&\ndeb-src \1/' -e 's/^Types:.*/Types: deb deb-src/' \
 			"$list" > "sources/${list##*/}"
 	done

@@ -3,6 +3,10 @@ crypto_tests = declare_dependency(dependencies: [crypto, cmocka],
 
 test('crypto keys', executable('test_keys', 'test_keys.c', dependencies: crypto_tests))
 
+# Preloaded by tests/faults/test_crypto_faults.py.
+shared_module('faulty_device', 'faulty_device.c', dependencies: dpdk)
+shared_module('faulty_library', 'faulty_library.c')
+
 kernels = [['CBC', '128-bit SHA-NI'], ['CBC', '128-bit'], ['CBC', '256-bit'], ['CBC', '512-bit'],
   ['GCM', 'SSE'], ['GCM', '128-bit'], ['GCM', '256-bit'], ['GCM', '512-bit']]
 test_constant_time = executable('test_constant_time', 'test_constant_time.c',

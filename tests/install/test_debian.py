@@ -6,8 +6,6 @@ from support.installed import check_demo, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
-UNIT = "lib/systemd/system/esplane.service"
-
 
 @pytest.fixture(scope="module")
 def root(package, tmp_path_factory):
@@ -66,7 +64,8 @@ def test_bash_completes_a_flag(root, environment):
 
 def test_unit_is_valid_and_confined(root, environment, tmp_path):
     unit = tmp_path / "esplane.service"
-    unit.write_text((root / UNIT).read_text().replace("=/usr/", f"={root}/usr/"))
+    [packaged] = root.glob("**/systemd/system/esplane.service")
+    unit.write_text(packaged.read_text().replace("=/usr/", f"={root}/usr/"))
     verify = "systemd-analyze verify --recursive-errors=no $0 2>&1"
     assert run("sh", "-c", verify, unit, env=environment) == ""
     run("systemd-analyze", "security", "--offline=true", "--threshold=35", unit)

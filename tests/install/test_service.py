@@ -1,4 +1,4 @@
-"""The package, installed on a fresh Debian 12 and run by its systemd, in a container."""
+"""The package, installed on a fresh Debian and run by its systemd, in a container."""
 
 import json
 import shutil

@@ -10,12 +10,25 @@ import yaml
 
 from esplane.toolkit.configs import mirrored
 from support import ip
-from support.cryptodev import on_device
 from support.suites import Suite
 
 LOCAL = {4: "203.0.113.1", 6: "2001:db8:ffff::1"}
 LAN = {4: "192.0.2.0/24", 6: "2001:db8:a::/48"}
 LAN_HOST = {4: "192.0.2.10", 6: "2001:db8:a::10"}
+# DPDK's software crypto devices.
+DEVICES = {
+    "aesni_mb": ["crypto_aesni_mb0"],
+    "openssl": ["crypto_openssl0"],
+    "scheduler": [
+        "crypto_aesni_mb0",
+        "crypto_scheduler0,worker=crypto_aesni_mb0,mode=multi-core,"
+        f"corelist={max(os.sched_getaffinity(0))}",
+    ],
+}
+
+
+def on_device(name):
+    return {"crypto_engine": "cryptodev", "crypto_devices": DEVICES[name]}
 
 
 @dataclass

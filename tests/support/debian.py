@@ -1,7 +1,8 @@
-"""A disposable Debian 12 that has nothing but make, from this machine's mirror. Needs root."""
+"""A disposable Debian that has nothing but make, from this machine's mirror. Needs root."""
 
 import itertools
 import os
+import platform
 import shutil
 import ssl
 import subprocess
@@ -10,8 +11,8 @@ from pathlib import Path
 from support.installed import run
 from support.paths import ROOT
 
-RELEASE = "bookworm"
-ARCHIVE = ROOT / f"build/{RELEASE}.tar"
+RELEASES = ("bookworm", "trixie")
+RELEASE = platform.freedesktop_os_release().get("VERSION_CODENAME")  # this machine's
 CERTIFICATES = "/etc/ssl/outside.crt"
 # The mounts are in a namespace of their own, and end with the command.
 ENTER = """
@@ -25,26 +26,27 @@ def mirror():
     """The one that this machine's apt uses."""
     wanted = ["Label: Debian", f"Codename: {RELEASE}"]
     found = run("apt-get", "indextargets", "--format", "$(REPO_URI)", *wanted).split()
-    assert found, f"apt knows no mirror of {RELEASE}: run apt-get update on Debian 12"
+    assert found, f"apt knows no mirror of {RELEASE}: run apt-get update on Debian"
     return found[0]
 
 
-def bootstrap(root):
+def bootstrap(root, release):
     """Runs debootstrap only the first time."""
-    if ARCHIVE.exists():
+    archive = ROOT / f"build/{release}.tar"
+    if archive.exists():
         root.mkdir()
-        run("tar", "--numeric-owner", "-xf", ARCHIVE, "-C", root)
+        run("tar", "--numeric-owner", "-xf", archive, "-C", root)
         return
-    run("debootstrap", "--variant=minbase", "--include=make", RELEASE, root, mirror())
-    partial = ARCHIVE.with_suffix(".partial")
+    run("debootstrap", "--variant=minbase", "--include=make", release, root, mirror())
+    partial = archive.with_suffix(".partial")
     run("tar", "--numeric-owner", "-cf", partial, "-C", root, ".")
-    partial.rename(ARCHIVE)
+    partial.rename(archive)
 
 
 class Debian:
     """It lives in FOLDER/root, and each command leaves a log in FOLDER."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, release=RELEASE):
         self.root = folder / "root"
         self._logs = (folder / f"command{number}.log" for number in itertools.count(1))
         self._environment = {
@@ -53,7 +55,7 @@ class Debian:
             if name.startswith("PIP_") or name.lower().endswith("_proxy")
         }
         self._environment |= {"PATH": "/usr/sbin:/usr/bin", "HOME": "/root"}
-        bootstrap(self.root)
+        bootstrap(self.root, release)
         self._take_network_settings()
         self.path("/etc/dpkg/dpkg.cfg.d/disposable").write_text("force-unsafe-io\n")
         # A package's service would otherwise start on this machine's own network.

@@ -19,7 +19,7 @@ from esplane.bench.goals import secgw
 from esplane.bench.goals.secgw import Secgw, Settings
 from esplane.bench.oracle import Oracle, require
 from esplane.bench.program import Json, Program, usable_cpus
-from esplane.bench.scenario import INBOUND, OUTBOUND, Scenario
+from esplane.bench.scenario import CRYPTO_DRIVER, INBOUND, OUTBOUND, Scenario
 from esplane.bench.tester import protect
 from esplane.captures import frames
 from esplane.captures.loads import find_load
@@ -50,6 +50,9 @@ ROWS = {
     ),
     "ipsec-mb": Row(
         "CBC + SHA1, encapsulate, ipsec-mb engine", Scenario(engine="ipsec-mb"), (1.35, 1.1, 1.25)
+    ),
+    "cryptodev": Row(
+        f"CBC + SHA1, encapsulate, both on {CRYPTO_DRIVER}", Scenario(engine="cryptodev"), (1, 1, 1)
     ),
     "gcm": Row("AES-GCM, encapsulate", Scenario(esp="aes128gcm16"), (2.0, 1.25, 1.4)),
     "gcm-decap": Row(
@@ -112,6 +115,8 @@ class Contest:
 
     def best_settings(self) -> Settings:
         drivers = secgw.DRIVERS[self.scenario.esp or ""]
+        if self.scenario.engine == "cryptodev":
+            drivers = [CRYPTO_DRIVER]
         candidates = [Settings(driver, *action) for driver in drivers for action in secgw.ACTIONS]
         with ExitStack() as stack:
             meter = CpuMeter(self.loop(stack, candidates))

@@ -25,7 +25,7 @@ def share_of_bare(entry: Json) -> str:
 def headline_table(result: Json) -> Table:
     cells = defaultdict(list)
     for entry in result["comparison"]:
-        if entry["row"] != "ipsec-mb":
+        if entry["row"] not in ("ipsec-mb", "cryptodev"):
             cells[entry["title"]].append(f"{entry['ratio']:.2f} ({share_of_bare(entry)})")
     title = "Multiples of ipsec-secgw, and shares of bare ipsec-mb's rate"
     rows = [[name, *row] for name, row in cells.items()]
