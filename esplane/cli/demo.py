@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from esplane.captures import loads, synthesis
-from esplane.cli import demo_qos
+from esplane.cli import demo_qos, demo_shape
 from esplane.replay import advice
 from esplane.replay.pair.run import Setup, run_pair
+from esplane.replay.pair.split import Pace
 from esplane.report import charts, plots, tables, terminal
 from esplane.report import result as report
 from esplane.report.page import Page, Section, Table, Text, Tile, Tiles
@@ -23,16 +24,28 @@ PACKETS = 40_000
 Results = dict[str, Result]
 
 
-def run_load(name: str, workers: int | None) -> Result:
+def run_load(name: str, setup: Setup) -> Result:
     load = loads.LOADS[name]
     traffic = synthesis.Traffic(load, PACKETS, load.pps_at(RATES[name]), two_way=True)
     with scratch_folder() as folder:
         path = folder / f"{name}.pcap"
         with open_output(path) as file:
             synthesis.write_traffic(file, traffic)
-        result = run_pair(path, [traffic.source], Setup(workers=workers))
-    result["warnings"] += advice.about_machine(result)
+        result = run_pair(path, [traffic.source], setup)
+    if not setup.pace.topspeed:
+        result["warnings"] += advice.about_machine(result)
     return result
+
+
+def run_shape() -> Result:
+    with demo_shape.own_threads():
+        return run_load(
+            list(RATES)[-1], Setup(workers=demo_shape.WORKERS, pace=Pace(topspeed=True))
+        )
+
+
+def notices(*results: Result) -> list[Text]:
+    return list({text: None for result in results for text in tables.notices(result)})
 
 
 def faults(result: Result) -> list[str]:
@@ -45,8 +58,9 @@ def faults(result: Result) -> list[str]:
     return [f"{count:,} {name}" for name, count in found.items() if count]
 
 
-def verdict(results: Results) -> Text:
-    failed = [f"{name}: {', '.join(faults(one))}" for name, one in results.items() if faults(one)]
+def verdict(results: Results, shape: Result) -> Text:
+    runs = results | {"six workers": shape}
+    failed = [f"{name}: {', '.join(faults(one))}" for name, one in runs.items() if faults(one)]
     if failed:
         return Text(f"The comparison failed. {'; '.join(failed)}.", warning=True)
     packets = sum(result["packets"]["in"] for result in results.values())
@@ -73,7 +87,7 @@ def overview_table(results: Results) -> Table:
     return Table("The three loads", columns, rows, caption=tables.DELAY_KINDS["end_to_end"])
 
 
-def overview(results: Results) -> Section:
+def overview(results: Results, shape: Result) -> Section:
     delays = {name: charts.both_directions(result, "delay_us") for name, result in results.items()}
     tiles = [
         Tile(
@@ -91,7 +105,8 @@ def overview(results: Results) -> Section:
         if any(delays.values())
         else []
     )
-    return Section("Overview", [verdict(results), Tiles(tiles), *figures, overview_table(results)])
+    words = [verdict(results, shape), *notices(*results.values(), shape)]
+    return Section("Overview", [*words, Tiles(tiles), *figures, overview_table(results)])
 
 
 def load_section(name: str, result: Result) -> Section:
@@ -99,13 +114,17 @@ def load_section(name: str, result: Result) -> Section:
     return Section(f"The {name} load", blocks)
 
 
-def demo_page(results: Results, qos: Section) -> Page:
+def demo_page(results: Results, shape: Result, qos: Section) -> Page:
     first = next(iter(results.values()))
     subtitle = (
         f"Three loads, both ways through a pair of gateways: ESP tunnel mode, {first['proposal']}"
     )
     sections = [load_section(name, result) for name, result in results.items()]
-    return Page("esplane demo", subtitle, [overview(results), qos, *sections])
+    return Page(
+        "esplane demo",
+        subtitle,
+        [overview(results, shape), demo_shape.section(shape), qos, *sections],
+    )
 
 
 @click.command()
@@ -130,16 +149,18 @@ def demo(folder: Path, workers: int | None) -> None:
     results = {}
     for name in RATES:
         click.echo(f"Replaying {PACKETS:,} packets of {loads.LOADS[name].description}", err=True)
-        results[name] = run_load(name, workers)
+        results[name] = run_load(name, Setup(workers=workers))
         report.write_json(folder / f"{name}.json", results[name])
         report.write_csv(folder / f"{name}.csv", results[name])
+    click.echo("Replaying the last again through one RX, six workers and one TX", err=True)
+    shape = run_shape()
     click.echo("Replaying calls beside bulk traffic, with QoS and without", err=True)
     calls = demo_qos.run(workers)
-    demo_page(results, demo_qos.section(calls)).write(folder / "report.html")
-    notices = {text: None for result in results.values() for text in tables.notices(result)}
-    terminal.show([overview_table(results), demo_qos.table(calls)])
-    terminal.show([tables.placement_table(results["voip"]), *notices])
-    outcome = verdict(results)
+    demo_page(results, shape, demo_qos.section(calls)).write(folder / "report.html")
+    terminal.show([overview_table(results), tables.placement_table(results["voip"])])
+    terminal.show([*demo_shape.blocks(shape), demo_qos.table(calls)])
+    terminal.show(notices(*results.values(), shape))
+    outcome = verdict(results, shape)
     if outcome.warning:
         raise Failure(f"\n{outcome.text} See {folder / 'report.html'}")
     terminal.show([Text(""), outcome, Text(f"Report: {(folder / 'report.html').absolute()}")])

@@ -65,7 +65,7 @@ def section(outcomes: dict[str, Calls]) -> Section:
     def draw(axes: Axes) -> None:
         for (name, calls), colour in zip(outcomes.items(), (plots.RED, plots.BLUE), strict=True):
             axes.plot(calls.times_s, calls.delays_us, ".", color=colour, markersize=4, label=name)
-        axes.set_xlabel("seconds")
+        axes.set_xlabel("time, s")
         plots.log_durations(axes, "y")
 
     caption = (

@@ -150,7 +150,7 @@ def charts(result: Result) -> list[Figure]:
     def rates(axes: "Axes") -> None:
         for sa in shown:
             stairs(axes, sa["timeline"], "packets", spi(sa["spi"]), 1 / width)
-        axes.set_ylabel("packets/s")
+        axes.set_ylabel("rate, packets/s")
 
     def faults(axes: "Axes") -> None:
         for name in FAULTS:

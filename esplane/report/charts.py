@@ -9,7 +9,6 @@ from esplane.report import classes, plots, tables
 from esplane.report.measure import combine
 from esplane.report.page import Figure
 from esplane.report.tables import Result
-from esplane.toolkit import units
 
 
 def both_directions(result: Result, measure: str) -> plots.Buckets:
@@ -38,8 +37,8 @@ def throughput(result: Result) -> Figure | None:
                     axes.fill_between(times, rates, step="pre", color=colour, alpha=0.08)
         axes.margins(x=0)
         axes.set_ylim(bottom=0)
-        plots.label_with(axes.xaxis, lambda seconds: units.duration(seconds * 1e6))
-        plots.label_with(axes.yaxis, units.bit_rate)
+        axes.set_xlabel("time, s")
+        plots.label_scaled(axes.yaxis, "throughput", plots.BIT_RATES)
 
     caption = "IP bytes sent: clear as on the LAN, protected as on the WAN."
     return plots.figure("Throughput over time", draw, caption, wide=True, height=2.4)
@@ -52,7 +51,7 @@ def distributions(result: Result) -> Iterator[Figure]:
     for title, measure, draw, caption in (
         ("Delay histogram", "delay_us", plots.draw_histograms, tables.delay_kind(result)),
         ("Delay percentiles", "delay_us", plots.draw_percentiles, percentiles),
-        ("Jitter histogram", "jitter_us", plots.draw_histograms, jitter),
+        ("Jitter histogram", "jitter_us", partial(plots.draw_histograms, what="jitter"), jitter),
     ):
         series = {name: way[measure].get("histogram") for name, way in ways}
         if any(series.values()):
@@ -87,7 +86,7 @@ def delay_by_class(result: Result) -> Figure | None:
             delays = [item["delay_us"][key] for item in items]
             axes.plot(delays, range(len(items)), marker, label=name)
         axes.set_yticks(range(len(items)), [classes.label(item) for item in items])
-        axes.set_ylim(len(items) - 0.5, -0.5)
+        axes.set(ylim=(len(items) - 0.5, -0.5), ylabel="class")
         plots.log_durations(axes, "x")
 
     height = 0.4 + plots.bars_height(len(items))
@@ -116,7 +115,7 @@ def workers(result: Result) -> Figure | None:
     mean = f", in batches of {sum(counts.values()) / batches:.1f} on average" if batches else ""
     return plots.figure(
         "Work per worker",
-        lambda axes: plots.draw_bars(axes, counts),
+        lambda axes: plots.draw_bars(axes, counts, what="worker"),
         f"Packets handled{mean}.",
         height=plots.bars_height(len(counts)),
     )

@@ -3,11 +3,15 @@
 All text is escaped. Only a Figure's SVG, which matplotlib wrote, goes in as it is.
 """
 
+import shlex
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from importlib import resources
 from pathlib import Path
 
+from esplane.toolkit.messages import printable
 from esplane.toolkit.outputs import write_text
 
 
@@ -53,6 +57,7 @@ class Figure:
     svg: str
     caption: str = ""
     wide: bool = False
+    narrow_svg: str = ""
 
 
 Block = Text | Tiles | Table | Figure
@@ -78,7 +83,10 @@ class Page:
             autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
         return environment.from_string(source).render(
-            page=self, kind=lambda block: type(block).__name__
+            page=self,
+            kind=lambda block: type(block).__name__,
+            made=datetime.now().astimezone(),
+            command=printable(shlex.join(["esplane", *sys.argv[1:]])),
         )
 
     def write(self, path: Path) -> None:

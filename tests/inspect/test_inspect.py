@@ -14,6 +14,7 @@ from scapy.layers.ipsec import AH, ESP
 from esplane.inspect import tally
 from esplane.inspect.tally import inspect_capture
 from support import pcap
+from support.pages import check_page
 from support.paths import ESPLANE
 from support.user import esplane, refused
 
@@ -132,6 +133,7 @@ def test_the_command_reads_a_pipe_and_writes_a_summary_json_and_a_page(tmp_path)
     summary = esplane("inspect", path, "--report", tmp_path / "page.html").stdout
     for text in "0x00001001", "Replay window needed", "1 at 32":
         assert text in summary and text in (tmp_path / "page.html").read_text()
+    assert check_page(tmp_path / "page.html", summary) == 2
     piped = subprocess.check_output([ESPLANE, "inspect", "-", "--json"], input=path.read_bytes())
     assert json.loads(piped)["sas"][0]["window_needed"] == 49
     assert "would overwrite" in refused("inspect", path, "--report", path)

@@ -15,6 +15,7 @@ from esplane.replay.pair.split import Pace, paced
 from esplane.toolkit.errors import Failure
 from support import ip, pcap
 from support.config import Tunnel, write_config
+from support.pages import check_page
 from support.user import esplane, refused, replay
 
 DESK, PRINTER, SERVER = "10.1.1.1", "10.2.2.2", "198.51.100.7"
@@ -132,6 +133,10 @@ def test_the_demo_compares_three_loads_and_writes_one_report(tmp_path):
     assert "All 120,000 packets came out of the far gateway intact and in order." in summary
     page = (tmp_path / "esplane-demo/report.html").read_text()
     assert "Voice delay beside bulk traffic" in page
+    assert check_page(tmp_path / "esplane-demo/report.html", summary)
+    shares = re.findall(r"^  worker\S* .* ([\d.]+)% *$", summary, re.M)
+    assert len(shares) == 6 and sum(map(float, shares)) == pytest.approx(100, abs=0.5)
+    assert "8 threads on" in summary and "Order held: 0 of 40,000" in summary
     without, with_qos = map(float, re.findall(r"with\w* QoS .* ([\d.]+) *\n", summary))
     assert without < with_qos
     for name in ("voip", "large", "typical"):
