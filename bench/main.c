@@ -51,7 +51,7 @@ static const struct {
 } commands[] = {
 	{"versions", answer_versions}, {"bare", answer_bare},	{"open", answer_open},
 	{"load", answer_load},	       {"trial", answer_trial}, {"round_trip", answer_round_trip},
-	{"routes", answer_routes},
+	{"routes", answer_routes},     {"arp", answer_arp},	{"wire", answer_wire},
 };
 
 static json_t *answer(json_t *request)

@@ -1,3 +1,3 @@
 bench_sources = files(
-  'bare.c', 'cable.c', 'frames.c', 'main.c', 'rig.c', 'round_trip.c', 'routes.c', 'tester.c',
-  'trial.c', 'wire.c')
+  'arp.c', 'bare.c', 'cable.c', 'frames.c', 'main.c', 'rig.c', 'round_trip.c', 'routes.c',
+  'tester.c', 'trial.c', 'wire.c')

@@ -34,4 +34,6 @@ json_t *answer_routes(json_t *request);
 json_t *answer_open(json_t *request);
 json_t *answer_load(json_t *request);
 json_t *answer_trial(json_t *request);
+json_t *answer_arp(json_t *request);
+json_t *answer_wire(json_t *request);
 void close_rig(void);

@@ -13,6 +13,7 @@
 #define LARGE_BUFFERS 64
 
 static struct rig rig;
+static int mtus[PORT_ROLES]; /* the LAN's is never the smaller */
 static char error[CONFIG_ERROR_MAX];
 
 /* A flat list, since walking 10,000 tunnels between laps would cost as much as a lap. */
@@ -57,7 +58,7 @@ static void list_sas(const struct gateway *gateway, enum direction direction)
 
 static void start_dpdk(struct buffer_plan plan, const char *const *devices, unsigned device_count)
 {
-	plan.frame_max = RTE_MAX(FRAME_MIN, rig.tester.source.mtu + FRAME_OVERHEAD);
+	plan.frame_max = RTE_MAX(FRAME_MIN, mtus[PORT_LAN] + FRAME_OVERHEAD);
 	plan.large_count = LARGE_BUFFERS;
 	struct eal_plan eal = {devices, device_count, buffer_plan_bytes(&plan)};
 
@@ -104,7 +105,8 @@ static void open_gateways(const json_t *configs, bool profile)
 	plans[count - 1].ports[1] = &rig.tester.sink;
 	if (count == 2) {
 		rig.tester.sink.role = PORT_LAN;
-		cable_create(&plans[0].ports[1], &plans[1].ports[0], rig.tester.source.mtu);
+		rig.tester.sink.mtu = mtus[PORT_LAN];
+		cable_create(&plans[0].ports[1], &plans[1].ports[0], mtus[PORT_WAN]);
 	}
 	for (unsigned i = 0; i < count; i++) {
 		plans[i].buffers = rig.buffers;
@@ -145,6 +147,7 @@ static void open_wire(json_t *names)
 	for (unsigned i = 0; i < WIRE_ENDS; i++) {
 		struct port settings = plain_port(NULL, ends[i]->role, ends[i]->mtu);
 
+		settings.link_up = false; /* so that the port asks for the link's speed */
 		rig.wire[i] =
 			ethdev_open(devices[i], &settings, &rig.buffers, error, sizeof(error));
 		if (!rig.wire[i])
@@ -156,14 +159,14 @@ static void open_wire(json_t *names)
 json_t *answer_open(json_t *request)
 {
 	json_t *configs = NULL, *devices = NULL;
-	int from_wan, profile = false, lossless = true, hub = false, turns_back = false, mtu;
+	int from_wan, profile = false, lossless = true, hub = false, turns_back = false;
 
-	unpack(request, "{s?o s?o sb s?b s?b s?b s?b si}", "configs", &configs, "devices", &devices,
-	       "from_wan", &from_wan, "profile", &profile, "lossless", &lossless, "hub", &hub,
-	       "turns_back", &turns_back, "mtu", &mtu);
+	unpack(request, "{s?o s?o sb s?b s?b s?b s?b s[ii]}", "configs", &configs, "devices",
+	       &devices, "from_wan", &from_wan, "profile", &profile, "lossless", &lossless, "hub",
+	       &hub, "turns_back", &turns_back, "mtus", &mtus[PORT_LAN], &mtus[PORT_WAN]);
 	if (rig.tester.buffers || !json_array_size(configs) == !devices)
 		quit(EXIT_BAD_INPUT, "esplane-bench: open either gateways or devices, once");
-	tester_init(&rig.tester, from_wan ? PORT_WAN : PORT_LAN, mtu);
+	tester_init(&rig.tester, from_wan ? PORT_WAN : PORT_LAN, mtus);
 	rig.tester.source.lossless = lossless;
 	if (turns_back)
 		tester_turn_back(&rig.tester);

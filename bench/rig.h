@@ -1,6 +1,8 @@
 /* What stands between the tester's source and its sink: gateways in this process, or a wire. */
 #pragma once
 
+#include <jansson.h>
+
 #include "bench/tester.h"
 #include "ctrl/gateway/gateway.h"
 
@@ -25,5 +27,5 @@ void rig_rewind(enum direction direction);
 /* The WAN ports of two gateways, joined by a queue of CABLE_FRAMES. */
 void cable_create(struct port **sending, struct port **receiving, uint32_t mtu);
 
-/* Runs a trial that has begun, on the calling thread, until the wire has gone quiet. */
-void wire_run(struct rig *rig);
+/* A sink's delay_us and jitter_us. */
+json_t *delays_json(const struct sink_counts *sink);

@@ -52,7 +52,14 @@ static uint64_t room_in_flight(const struct tester *tester, uint64_t now)
 
 	if (starting)
 		limit = RTE_MIN(limit, 2 + received * STARTING_TIME / (now - counts->start + 1));
-	return limit - RTE_MIN(limit, counts->sent - received);
+	return limit - RTE_MIN(limit, counts->sent - RTE_MIN(received, counts->sent));
+}
+
+/* Whether the gateway holds a fragment, and waits for the next frame to go with it. */
+static bool within_packet(const struct tester *tester)
+{
+	return tester->pieces && tester->sending.next_frame &&
+	       !tester->pieces[tester->sending.next_frame - 1];
 }
 
 static uint64_t sendable(struct tester *tester, uint64_t now)
@@ -60,7 +67,7 @@ static uint64_t sendable(struct tester *tester, uint64_t now)
 	struct source_counts *counts = &tester->sending;
 	uint64_t count = backlog(tester, now);
 
-	if (count)
+	if (count && !within_packet(tester))
 		count = RTE_MIN(count, room_in_flight(tester, now));
 	if (!tester->between_laps)
 		return count;
@@ -103,6 +110,11 @@ static bool keep_schedule(struct tester *tester, uint64_t now)
 	if (state == TRIAL_SENDING) {
 		uint64_t end = counts->start + tester->plan.time_limit;
 
+		if (RARELY(within_packet(tester)) &&
+		    (now >= end || counts->sent + counts->missed == tester->plan.packets)) {
+			tester->plan.packets = counts->sent + counts->missed + 1;
+			return true;
+		}
 		if (now >= end || counts->sent + counts->missed == tester->plan.packets)
 			counts->received_at_end = shared_load(tester->receiving.received);
 		/* On a busy host, a short trial may be over before its first packet is through. */
@@ -142,7 +154,7 @@ static unsigned generate(struct port *port, struct rte_mbuf **frames, uint64_t *
 }
 
 /* Jitter is the running estimate of RFC 3550 6.4.1. */
-static void record_delay(struct sink_counts *counts, uint64_t due, uint64_t now)
+void tester_record_delay(struct sink_counts *counts, uint64_t due, uint64_t now)
 {
 	uint64_t delay = now > due ? RTE_MIN(now - due, HISTOGRAM_VALUE_MAX) : 0;
 	double value = (int64_t)delay;
@@ -158,29 +170,47 @@ static void record_delay(struct sink_counts *counts, uint64_t due, uint64_t now)
 }
 
 /* The gap grows as the trial goes on, and stays odd so that it meets all of a lap's frames. */
-static void take_sample(struct tester *tester, const struct rte_mbuf *frame)
+void tester_take_sample(struct tester *tester, const struct rte_mbuf *frame, bool last)
 {
 	struct sink_counts *counts = &tester->receiving;
 
-	if (!tester->plan.keep_all && tester->samples.count == SAMPLES_MAX) {
-		frames_thin(&tester->samples);
+	if (last && !tester->plan.keep_all && tester->samples.count >= SAMPLES_MAX) {
+		if (!tester->pieces)
+			frames_thin(&tester->samples);
 		counts->sample_gap = 2 * counts->sample_gap + 1;
 	}
 	frames_append(&tester->samples, buffer_data(frame), frame->data_len);
-	counts->next_sample += counts->sample_gap;
+	counts->next_sample += last * counts->sample_gap;
+}
+
+static bool is_later_fragment(const struct rte_mbuf *frame)
+{
+	const struct rte_ipv4_hdr *ip = (const void *)(buffer_data(frame) + RTE_ETHER_HDR_LEN);
+
+	return ip->fragment_offset & RTE_BE16(RTE_IPV4_HDR_OFFSET_MASK);
 }
 
 /* On a real link, others speak too: ARP, DHCP, the gateway's NAT keepalives. */
-static bool is_expected(const struct trial_plan *plan, const struct rte_mbuf *frame)
+bool tester_expects(const struct trial_plan *plan, const struct rte_mbuf *frame)
 {
 	const struct rte_ether_hdr *link = (const void *)buffer_data(frame);
 	const struct rte_ipv4_hdr *ip = (const void *)(link + 1);
 	const struct rte_udp_hdr *udp = (const void *)(ip + 1);
 
-	return link->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV4) &&
-	       ip->next_proto_id == plan->protocol &&
-	       RTE_ETHER_HDR_LEN + rte_be_to_cpu_16(ip->total_length) >= plan->order_offset + 2 &&
-	       (plan->protocol != IPPROTO_UDP || rte_be_to_cpu_16(udp->dst_port) == plan->udp_port);
+	if (link->ether_type != RTE_BE16(RTE_ETHER_TYPE_IPV4) ||
+	    ip->next_proto_id != plan->protocol)
+		return false;
+	if (RARELY(is_later_fragment(frame)))
+		return true;
+	if (RTE_ETHER_HDR_LEN + rte_be_to_cpu_16(ip->total_length) < plan->order_offset + 2)
+		return false;
+	if (plan->protocol != IPPROTO_UDP)
+		return true;
+	/* RFC 3948 2.2: zeros in the place of an SPI mark IKE. */
+	if (plan->order_offset > (const uint8_t *)udp - buffer_data(frame) &&
+	    !*(const unaligned_uint32_t *)(udp + 1))
+		return false;
+	return !plan->udp_port || rte_be_to_cpu_16(udp->dst_port) == plan->udp_port;
 }
 
 /* The counter stands still while the tunnels take turns, and an IP id starts each lap at 0. */
@@ -194,6 +224,19 @@ static void check_order(struct tester *tester, const struct rte_mbuf *frame, boo
 	counts->last_order = order;
 }
 
+/* Moves past the fragments that yield nothing. True if this frame is the last of a packet's. */
+static bool take_piece(struct tester *tester, uint64_t *received)
+{
+	struct sink_counts *counts = &tester->receiving;
+
+	for (; !tester->pieces[*received % tester->lap.count]; ++*received)
+		counts->next_sample += *received == counts->next_sample;
+	if (++counts->pieces < tester->pieces[*received % tester->lap.count])
+		return false;
+	counts->pieces = 0;
+	return true;
+}
+
 static unsigned collect(struct port *port, struct rte_mbuf **frames, unsigned count,
 			uint64_t stage_time __rte_unused)
 {
@@ -204,17 +247,21 @@ static unsigned collect(struct port *port, struct rte_mbuf **frames, unsigned co
 	for (unsigned i = 0; i < count; i++)
 		rte_prefetch0(buffer_data(frames[i]) + tester->plan.order_offset);
 	for (unsigned i = 0; i < count; i++) {
-		if (RARELY(!is_expected(&tester->plan, frames[i]))) {
+		if (RARELY(!tester_expects(&tester->plan, frames[i]))) {
 			counts->strays++;
 			continue;
 		}
-		check_order(tester, frames[i], !received);
-		if (tester->plan.gap)
-			record_delay(counts, due_time(tester, received), now);
+		bool last = !tester->pieces || take_piece(tester, &received);
+
+		if (!is_later_fragment(frames[i]))
+			check_order(tester, frames[i], !counts->frames);
+		if (tester->plan.gap && last)
+			tester_record_delay(counts, due_time(tester, received), now);
 		if (RARELY(received == counts->next_sample))
-			take_sample(tester, frames[i]);
+			tester_take_sample(tester, frames[i], last);
 		counts->bytes += frames[i]->pkt_len - RTE_ETHER_HDR_LEN;
-		received++;
+		counts->frames++;
+		received += last;
 	}
 	rte_pktmbuf_free_bulk(frames, count);
 	if (!tester->plan.gap)
@@ -258,13 +305,14 @@ struct port plain_port(const struct port_ops *ops, enum port_role role, uint32_t
 	return port;
 }
 
-void tester_init(struct tester *tester, enum port_role source_role, uint32_t mtu)
+void tester_init(struct tester *tester, enum port_role source_role, const int mtus[PORT_ROLES])
 {
 	static const struct port_ops source = {generate, refuse};
 	static const struct port_ops sink = {receive_nothing, collect};
+	enum port_role sink_role = source_role == PORT_LAN ? PORT_WAN : PORT_LAN;
 
-	tester->source = plain_port(&source, source_role, mtu);
-	tester->sink = plain_port(&sink, source_role == PORT_LAN ? PORT_WAN : PORT_LAN, mtu);
+	tester->source = plain_port(&source, source_role, mtus[source_role]);
+	tester->sink = plain_port(&sink, sink_role, mtus[sink_role]);
 	tester->source.scheduled = tester->sink.scheduled = true;
 	tester->source.lossless = tester->sink.lossless = true;
 	tester->sink.next_due = NEVER;

@@ -30,7 +30,8 @@ struct trial_plan {
 	uint64_t in_flight_max;
 	bool gentle_start;
 	bool keep_all; /* not just a sample */
-	/* The output's IP protocol and UDP port, and where in its frame 16 bits count up. */
+	/* The output's IP protocol and UDP port (0 for any), and where in its frame 16 bits count
+	 * up. */
 	int protocol, udp_port, order_offset;
 };
 
@@ -44,7 +45,9 @@ struct source_counts {
 };
 
 struct sink_counts {
-	uint64_t received, bytes, strays, out_of_order;
+	uint64_t received; /* the lap's frames, once all that they yield has come */
+	uint64_t frames, bytes, strays, out_of_order;
+	uint32_t pieces; /* that have come of the next */
 	uint64_t time;
 	uint64_t next_sample, sample_gap;
 	uint16_t last_order;
@@ -55,7 +58,9 @@ struct sink_counts {
 struct tester {
 	struct port source, sink;
 	const struct buffers *buffers;
-	struct frames lap, samples;
+	struct frames lap, samples, strays;
+	/* NULL, or how many frames each of the lap's yields: 0 for a fragment that must wait. */
+	uint16_t *pieces;
 	struct trial_plan plan;
 	/* If set, it runs before each new lap, once the gateway is empty. */
 	void (*between_laps)(void);
@@ -68,8 +73,13 @@ struct tester {
 /* A port of the tester's, or of the link between two gateways. */
 struct port plain_port(const struct port_ops *ops, enum port_role role, uint32_t mtu);
 
-void tester_init(struct tester *tester, enum port_role source_role, uint32_t mtu);
+void tester_init(struct tester *tester, enum port_role source_role, const int mtus[PORT_ROLES]);
 /* What leaves by the source's port goes to the sink. */
 void tester_turn_back(struct tester *tester);
 /* Nothing may be in flight. */
 void tester_begin(struct tester *tester, const struct trial_plan *plan);
+
+bool tester_expects(const struct trial_plan *plan, const struct rte_mbuf *frame);
+void tester_record_delay(struct sink_counts *counts, uint64_t due, uint64_t now);
+/* A packet's pieces are sampled together, so the next sample is chosen at its last. */
+void tester_take_sample(struct tester *tester, const struct rte_mbuf *frame, bool last);

@@ -13,15 +13,21 @@ static void rewind_windows(void)
 	rig_rewind(INBOUND);
 }
 
-/* "rewind" is for a lap of protected packets, whose sequence numbers would be replays. */
+/* "rewind" is for a lap of protected packets, whose sequence numbers would be replays.
+ * "pieces" is for a lap that meets fragmentation. */
 json_t *answer_load(json_t *request)
 {
 	struct rig *rig = the_rig();
 	const char *path;
+	json_t *pieces = NULL;
 	int rewinds;
 
-	unpack(request, "{ss sb}", "path", &path, "rewind", &rewinds);
+	unpack(request, "{ss sb s?o}", "path", &path, "rewind", &rewinds, "pieces", &pieces);
 	frames_read(&rig->tester.lap, path, rig->buffers.common_frame_max);
+	free(rig->tester.pieces);
+	rig->tester.pieces = pieces ? allocate(rig->tester.lap.count * sizeof(uint16_t)) : NULL;
+	for (uint32_t i = 0; pieces && i < rig->tester.lap.count; i++)
+		rig->tester.pieces[i] = json_integer_value(json_array_get(pieces, i));
 	rig->tester.between_laps = rewinds ? rewind_windows : NULL;
 	return json_object();
 }
@@ -29,6 +35,7 @@ json_t *answer_load(json_t *request)
 /* The counters that a trial reports as differences, over all the gateways. */
 struct totals {
 	uint64_t drops[DROP_REASONS], dropped, reordered;
+	int64_t in_flight;
 	struct stage_times times; /* the first gateway's */
 };
 
@@ -39,10 +46,12 @@ static struct totals read_totals(const struct rig *rig)
 
 	for (unsigned i = rig->gateway_count; i--;) {
 		dataplane_read_stats(rig->gateways[i]->dataplane, &stats);
+		stats.drops[DROP_REASSEMBLED] = 0; /* those live on in the whole packet */
 		for (unsigned reason = 0; reason < DROP_REASONS; reason++) {
 			totals.drops[reason] += stats.drops[reason];
 			totals.dropped += stats.drops[reason];
 		}
+		totals.in_flight += stats.in_flight;
 		totals.reordered += stats.reordered;
 		totals.times = stats.times;
 	}
@@ -60,8 +69,9 @@ static void wait_for_gateways(struct rig *rig, uint64_t duration, uint64_t dropp
 	uint64_t limit = clock_now() + STALL_TIME;
 
 	while (shared_acquire(tester->receiving.received) + shared_load(tester->receiving.strays) +
-		       read_totals(rig).dropped - dropped_before <
-	       tester->sending.sent) {
+			       read_totals(rig).dropped - dropped_before <
+		       tester->sending.sent ||
+	       (tester->plan.keep_all && read_totals(rig).in_flight)) {
 		if (clock_now() > limit)
 			quit(EXIT_FAILURE, "packets went into the gateway and never came out");
 		usleep(POLL_MICROSECONDS);
@@ -83,21 +93,25 @@ static json_t *gateway_json(const struct totals *before, struct totals after)
 		new->tx - old->tx, "port_transmit", new->port_transmit - old->port_transmit);
 }
 
+json_t *delays_json(const struct sink_counts *sink)
+{
+	return json_pack("{so s{sf sf}}", "delay_us", histogram_json(&sink->delay), "jitter_us",
+			 "mean", sink->jitter_sum / RTE_MAX(sink->received, 1u) / MICROSECOND,
+			 "max", sink->jitter_max / MICROSECOND);
+}
+
 static json_t *tester_json(const struct tester *tester)
 {
 	const struct source_counts *source = &tester->sending;
 	const struct sink_counts *sink = &tester->receiving;
 
-	return json_pack("{sI sI sI sI sI sI sI sI sf sf sf so s{sf sf}}", "sent", source->sent,
-			 "missed", source->missed, "bursts", source->bursts, "received",
-			 sink->received, "received_in_time", source->received_at_end,
-			 "received_bytes", sink->bytes, "strays", sink->strays, "out_of_order",
-			 sink->out_of_order, "seconds", (source->end - source->start) * 1e-9,
-			 "cpu_seconds", source->cpu_end - source->cpu_start, "port_seconds",
-			 (source->time + sink->time) * 1e-9, "delay_us",
-			 histogram_json(&sink->delay), "jitter_us", "mean",
-			 sink->jitter_sum / RTE_MAX(sink->received, 1u) / MICROSECOND, "max",
-			 sink->jitter_max / MICROSECOND);
+	return json_pack("{sI sI sI sI sI sI sI sI sf sf sf sI}", "sent", source->sent, "missed",
+			 source->missed, "bursts", source->bursts, "received", sink->received,
+			 "received_in_time", source->received_at_end, "received_bytes", sink->bytes,
+			 "strays", sink->strays, "out_of_order", sink->out_of_order, "seconds",
+			 (source->end - source->start) * 1e-9, "cpu_seconds",
+			 source->cpu_end - source->cpu_start, "port_seconds",
+			 (source->time + sink->time) * 1e-9, "received_frames", sink->frames);
 }
 
 /* Without "pps" it saturates, and without "queue" no packet is missed. */
@@ -114,8 +128,8 @@ json_t *answer_trial(json_t *request)
 	       "packets", &packets, "queue", &queue, "keep_all", &keep_all, "stats", &with_stats,
 	       "protocol", &plan.protocol, "udp_port", &plan.udp_port, "order_offset",
 	       &plan.order_offset, "samples", &samples);
-	if (!rig->tester.lap.count)
-		quit(EXIT_BAD_INPUT, "esplane-bench: no lap is loaded");
+	if (!rig->tester.lap.count || !rig->gateway_count)
+		quit(EXIT_BAD_INPUT, "esplane-bench: a trial needs a gateway and a lap");
 	plan.gap = pps > 0 ? SECOND / pps : 0;
 	plan.packets = pps > 0 ? RTE_MAX((json_int_t)(pps * seconds), 1) : packets;
 	/* A gateway that is behind gets time to catch up, which then shows as delay. */
@@ -123,21 +137,19 @@ json_t *answer_trial(json_t *request)
 	plan.queue = queue;
 	plan.keep_all = keep_all;
 	plan.in_flight_max = rig->gateway_count > 1 ? CABLE_FRAMES : UINT64_MAX;
-	plan.gentle_start = !plan.gap && rig->gateway_count && rig->tester.source.lossless;
+	plan.gentle_start = !plan.gap && rig->tester.source.lossless;
 	struct totals before = read_totals(rig);
 
 	rig_rewind(OUTBOUND);
 	rig_rewind(INBOUND);
 	tester_begin(&rig->tester, &plan);
-	if (rig->gateway_count)
-		wait_for_gateways(rig, keep_all ? 0 : seconds * SECOND, before.dropped);
-	else
-		wire_run(rig);
+	wait_for_gateways(rig, keep_all ? 0 : seconds * SECOND, before.dropped);
 	frames_write(&rig->tester.samples, samples);
 	json_t *answer = tester_json(&rig->tester);
 
+	json_object_update_new(answer, delays_json(&rig->tester.receiving));
 	json_object_update_new(answer, gateway_json(&before, read_totals(rig)));
-	if (with_stats && rig->gateway_count)
+	if (with_stats)
 		json_object_set_new(answer, "stats", stats_json(rig->gateways[0]));
 	return answer;
 }

@@ -15,18 +15,23 @@ from esplane.report.page import Figure
 from esplane.toolkit.units import figures
 
 
-def throughput_figure(result: Json, unit: str) -> Figure:
+def throughput_figure(result: Json, in_bits: bool) -> Figure:
+    units = plots.BIT_RATES if in_bits else plots.PACKET_RATES
+
     def draw(axes: Axes) -> None:
         paths = list(dict.fromkeys(entry["path"] for entry in result["throughput"]))
         for place, path in enumerate(paths):
             entries = [entry for entry in result["throughput"] if entry["path"] == path]
-            values = [each["mpps"] if unit == "Mpps" else each["clear"]["gbps"] for each in entries]
+            values = [
+                1e9 * each["clear"]["gbps"] if in_bits else 1e6 * each["mpps"] for each in entries
+            ]
             shift = (place - (len(paths) - 1) / 2) * 0.27
             axes.bar([x + shift for x in range(len(entries))], values, 0.25, label=PATHS[path])
             axes.set_xticks(range(len(entries)), [entry["load"] for entry in entries])
-        axes.set(xlabel="load", ylabel=unit)
+        axes.set_xlabel("load, by name or in IP bytes")
+        plots.label_scaled(axes.yaxis, "throughput", units)
 
-    return plots.figure(f"Throughput in {unit}", draw)
+    return plots.figure(f"Throughput in {'bits' if in_bits else 'packets'}", draw)
 
 
 def stage_figure(result: Json) -> Figure:
@@ -38,7 +43,7 @@ def stage_figure(result: Json) -> Figure:
             axes.barh(names, costs, left=starts, label=name)
             starts = [start + cost for start, cost in zip(starts, costs, strict=True)]
         axes.invert_yaxis()
-        axes.set_xlabel("ns a packet")
+        axes.set(xlabel="time, ns a packet", ylabel="load")
 
     return plots.figure("Where the time goes", draw, wide=True)
 
@@ -56,6 +61,18 @@ def delay_figure(entry: Json) -> Figure | None:
     )
 
 
+def loss_figure(entry: Json) -> Figure:
+    def draw(axes: Axes) -> None:
+        points = entry["frame_loss"]
+        offered = [1e6 * point["offered_mpps"] for point in points]
+        axes.plot(offered, [100 * point["loss"] for point in points], "o-", clip_on=False)
+        axes.axvline(1e6 * entry["zero_loss_mpps"], color=plots.ORANGE, label="zero-loss rate")
+        axes.set(ylabel="frames lost, %", ylim=(0, 100))
+        plots.label_scaled(axes.xaxis, "offered", plots.PACKET_RATES)
+
+    return plots.figure(f"Frame loss, load {entry['load']}", draw)
+
+
 def comparison_figure(result: Json) -> Figure:
     entries = result["comparison"]
 
@@ -71,6 +88,7 @@ def comparison_figure(result: Json) -> Figure:
         axes.axvline(1, color=plots.RED, label="ipsec-secgw")
         axes.set_yticks(places, [f"{entry['title']}, {entry['load']}" for entry in entries])
         axes.invert_yaxis()
+        axes.set(xlabel="packet rate, times ipsec-secgw's", ylabel="suite and load")
 
     height = 0.6 + plots.bars_height(len(entries))
     return plots.figure("As multiples of ipsec-secgw", draw, wide=True, height=height)
@@ -84,7 +102,9 @@ def cost_figure(title: str, cells: Sequence[Json]) -> Figure:
             costs = [row[way, LARGE]["cpu_us_per_kb"] for row in rows.values()]
             axes.barh([place + shift for place in range(len(rows))], costs, 0.38, label=way)
         axes.set_yticks(range(len(rows)), list(rows))
-        axes.set(xscale="log", xlabel="CPU µs per kB", ylim=(len(rows) - 0.4, -0.6))
+        axes.set(
+            xscale="log", xlabel="CPU time, µs per kB", ylabel="suite", ylim=(len(rows) - 0.4, -0.6)
+        )
         plots.label_with(axes.xaxis, figures)
 
     return plots.figure(title, draw, wide=True, height=0.7 + plots.bars_height(len(rows)))
@@ -94,7 +114,7 @@ def size_figure(title: str, cells: Sequence[Json]) -> Figure:
     def draw(axes: Axes) -> None:
         for name, row in by_name(cells).items():
             axes.loglog(SIZES, [cell["gbps"] for cell in row.values()], "o-", label=name)
-        axes.set(xlabel="IP bytes", ylabel="Gbit/s", xticks=SIZES)
+        axes.set(xlabel="packet size, IP bytes", ylabel="throughput, Gbit/s", xticks=SIZES)
         for axis in (axes.xaxis, axes.yaxis):
             plots.label_with(axis, figures)
 
@@ -103,11 +123,11 @@ def size_figure(title: str, cells: Sequence[Json]) -> Figure:
 
 # By the field of the result that they draw.
 CHARTS: dict[str, Callable[[Json], Sequence[Figure | None]]] = {
-    "throughput": lambda result: [
-        throughput_figure(result, unit) for unit in ("Mpps", "clear Gbit/s")
-    ],
+    "throughput": lambda result: [throughput_figure(result, in_bits) for in_bits in (False, True)],
     "stages": lambda result: [stage_figure(result)],
-    "rfc2544": lambda result: [delay_figure(entry) for entry in result["rfc2544"]],
+    "rfc2544": lambda result: [
+        draw(entry) for entry in result["rfc2544"] for draw in (loss_figure, delay_figure)
+    ],
     "comparison": lambda result: [comparison_figure(result)],
     "suites": lambda result: [
         cost_figure(f"Cost of each suite at {LARGE} bytes", result["suites"])

@@ -3,29 +3,34 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
 import click
 
-from esplane.bench import machine, matrix_view, session_view, user_scenario
+from esplane.bench import lap, machine, matrix_view, session_view, user_scenario
 from esplane.bench import matrix as costs
 from esplane.bench.flags import choice, output_options, seconds_option
 from esplane.bench.goals import compare as comparison
 from esplane.bench.goals import targets as goals
 from esplane.bench.goals import targets_view
+from esplane.bench.program import Json
 from esplane.bench.publish import Outputs, rewrite
 from esplane.bench.qos.calls import calls
 from esplane.bench.scenario import INBOUND, OUTBOUND, TUNNELS_MAX, Scenario
 from esplane.bench.session import TESTS, Session
-from esplane.bench.tester import SIZE_MAX, Rig
+from esplane.bench.tester import MTU, OVERHEAD_MAX, SIZE_MAX, Rig
+from esplane.bench.wire import Neighbours
 from esplane.captures import loads
 from esplane.report.terminal import Progress
+from esplane.toolkit import daemon
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import (
     CORES_MAX,
     INPUT_FILE,
     WholeRange,
+    at_most_one,
     refuse_flags,
     workers_option,
 )
@@ -33,6 +38,10 @@ from esplane.toolkit.options import (
 # RFC 2544 9.1's Ethernet frames of 64 to 1518 bytes.
 SWEEP = ("46", "110", "238", "494", "1006", "1262", "1500")
 WIRE_LOADS = ("64", "512", "1400")  # these fit an MTU of 1500 under any suite
+WIRE_FLOWS = 256
+WIRE_FLAGS = ("peer_mac", "gateway", "answered", "source", "destination", "keyless")
+ANSWERED_MAX = 32
+MTU_MIN = 576
 
 
 def parse_mac(text: str) -> bytes:
@@ -41,14 +50,16 @@ def parse_mac(text: str) -> bytes:
     return bytes.fromhex(re.sub("[:-]", "", text))
 
 
-def choose_scenario(flags: dict[str, Any]) -> Scenario:
+def choose_scenario(flags: dict[str, Any], described: Json) -> Scenario:
     direction = OUTBOUND if flags["direction"].startswith("out") else INBOUND
     of_tunnel = ("proposal", "ah", "mode", "compress", "tunnels", "replay_window")
     if flags["config"]:
-        refuse_flags("cannot go with -c, which gives the tunnel", [*of_tunnel, "plain"])
-        return replace(
-            user_scenario.scenario_of(flags["config"], direction), engine=flags["engine"]
-        )
+        refuse_flags("cannot go with -c, which gives the tunnel", [*of_tunnel, "plain", "keyless"])
+        scenario = user_scenario.scenario_of(flags["config"], described, direction)
+        return replace(scenario, engine=flags["engine"])
+    if flags["keyless"]:
+        refuse_flags("cannot go with --keyless, which only counts", [*of_tunnel, "direction"])
+        return Scenario(esp=None)
     if flags["plain"]:
         refuse_flags("cannot go with --plain, which has no tunnel", of_tunnel)
         return Scenario(esp=None, direction=direction)
@@ -64,19 +75,42 @@ def choose_scenario(flags: dict[str, Any]) -> Scenario:
 def check_ports(scenario: Scenario, flags: dict[str, Any]) -> None:
     refuse_flags("is for the gateway's own configuration", ("cores", "workers", "engine"))
     refuse_flags("cannot go with --ports, which drives one tunnel", ("tunnels",))
+    at_most_one(peer_mac=flags["peer_mac"], gateway=flags["gateway"])
+    at_most_one(keyless=flags["keyless"], pair=flags["pair"])
+    if len(flags["answered"]) > ANSWERED_MAX:
+        raise InputError(f"--answer-arp can be given {ANSWERED_MAX} times at most")
     if set(flags["only"]) - {"throughput", "rfc2544"}:
         raise InputError("with --ports, --only takes throughput or rfc2544")
     if scenario.protects and not flags["pair"]:
         if not flags["config"]:
             raise InputError(
                 "--ports needs the gateway's configuration (-c), whose keys check its output; "
-                "where cleartext comes back, say --pair or --plain"
+                "where cleartext comes back, say --pair or --plain, and for ESP that it need not "
+                "open, --keyless"
             )
         if scenario.direction == INBOUND and scenario.replay_window:
             raise InputError(
                 f"{flags['config']}: the tester repeats its ESP packets, so --direction in "
                 "needs replay_window: 0"
             )
+
+
+def between(scenario: Scenario, source: object, destination: object) -> Scenario:
+    """With its traffic from and to these hosts, where they are given."""
+    sides = ("local_ts", "remote_ts")[:: 1 if scenario.direction == OUTBOUND else -1]
+    hosts = {
+        side: [str(host)] for side, host in zip(sides, (source, destination), strict=True) if host
+    }
+    return replace(scenario, user_tunnels=[scenario.tunnels[0] | hosts])
+
+
+def neighbours_of(flags: dict[str, Any], described: Json, direction: str) -> Neighbours:
+    near, far = ("lan", "wan") if direction == OUTBOUND else ("wan", "lan")
+    address = flags["gateway"] or next(
+        iter(user_scenario.addresses(described, near, "address")), ""
+    )
+    answered = [*flags["answered"], *user_scenario.addresses(described, far, "gateway")]
+    return Neighbours(flags["peer_mac"], str(address), list(map(str, answered)))
 
 
 def usual_tests(scenario: Scenario, rig: Rig) -> Sequence[str]:
@@ -145,6 +179,36 @@ def usual_tests(scenario: Scenario, rig: Rig) -> Sequence[str]:
     help="Be a tester on these two DPDK devices, for a gateway that runs elsewhere.",
 )
 @click.option("--peer-mac", type=parse_mac, metavar="MAC", help="With --ports: send to this MAC.")
+@click.option(
+    "--gateway",
+    type=IPv4Address,
+    metavar="ADDRESS",
+    help="With --ports: ask this address for the MAC to send to. By default, the one in -c, "
+    "or the first of the source's /24.",
+)
+@click.option(
+    "--answer-arp",
+    "answered",
+    type=IPv4Address,
+    multiple=True,
+    metavar="ADDRESS",
+    help="With --ports: also stand in for this next hop on the receiving port.",
+)
+@click.option("--source", type=IPv4Address, metavar="ADDRESS", help="With --ports: send from here.")
+@click.option("--destination", type=IPv4Address, metavar="ADDRESS", help="And to here.")
+@click.option("--keyless", is_flag=True, help="With --ports: count ESP or AH without opening it.")
+@click.option(
+    "--flows",
+    type=WholeRange(1, lap.PORTS_MAX),
+    metavar="N",
+    help=f"Send from N UDP ports. By default 1, or {WIRE_FLOWS} with --ports.",
+)
+@click.option(
+    "--mtu",
+    type=WholeRange(MTU_MIN, SIZE_MAX + OVERHEAD_MAX),
+    metavar="N",
+    help=f"The WAN's MTU. By default the one in -c, or {MTU}.",
+)
 @click.option("-c", "--config", type=INPUT_FILE, help="Take the tunnel and its keys from here.")
 @click.option("--only", type=choice(*TESTS), multiple=True, help="Run just this. May be repeated.")
 @seconds_option(0.3, "The length of each trial.")
@@ -158,15 +222,19 @@ def bench(outputs: Outputs, **flags: Any) -> None:
     if subcommand := click.get_current_context().invoked_subcommand:
         refuse_flags(f"cannot come before {subcommand}")
         return
-    scenario = choose_scenario(flags)
+    config = flags["config"]
+    described = daemon.describe_config(config, "--with-keys") if config else {"ports": {}}
+    scenario = choose_scenario(flags, described)
     if flags["ports"]:
         check_ports(scenario, flags)
+        scenario = between(scenario, flags["source"], flags["destination"])
     else:
-        refuse_flags("needs --ports", ("peer_mac",))
+        refuse_flags("needs --ports", WIRE_FLAGS)
     rig = Rig(
         **{name: flags[name] for name in ("cores", "workers", "pair")},
         devices=flags["ports"] or (),
-        peer_mac=flags["peer_mac"] or Rig.peer_mac,
+        mtu=flags["mtu"] or user_scenario.wan_mtu(described) or MTU,
+        flows=flags["flows"] or (WIRE_FLOWS if flags["ports"] else 1),
     )
     names = [*map(str, flags["sizes"]), *flags["names"], *SWEEP * flags["sweep"]]
     usual = WIRE_LOADS if rig.devices else comparison.LOADS
@@ -174,7 +242,12 @@ def bench(outputs: Outputs, **flags: Any) -> None:
     with Progress() as progress:
         text = flags["payload"] == "text"
         session = Session(scenario, rig, chosen, flags["seconds"], progress.update, text)
-        result = session.run(flags["only"] or usual_tests(scenario, rig))
+        tests = flags["only"] or usual_tests(scenario, rig)
+        if rig.devices:
+            neighbours = neighbours_of(flags, described, scenario.direction)
+            result = session.run_on_wire(tests, neighbours, flags["keyless"])
+        else:
+            result = session.run(tests)
     outputs.publish(result, "esplane bench", session_view.sections)
 
 

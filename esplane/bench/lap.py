@@ -12,6 +12,7 @@ from esplane.captures import capture, frames, loads
 PACKETS = 1024
 BYTES_MAX = 1 << 24
 UDP, DISCARD_PORT, FIRST_PORT, TTL = 17, 9, 16384, 64
+PORTS_MAX = 4096
 LINK_HEADER = bytes.fromhex("020000000002 020000000001") + frames.IPV4
 
 
@@ -28,17 +29,22 @@ def host(tunnel: Json, side: str, number: int = 0) -> bytes:
 
 
 def udp_packet(
-    index: int, addresses: bytes, payload: bytes, port: int = DISCARD_PORT, offset: int = 0
+    index: int,
+    addresses: bytes,
+    payload: bytes,
+    port: int = DISCARD_PORT,
+    offset: int = 0,
+    flow: int = 0,
 ) -> bytes:
     """The IP id and the source port hold the index. A UDP checksum of 0 means none."""
     length = 8 + len(payload)
     start = struct.pack("!HHHHBB", 0x4500, 20 + length, index & 0xFFFF, offset, TTL, UDP)
-    rest = struct.pack("!HHHH", FIRST_PORT + (index >> 16), port, length, 0)
+    rest = struct.pack("!HHHH", FIRST_PORT + (index >> 16) * PORTS_MAX + flow, port, length, 0)
     return start + checksum(start + addresses).to_bytes(2, "big") + addresses + rest + payload
 
 
 def index_of(packet: bytes) -> int:
-    high = int.from_bytes(packet[20:22], "big") - FIRST_PORT
+    high = (int.from_bytes(packet[20:22], "big") - FIRST_PORT) // PORTS_MAX
     return high << 16 | int.from_bytes(packet[4:6], "big")
 
 
@@ -55,8 +61,12 @@ def make_lap(
     packets: int = PACKETS,
     text: bool = False,
     flows: int = 1,
+    ports: int = 1,
 ) -> list[bytes]:
-    """At least so many packets, an equal number for each tunnel, in one shuffled order."""
+    """At least so many packets, an equal number for each tunnel, in one shuffled order.
+
+    It has so many `flows` between different hosts, and takes turns among so many source `ports`.
+    """
     chance = random.Random(1)
     pool = english_text() if text else chance.randbytes(1 << 18)
     ends = [
@@ -65,12 +75,14 @@ def make_lap(
         for flow in range(-(-flows // len(tunnels)))
     ]
     chance.shuffle(ends)
-    packets = min(packets, int(BYTES_MAX / load.mean_size))
-    ends *= -(-packets // len(ends))
+    packets = max(min(packets, int(BYTES_MAX / load.mean_size)), ports)
+    sizes = load.exactly(len(ends) * -(-packets // len(ends)))
+    chance.shuffle(sizes)
     lap = []
-    for index, size in enumerate(load.sizes(len(ends)).tolist()):
+    for index, size in enumerate(sizes):
         start = chance.randrange(len(pool) - size)
-        lap.append(udp_packet(index, ends[index], pool[start : start + size - loads.SIZE_MIN]))
+        payload = pool[start : start + size - loads.SIZE_MIN]
+        lap.append(udp_packet(index, ends[index % len(ends)], payload, flow=index % ports))
     return lap
 
 

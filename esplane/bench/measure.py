@@ -10,9 +10,11 @@ from esplane.bench.tester import Tester
 WARM_UP_S = 0.02
 ROUNDS = 7
 QUEUE_PACKETS = 2048  # as many as a port's receive ring holds
-SEARCH_STEPS = 7
+RESOLUTION, LOWEST_SHARE = 0.01, 0.001
+CURVE_STEPS = 10
 ATTEMPTS = 2
 DELAY_SHARES = (0.1, 0.5, 0.9)
+WIRE_COUNTS = ("reordered", "duplicated", "tester_dropped", "seconds", "slipped_seconds")
 
 
 def saturate_in_turn(
@@ -46,20 +48,21 @@ def pps_less_port(trial: Json) -> float:
 def sides(tester: Tester, trial: Json, pps: float) -> Json:
     """The link inside a pair is not seen, so its protected side is None."""
     protected: Sequence[float] = [len(packet) for packet in tester.offered]
+    each = len(tester.offered) / len(tester.clear)
     if tester.gets_protected:
-        protected = [trial["received_bytes"] / trial["received"]]
+        protected = [trial["received_bytes"] / trial["received_frames"]]
+        each = fmean(tester.pieces or [1])
     return {
         "clear": rates.side(pps, [len(packet) for packet in tester.clear]),
-        "protected": None if tester.rig.pair else rates.side(pps, protected),
+        "protected": None if tester.rig.pair else rates.side(pps * each, protected),
     }
 
 
 def throughput(tester: Tester, trials: Sequence[Json]) -> Json:
     pps = median(map(wall_pps, trials))
-    result = {"mpps": pps / 1e6, **sides(tester, trials[-1], pps)}
-    if tester.rig.devices:
-        offered = median(trial["sent"] / trial["seconds"] for trial in trials)
-        return result | {"offered_mpps": offered / 1e6}
+    result = {"mpps": pps / 1e6, **sides(tester, trials[-1], pps), "fragmented": tester.fragmented}
+    if not tester.scenario.protects:
+        result["protected"] = None
     kilobytes = fmean(map(len, tester.clear)) / 1000
     return result | {
         "cpu_us_per_kb": 1e6 / median(map(cpu_pps, trials)) / kilobytes,
@@ -84,11 +87,11 @@ def stage_costs(trials: Sequence[Json]) -> Json:
 
 
 def search(ceiling: float, passes: Callable[[float], bool]) -> float:
-    """RFC 2544 26.1: the highest rate that passes, to within 1% of the ceiling. 0 if none does."""
+    """RFC 2544 26.1: the highest rate that passes, to within 1% of itself. 0 if none does."""
     if passes(ceiling):
         return ceiling
     low, high = 0.0, ceiling
-    for _ in range(SEARCH_STEPS):
+    while high - low > RESOLUTION * high and high > LOWEST_SHARE * ceiling:
         middle = (low + high) / 2
         low, high = (middle, high) if passes(middle) else (low, middle)
     return low
@@ -114,15 +117,31 @@ def delay(tester: Tester, pps: float, seconds: float) -> Json:
     return result
 
 
+def step(tester: Tester, pps: float, seconds: float) -> Json:
+    trial = tester.trial(seconds, pps, QUEUE_PACKETS)
+    counts = {name: trial[name] for name in WIRE_COUNTS if tester.rig.devices}
+    offered = trial["sent"] + trial.get("missed", 0)
+    return {"offered_mpps": pps / 1e6, "packets": offered, "lost": trial["lost"], **counts}
+
+
+def frame_loss(tester: Tester, top_pps: float, seconds: float) -> list[Json]:
+    """RFC 2544 26.3: down in tenths of the top rate, until two trials in a row lose nothing."""
+    points: list[Json] = []
+    for tenths in range(CURVE_STEPS, 0, -1):
+        point = step(tester, top_pps * tenths / CURVE_STEPS, seconds)
+        points.append(point | {"loss": point["lost"] / max(point["packets"], 1)})
+        if len(points) > 1 and not (points[-1]["lost"] or points[-2]["lost"]):
+            break
+    return points
+
+
 def rfc2544(tester: Tester, ceiling_pps: float, seconds: float) -> Json:
     """A rate that loses is tried again: one visit of another program to the core is enough."""
     steps = []
 
     def loses(pps: float) -> bool:
-        trial = tester.trial(seconds, pps, QUEUE_PACKETS)
-        offered = trial["sent"] + trial["missed"]
-        steps.append({"offered_mpps": pps / 1e6, "packets": offered, "lost": trial["lost"]})
-        return bool(trial["lost"])
+        steps.append(step(tester, pps, seconds))
+        return bool(steps[-1]["lost"])
 
     pps = search(ceiling_pps, lambda pps: not all(loses(pps) for _ in range(ATTEMPTS)))
     delays = [

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, mod
 from scapy.layers import ipsec
 from scapy.layers.inet import IP
 
-from esplane.bench import lap
+from esplane.bench import fragments, lap
 from esplane.bench.program import Json
 from esplane.toolkit.errors import Failure
 from esplane.toolkit.keys import Algorithm, suite_of
@@ -20,7 +20,7 @@ from esplane.toolkit.keys import Algorithm, suite_of
 IP_HEADER, UDP_HEADER, AH_HEADER, IPCOMP_HEADER = 20, 8, 12, 4
 IPIP, ESP, AH, IPCOMP = 4, 50, 51, 108
 HOPS_MAX = 2
-FRAGMENT_BITS = 0x3FFF
+FRAGMENTED = "packets came back in fragments: choose smaller ones, or raise the MTUs"
 # By keyword, less its numbers. Debian 12's scapy has no GMAC, and its GCM takes only a whole ICV.
 CIPHERS = {
     "null": ipsec.CRYPT_ALGOS["NULL"],
@@ -47,8 +47,8 @@ def require(condition: bool, otherwise: str) -> None:
 
 
 def refuse_fragment(packet: bytes) -> None:
-    if int.from_bytes(packet[6:8], "big") & FRAGMENT_BITS:
-        raise Failure("packets came back in fragments: choose smaller ones, or raise the MTUs")
+    if fragments.field_of(packet):
+        raise Failure(FRAGMENTED)
 
 
 def xcbc(key: bytes, message: bytes) -> bytes:
@@ -139,7 +139,7 @@ def unprotect(tunnel: Json, packet: bytes) -> bytes:
     return data
 
 
-def check_clear(sent: Sequence[bytes], packet: bytes) -> None:
+def check_clear(sent: Sequence[bytes], packet: bytes, hops: int = HOPS_MAX) -> None:
     """It must be one of the lap's packets, changed only as routers change them."""
     index = lap.index_of(packet)
     if not (0 <= index < len(sent) and sent[index][6:8] == packet[6:8]):
@@ -148,8 +148,22 @@ def check_clear(sent: Sequence[bytes], packet: bytes) -> None:
     original = sent[index]
     same = all(packet[part] == original[part] for part in (slice(8), slice(9, 10), slice(12, None)))
     require(same, "a packet's bytes are not those that were sent")
-    require(0 <= original[8] - packet[8] <= HOPS_MAX, "a packet's TTL is wrong")
+    require(0 <= original[8] - packet[8] <= hops, "a packet's TTL is wrong")
     require(lap.checksum(packet[:IP_HEADER]) == 0, "an inner header's checksum is wrong")
+
+
+def completed(sent: Sequence[bytes], packet: bytes) -> bytes:
+    """A fragment, with the rest of the lap's packet put around it."""
+    if not (field := fragments.field_of(packet)):
+        return packet
+    require(lap.checksum(packet[:IP_HEADER]) == 0, "an inner header's checksum is wrong")
+    start = IP_HEADER + 8 * (field & fragments.OFFSET)
+    end = start + len(packet) - IP_HEADER
+    for original in sent[int.from_bytes(packet[4:6]) :: 1 << 16]:
+        more = bool(field & fragments.MORE)
+        if original[start:end] == packet[IP_HEADER:] and more == (end < len(original)):
+            return fragments.with_header(packet, original[IP_HEADER:])
+    raise WrongOutput("a fragment's bytes are not those that were sent")
 
 
 def holds(tunnel: Json, side: str, address: bytes) -> bool:
@@ -180,6 +194,14 @@ class Oracle:
         ours = holds(tunnel, "local", inner[12:16]) and holds(tunnel, "remote", inner[16:IP_HEADER])
         require(ours, "a packet left through the wrong tunnel")
         return inner
+
+    def check_pieces(self, sent: Sequence[bytes], output: Sequence[bytes], protected: bool) -> int:
+        """As check(), for a lap that meets fragmentation. A cleartext piece may come alone."""
+        try:
+            clear = [self.open(one) for one, _ in fragments.joined(output)] if protected else output
+        except ValueError:
+            raise WrongOutput("a fragment is out of place") from None
+        return self.check(sent, [completed(sent, packet) for packet in clear], False)
 
     def check(self, sent: Sequence[bytes], output: Sequence[bytes], protected: bool) -> int:
         """Returns how many packets it checked, all good."""

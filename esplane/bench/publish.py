@@ -89,11 +89,13 @@ class Outputs:
         if self.stats:
             write_json(self.stats, result)
         if self.report:
-            Page(title, about, [Section("Summary", notes), *view(result, True)]).write(self.report)
+            parts = view(result, True)
+            headline = parts.pop(0).blocks if parts and parts[0].title == "Summary" else []
+            Page(title, about, [Section("Summary", [*headline, *notes]), *parts]).write(self.report)
         blocks = [block for section in view(result, False) for block in section.blocks]
         if self.docs:
             rewrite(self.docs, result, [*(manual(result) if manual else blocks), *notes])
         if self.as_json:
             print_json(result)
         else:
-            terminal.show([Text(about), *blocks, Text(""), *notes])
+            terminal.show([*blocks, Text(""), Text(about), *notes])

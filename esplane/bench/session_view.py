@@ -3,7 +3,7 @@
 from esplane.bench import rates
 from esplane.bench.program import Json
 from esplane.bench.publish import charts
-from esplane.report.page import Section, Table, Text
+from esplane.report.page import Section, Table, Text, Tile, Tiles
 from esplane.report.result import section
 from esplane.toolkit import units
 from esplane.toolkit.units import figures
@@ -16,13 +16,41 @@ def optional(value: float | None) -> str:
     return "-" if value is None else figures(value)
 
 
+def packet_rate(mpps: float) -> str:
+    return units.scaled(mpps * 1e6, ("pps", "kpps", "Mpps"))
+
+
+def of_line(entry: Json, link_mbps: int | None) -> str:
+    """On the fuller side. Without a link, the slowest Ethernet that could carry it stands in."""
+    gbps = max(side["line_gbps"] for side in (entry["clear"], entry["protected"]) if side)
+    fitting = (line for line in rates.LINES_GBIT if line >= gbps)
+    line = link_mbps / 1000 if link_mbps else next(fitting, rates.LINES_GBIT[-1])
+    return f"{figures(100 * gbps / line)}% of line rate at {units.bit_rate(line * 1e9)}"
+
+
+def headline(result: Json) -> Tiles | None:
+    tiles = [
+        Tile(
+            f"Load {entry['load']}",
+            "at least " * (entry.get("limited_by") == "tester")
+            + units.bit_rate(entry["clear"]["gbps"] * 1e9),
+            f"{packet_rate(entry['mpps'])}, {of_line(entry, result['setup'].get('link_mbps'))}",
+        )
+        for entry in result["throughput"]
+        if entry["path"] == result["throughput"][0]["path"]
+    ]
+    return Tiles(tiles) if tiles else None
+
+
 def setup_text(result: Json) -> Text:
     setup = result["setup"]
-    parts = [setup["label"], setup["direction"], units.plural(setup["tunnels"], "tunnel")]
+    parts = [setup["label"], units.plural(setup["flows"], "flow")]
     if setup["ports"]:
         parts.append("sent on {} and received on {}".format(*setup["ports"]))
     else:
-        parts += [units.plural(setup["cores"], "core"), f"crypto: {setup['crypto_engine']}"]
+        parts += [setup["direction"], units.plural(setup["tunnels"], "tunnel")]
+        parts += [f"WAN MTU {setup['mtu']}", units.plural(setup["cores"], "core")]
+        parts.append(f"crypto: {setup['crypto_engine']}")
     return Text(f"{', '.join(parts)}.")
 
 
@@ -31,15 +59,20 @@ def throughput_table(result: Json) -> Table:
         [
             PATHS[entry["path"]],
             entry["load"],
-            figures(entry["mpps"]),
-            figures(entry["clear"]["gbps"]),
-            optional((entry["protected"] or {}).get("gbps")),
-            optional(entry.get("cpu_us_per_kb")),
+            packet_rate(entry["mpps"]),
+            *(
+                units.bit_rate(entry[side]["gbps"] * 1e9) if entry[side] else "-"
+                for side in ("clear", "protected")
+            ),
+            entry.get("limited_by") or figures(entry["cpu_us_per_kb"]),
         ]
         for entry in result["throughput"]
     ]
-    columns = ["through", "load", "Mpps", "clear Gbit/s", "protected Gbit/s", "CPU µs/kB"]
-    caption = "Loads and rates are in IP bytes. The tester's own work is part of the cost."
+    on_wire = bool(result["setup"]["ports"])
+    columns = ["through", "load", "packets", "clear", "protected"]
+    columns.append("limited by" if on_wire else "CPU µs/kB")
+    caption = "Loads and rates are in IP bytes."
+    caption += " The tester's own work is part of the cost." * (not on_wire)
     return Table("Saturated throughput", columns, rows, (0, 1), caption)
 
 
@@ -48,15 +81,15 @@ def line_table(result: Json) -> Table:
         [
             entry["load"],
             side,
-            figures(entry[side]["line_gbps"]),
-            *(f"{min(share, 1):.0%}" for share in entry[side]["line_share"].values()),
+            units.bit_rate(entry[side]["line_gbps"] * 1e9),
+            *(f"{figures(100 * min(share, 1))}%" for share in entry[side]["line_share"].values()),
         ]
         for entry in result["throughput"]
         if entry["path"] == result["throughput"][0]["path"]
         for side in ("clear", "protected")
         if entry[side]
     ]
-    columns = ["load", "side", "line Gbit/s", *(f"{line} GbE" for line in rates.LINES_GBIT)]
+    columns = ["load", "side", "on the line", *(f"{line} GbE" for line in rates.LINES_GBIT)]
     caption = "With Ethernet's header, FCS, preamble and gap."
     return Table("Share of line rate", columns, rows, (0, 1), caption)
 
@@ -90,7 +123,8 @@ def projection_table(result: Json) -> Table:
         ["load", "", "Mpps", "clear Gbit/s", "limited by"],
         rows,
         (0, 1, 4),
-        "An upper bound from one core's costs: it leaves out moving packets between cores.",
+        "An upper bound from one core's costs: it leaves out moving packets between cores. "
+        "For the cores that a rate needs, see `esplane sim dataplane --mbps`.",
     )
 
 
@@ -99,16 +133,30 @@ def loss_table(result: Json) -> Table:
     rows = [
         [
             entry["load"],
-            figures(entry["zero_loss_mpps"]),
-            figures(entry["zero_loss_mpps"] * top["clear"]["mean_bytes"] * 8 / 1000),
+            packet_rate(entry["zero_loss_mpps"]),
+            units.bit_rate(entry["zero_loss_mpps"] * top["clear"]["mean_bytes"] * 8e6),
             units.share(entry["zero_loss_mpps"], top["mpps"]),
         ]
         for entry in result["rfc2544"]
         for top in [saturated[entry["path"], entry["load"]]]
     ]
     caption = f"Trials of {result['setup']['seconds']:g} s. The RFC's own are 60 s: see --seconds."
-    columns = ["load", "Mpps", "clear Gbit/s", "of saturated"]
+    columns = ["load", "packets", "clear", "of saturated"]
     return Table("Zero-loss rate (RFC 2544)", columns, rows, caption=caption)
+
+
+def curve_table(result: Json) -> Table:
+    curves = {entry["load"]: entry["frame_loss"] for entry in result["rfc2544"]}
+    steps = max(map(len, curves.values()), default=0)
+    rows = [
+        [load, packet_rate(points[0]["offered_mpps"])]
+        + [f"{point['loss']:.1%}" for point in points]
+        + ["-"] * (steps - len(points))
+        for load, points in curves.items()
+    ]
+    columns = ["load", "top rate", *(f"at {100 - 10 * step}%" for step in range(steps))]
+    caption = "A queue can hide a little overload for the length of a trial."
+    return Table("Frame loss (RFC 2544)", columns, rows, caption=caption)
 
 
 def delay_cells(point: Json) -> list[str]:
@@ -123,22 +171,30 @@ def delay_table(result: Json) -> Table:
         [
             entry["load"],
             f"{point['share']:.0%}",
-            figures(point["offered_mpps"]),
+            packet_rate(point["offered_mpps"]),
             *delay_cells(point),
         ]
         for entry in result["rfc2544"]
         for point in entry["delays"]
     ]
-    columns = ["load", "at", "Mpps", "mean", "median", "p99", "p99.9", "max", "jitter"]
+    columns = ["load", "at", "offered", "mean", "median", "p99", "p99.9", "max", "jitter"]
     caption = "From the moment each packet was due, so a stall cannot hide. Jitter is RFC 3550's."
+    if result["setup"]["ports"]:
+        caption = "Taken in software, so it includes the tester's ports. Jitter is RFC 3550's."
     return Table("Delay, at shares of the zero-loss rate", columns, rows, caption=caption)
 
 
 def sections(result: Json, with_figures: bool) -> list[Section]:
     drawn = charts(result, with_figures)
     return [
-        *section("Setup", setup_text(result)),
+        *section("Summary", headline(result), setup_text(result)),
         *section("Throughput", *drawn["throughput"], throughput_table(result), line_table(result)),
-        *section("Loss and delay", loss_table(result), delay_table(result), *drawn["rfc2544"]),
+        *section(
+            "Loss and delay",
+            loss_table(result),
+            curve_table(result),
+            delay_table(result),
+            *drawn["rfc2544"],
+        ),
         *section("Stages", *drawn["stages"], stage_table(result), projection_table(result)),
     ]

@@ -1,12 +1,13 @@
-"""Runs trials through gateways inside esplane-bench, or over two real ports, and checks each."""
+"""Runs trials through gateways inside esplane-bench, and checks each."""
 
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from esplane.bench import lap, oracle
+from esplane.bench import fragments, lap, oracle
 from esplane.bench.oracle import Oracle, require
 from esplane.bench.program import Json, Program, usable_cpus
 from esplane.bench.scenario import INBOUND, Scenario
@@ -16,7 +17,7 @@ from esplane.toolkit.outputs import scratch_folder
 
 SIZE_MAX = 16110
 OVERHEAD_MAX = 200  # more than any suite adds to a packet
-MTU_MIN = 1500
+MTU = 1500
 PROTECT_TIMEOUT_S = 60
 # A gateway drains between laps while its replay windows are rewound, which idles all cores but one.
 REWOUND_LAP_PACKETS = 16384
@@ -31,7 +32,8 @@ class Rig:
     pair: bool = False
     profile: bool = False
     devices: Sequence[str] = ()  # to send on and to receive on, if the gateway is elsewhere
-    peer_mac: bytes = lap.LINK_HEADER[:6]
+    mtu: int | None = None  # the WAN's; without one, every packet fits
+    flows: int = 1  # by source port
     lossless: bool = True  # the gateway takes packets only as it has room
     hub: bool = False  # the first tunnel gets the outbound SAs of all, as with `remote: any`
     turns_back: bool = False  # the packets leave by the port that they came to
@@ -80,6 +82,9 @@ class Tester:
         self.about: Json = {}  # the gateway's crypto_engine, workers and threads
         self.clear: Sequence[bytes] = ()
         self.offered: Sequence[bytes] = ()
+        self.pieces: list[int] | None = None  # as in bench/tester.h
+        self.fragmented = 0.0  # the share of the clear packets
+        self.peer_mac = lap.LINK_HEADER[:6]
         self.checked = 0
 
     def open(self, largest: int) -> None:
@@ -97,6 +102,7 @@ class Tester:
             )
             for index, cpus in enumerate([] if rig.devices else rig.cpus())
         ]
+        roomy = max(largest + OVERHEAD_MAX * (not rig.devices), rig.mtu or 0, MTU)
         self.about = self.program.ask(
             "open",
             configs=configs or None,
@@ -106,37 +112,55 @@ class Tester:
             lossless=rig.lossless,
             hub=rig.hub,
             turns_back=rig.turns_back,
-            mtu=max(largest + OVERHEAD_MAX, MTU_MIN),
+            mtus=[roomy, roomy if rig.devices else rig.mtu or roomy],
         )
 
     def load(self, load: loads.Load, packets: int | None = None, text: bool = False) -> None:
         """From now on, trials send that load."""
         usual = REWOUND_LAP_PACKETS if self.rewinds and self.rig.cores > 1 else lap.PACKETS
-        self.load_lap(lap.make_lap(load, self.scenario.sender_tunnels, packets or usual, text))
+        tunnels = self.scenario.sender_tunnels
+        self.load_lap(lap.make_lap(load, tunnels, packets or usual, text, ports=self.rig.flows))
 
     def load_lap(self, clear: Sequence[bytes]) -> None:
-        self.clear = clear
-        self.offered = protect(self.scenario, clear) if self.sends_protected else clear
-        link_header = self.rig.peer_mac + lap.LINK_HEADER[6:]
+        rig, scenario = self.rig, self.scenario
+        self.clear = self.offered = wan = clear
+        self.pieces, self.fragmented = None, 0
+        may_not_fit = rig.mtu and max(map(len, clear)) + OVERHEAD_MAX * scenario.protects > rig.mtu
+        if self.sends_protected or (may_not_fit and not rig.devices):
+            wan = protect(scenario, clear, rig.mtu)
+        inbound = scenario.direction == INBOUND and not rig.pair
+        self.offered = wan if inbound else clear
+        if len(wan) > len(clear) and not rig.devices:
+            out, back, through = fragments.pieces(
+                wan, self.oracle.open if scenario.protects else None
+            )
+            self.pieces = through if rig.pair else back if inbound else out
+            self.fragmented = sum(count > 1 for count in out) / len(clear)
+        link_header = self.peer_mac + lap.LINK_HEADER[6:]
         path = lap.write_packets(self.folder / "lap.pcap", self.offered, link_header)
-        self.program.ask("load", path=str(path), rewind=self.rewinds)
+        self.program.ask("load", path=str(path), rewind=self.rewinds, pieces=self.pieces)
 
     def run(self, seconds: float, **plan: Any) -> tuple[Json, list[bytes]]:
         """A trial's counts, which bench/trial.c lists, and its sample of the output, unchecked."""
         samples = self.folder / "samples.pcap"
         order = order_field(self.scenario.sender_tunnels[0] if self.gets_protected else None)
+        # The program counts the frames that it offers, and some of those may be fragments.
+        each = len(self.offered) / len(self.clear)
+        if plan.get("pps"):
+            plan["pps"] *= each
         counts = self.program.ask("trial", seconds=seconds, samples=str(samples), **order, **plan)
         counts["lost"] = counts["sent"] + counts["missed"] - counts["received"]
+        if each > 1:
+            for name in ("sent", "missed", "received", "received_in_time", "lost"):
+                counts[name] = math.ceil(counts[name] / each)
         return counts, lap.read_packets(samples)
 
     def check(self, counts: Json, samples: Sequence[bytes]) -> None:
         check_counters(counts)
-        self.checked += self.oracle.check(self.clear, samples, self.gets_protected)
-        if not self.rig.devices:
-            require(not counts["strays"], "packets left with the wrong protocol")
-        # Past a lost packet, the counter in the next one jumps too.
-        if counts["received"] == counts["sent"]:
-            require(not counts["out_of_order"], "packets left out of order")
+        check = self.oracle.check_pieces if self.pieces else self.oracle.check
+        self.checked += check(self.clear, samples, self.gets_protected)
+        require(not counts["strays"], "packets left with the wrong protocol")
+        require(not counts["out_of_order"], "packets left out of order")
 
     def trial(self, seconds: float, pps: float | None = None, queue: int | None = None) -> Json:
         """Saturates without a rate. Past `queue` waiting packets, more are lost."""
@@ -145,22 +169,34 @@ class Tester:
         return counts
 
 
+Kind = TypeVar("Kind", bound=Tester)
+
+
 @contextmanager
-def open_tester(scenario: Scenario, rig: Rig, largest: int = 1500) -> Iterator[Tester]:
+def opened(kind: type[Kind], scenario: Scenario, rig: Rig, largest: int) -> Iterator[Kind]:
     """`largest` is the size of the largest clear packet that it will be given."""
     if largest > SIZE_MAX:
         raise InputError(f"the benchmark's packets have at most {SIZE_MAX:,} bytes")
     cpus = usable_cpus()[-1:] if rig.devices else [cpu for each in rig.cpus() for cpu in each]
     with scratch_folder() as folder, Program(cpus) as program:
-        tester = Tester(scenario, rig, program, folder)
+        tester = kind(scenario, rig, program, folder)
         tester.open(largest)
         yield tester
 
 
-def protect(scenario: Scenario, clear: Sequence[bytes]) -> list[bytes]:
-    """The lap as the far gateway would send it."""
-    with open_tester(scenario.far_end(), Rig(), max(map(len, clear))) as far:
-        far.load_lap(clear)
-        counts, packets = far.run(PROTECT_TIMEOUT_S, packets=len(clear), keep_all=True)
-        far.check(counts, packets[:: len(packets) // 64 + 1])
+def open_tester(scenario: Scenario, rig: Rig, largest: int = MTU) -> AbstractContextManager[Tester]:
+    return opened(Tester, scenario, rig, largest)
+
+
+def protect(scenario: Scenario, clear: Sequence[bytes], mtu: int | None = None) -> list[bytes]:
+    """The lap as it crosses the WAN."""
+    sender = scenario.far_end() if scenario.direction == INBOUND else scenario
+    with open_tester(sender, Rig(mtu=mtu), max(map(len, clear))) as near:
+        near.clear = near.offered = clear
+        path = lap.write_packets(near.folder / "lap.pcap", clear)
+        near.program.ask("load", path=str(path), rewind=False)
+        counts, packets = near.run(PROTECT_TIMEOUT_S, packets=len(clear), keep_all=True)
+        check_counters(counts)
+        if len(packets) == len(clear):  # any others are all opened, to count their pieces
+            near.check(counts, packets[:: len(packets) // 64 + 1])
     return packets

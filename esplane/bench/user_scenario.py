@@ -5,7 +5,6 @@ from pathlib import Path
 
 from esplane.bench.program import Json
 from esplane.bench.scenario import OUTBOUND, PROTOCOLS, Scenario
-from esplane.toolkit import daemon
 from esplane.toolkit.errors import InputError
 
 KEPT = ("name", "local", "remote", "mode", "compress", "replay_window", "udp_encap")
@@ -29,9 +28,23 @@ def usable(tunnel: Json, way: str) -> Json | None:
     }
 
 
-def scenario_of(config: Path, direction: str) -> Scenario:
+def ports_of(described: Json, role: str) -> list[Json]:
+    ports = described["ports"] if isinstance(described["ports"], dict) else {}
+    return [port for port in ports.values() if port["role"] in (role, "both")]
+
+
+def wan_mtu(described: Json) -> int | None:
+    return min((port["mtu"] for port in ports_of(described, "wan") if "mtu" in port), default=None)
+
+
+def addresses(described: Json, role: str, key: str) -> list[str]:
+    """The IPv4 ones under a port's `address` or `gateway`."""
+    found = [text for port in ports_of(described, role) for text in port.get(key, [])]
+    return [text.partition("/")[0] for text in found if "." in text and ":" not in text]
+
+
+def scenario_of(config: Path, described: Json, direction: str) -> Scenario:
     way = "out" if direction == OUTBOUND else "in"
-    described = daemon.describe_config(config, "--with-keys")
     for tunnel in filter(None, (usable(each, way) for each in described["tunnels"])):
         esp, ah = (tunnel.get(protocol, {}).get("proposal") for protocol in PROTOCOLS)
         return Scenario(

@@ -50,6 +50,14 @@ class Load:
         places = np.searchsorted(bounds[:-1], random.random(count) * bounds[-1], side="right")
         return np.asarray(sizes[places])
 
+    def exactly(self, count: int) -> list[int]:
+        """Sizes in the load's own shares, sorted. A ratio such as 7:4:1 rounds the count up."""
+        bounds = np.cumsum(list(self.weights.values()))
+        if bounds.dtype.kind == "i" and bounds[-1] <= count:
+            count += -count % int(bounds[-1])
+        places = np.searchsorted(bounds[:-1], (np.arange(count) + 0.5) * bounds[-1] / count)
+        return sorted(np.array(list(self.weights))[places].tolist())
+
     def sizes(self, count: int, seed: int = 1) -> Integers:
         return self.draw(generator(seed, SIZE_STREAM), count)
 

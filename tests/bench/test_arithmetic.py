@@ -1,11 +1,14 @@
 """Rates, the search and the verdicts, against figures that are known."""
 
+from collections import Counter
 from itertools import chain
 
 import pytest
 
-from esplane.bench import matrix, measure, papers, rates
+from esplane.bench import lap, matrix, measure, papers, rates
 from esplane.bench.goals import targets
+from esplane.bench.scenario import Scenario
+from esplane.captures.loads import LOADS
 
 
 def test_smallest_frames_fill_ten_gigabits_at_the_known_rate():
@@ -23,7 +26,15 @@ def test_projection_follows_the_slowest_stage():
 @pytest.mark.parametrize("capacity", [0, 9, 333, 995, 1000, 5000])
 def test_search_ends_just_under_the_capacity(capacity):
     found = measure.search(1000, lambda rate: rate <= capacity)
-    assert min(capacity, 1000) - 10 < found <= min(capacity, 1000)
+    assert 0.99 * min(capacity, 1000) <= found <= min(capacity, 1000)
+
+
+def test_a_lap_has_its_load_s_own_sizes():
+    sizes = {name: list(map(len, lap.make_lap(LOADS[name], Scenario().tunnels))) for name in LOADS}
+    assert Counter(sizes["imix"]) == {40: 7 * 86, 576: 4 * 86, 1500: 86}
+    assert set(sizes["voip"]) == set(range(75, 151))
+    for name, load in LOADS.items():
+        assert sum(sizes[name]) / len(sizes[name]) == pytest.approx(load.mean_size, rel=0.001)
 
 
 def test_goodput_is_held_by_the_link_or_by_the_core():

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 
 import pytest
 
 from esplane.bench.publish import BEGIN, END
 from support.config import Tunnel, write_config
+from support.pages import check_page
 from support.paths import ROOT
 from support.user import esplane, refused
 
@@ -26,7 +28,8 @@ def test_a_whole_run_gives_tables_json_and_a_report(tmp_path):
     for heading in ("Saturated throughput", "100 GbE", "RFC 2544", "(not measured)"):
         assert heading in done.stdout
         assert heading in report.read_text()
-    assert report.read_text().count("<svg") >= 3
+    assert re.match(r"Load 64: .*bit/s .*% of line rate", done.stdout)
+    assert check_page(report, done.stdout) >= 4
 
     result = json.loads(stats.read_text())
     assert (result["version"], result["kind"]) == (1, "bench")
@@ -40,13 +43,14 @@ def test_a_whole_run_gives_tables_json_and_a_report(tmp_path):
     clean = [step["offered_mpps"] for step in search["steps"] if not step["lost"]]
     assert search["zero_loss_mpps"] == max(clean, default=0)
     assert [point["share"] for point in search["delays"]] == [0.1, 0.5, 0.9] * bool(clean)
+    assert search["frame_loss"][0]["offered_mpps"] == pytest.approx(2 * gateway["mpps"])
 
 
 @pytest.mark.parametrize(
     "flags",
     [
         "--proposal AES256GCM16-ESN --direction in --tunnels 300 --load imix",
-        "--ah sha256 --mode transport --size 9000 --workers 6",
+        "--ah sha256 --mode transport --size 9000 --mtu 9100 --workers 6",
         "--compress --payload text --load large",
     ],
 )
@@ -56,6 +60,19 @@ def test_other_setups_pass_their_check(flags):
     (entry,) = result["throughput"]
     shrunk = entry["protected"]["mean_bytes"] < entry["clear"]["mean_bytes"]
     assert shrunk == ("--compress" in flags)
+
+
+@pytest.mark.parametrize("mode", ["tunnel", "transport"])
+@pytest.mark.parametrize("direction", ["out", "in"])
+def test_packets_cross_the_wan_in_fragments_of_its_mtu(mode, direction):
+    flags = "--mode", mode, "--direction", direction, "--size", 1500, "--mtu", 700
+    result = result_of(*flags, "--only", "throughput", *QUICK)
+    [entry] = result["throughput"]
+    clear, protected = entry["clear"], entry["protected"]
+    assert (clear["mean_bytes"], entry["fragmented"]) == (1500, 1)
+    assert protected["gbps"] / protected["mean_bytes"] == pytest.approx(3 * clear["gbps"] / 1500)
+    assert 1500 / 3 < protected["mean_bytes"] <= 700
+    assert "MTU of 700" in result["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -84,8 +101,11 @@ def test_a_pair_needs_two_cpus():
 
 def test_a_configuration_gives_its_own_tunnel(tmp_path):
     tunnel = Tunnel(esp="chacha20poly1305", udp_encap=True, remote_port=4501, sent=5000)
-    config = write_config(tmp_path / "site.yaml", [Tunnel(1, outer=6), tunnel])
+    config = write_config(
+        tmp_path / "site.yaml", [Tunnel(1, outer=6), tunnel], ports={"wan": {"mtu": 1400}}
+    )
     result = result_of("-c", config, "--size", 102, "--only", "throughput", *QUICK)
+    assert result["setup"]["mtu"] == 1400
     assert result["throughput"][0]["protected"]["mean_bytes"] == 20 + 8 + 8 + 8 + 104 + 16
 
 
