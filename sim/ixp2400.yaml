@@ -20,6 +20,7 @@ memories:
 links:
   in_mbps: 1000
   out_mbps: 1000
+  take_turns: false # true: only one of the two links carries data at a time
   mpacket_bytes: 128 # the chip offers 64, 128 and 256
   receive_mpackets: 64 # assumed: what the media interface buffers
   transmit_mpackets: 64 # assumed
@@ -49,7 +50,7 @@ designs:
       - {tasks: [encrypt, encapsulate, hash], engines: 6}
 
 queues:
-  ring_slots: 32 # assumed: one word of bitmap
+  ring_slots: 32 # assumed: one word of bitmap. `esplane sim paper` uses 1
   ring_order: fifo # or priority, which serves packets of up to priority_bytes first
   priority_bytes: 200 # assumed
   stage_buffer: 0 # packets that may wait between two stages

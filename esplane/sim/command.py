@@ -6,11 +6,11 @@ import click
 
 from esplane.report import terminal
 from esplane.report.page import Text
-from esplane.sim import flags, gateway, knobs, workload
+from esplane.sim import experiments, flags, gateway, knobs, workload
 from esplane.sim.dataplane.command import predict_dataplane
 from esplane.sim.flags import LoadFlags, MachineFlags, OutputFlags
 from esplane.sim.machine import THREADS_MAX, ixp2400_text
-from esplane.sim.results import head, result_of
+from esplane.sim.results import head
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.messages import print_json
 from esplane.toolkit.options import INPUT_FILE, OUTPUT_FILE, WholeRange, refuse_flags
@@ -96,15 +96,16 @@ def compare_with_paper(hardware: MachineFlags, seed: int, as_json: bool, report:
     from esplane.sim import paper, paper_report
 
     check_outputs({"--machine": hardware.machine_file}, {"--report": report})
+    machine = hardware.machine(base=experiments.papers_machine())
     with terminal.Progress() as progress:
-        outcomes = paper.run_all(hardware.machine(), seed, progress.update)
-    results = {name: result_of(outcome) for name, outcome in outcomes.items()}
-    paper_report.write(report, outcomes, results)
+        study = paper.run_all(machine, seed, progress.update)
+    paper_report.write(report, study)
     if as_json:
-        print_json(paper.as_json(results))
+        print_json(paper.as_json(study))
         return
-    terminal.show(paper.tables(results))
+    terminal.show(paper.tables(study))
     terminal.show(Text(f"\n{text}") for text in (*paper.DIFFERENCES, f"The plots are in {report}"))
+    terminal.show(study.notices)
 
 
 @sim.command("fit")
@@ -116,7 +117,7 @@ def fit_constants(hardware: MachineFlags, as_json: bool, output: Path | None) ->
     from esplane.sim import fit
 
     check_outputs({"--machine": hardware.machine_file}, {"--output": output})
-    machine = hardware.machine()
+    machine = hardware.machine(base=experiments.papers_machine())
     with terminal.Progress() as progress:
         constants, mbps = fit.fit(machine, progress.update)
     if output:
@@ -182,6 +183,7 @@ def explore_designs(
         print_json(explore_report.as_json(search))
     else:
         terminal.show([Text(explore_report.summary(search)), *explore_report.tables(search)])
+        terminal.show(explore_report.notices(search))
 
 
 sim.add_command(predict_dataplane)

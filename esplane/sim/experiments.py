@@ -8,12 +8,25 @@ import joblib
 
 from esplane.captures.loads import LOADS
 from esplane.sim import gateway, knobs, workload
-from esplane.sim.machine import Machine
+from esplane.sim.machine import Machine, ixp2400
 from esplane.sim.outcome import Outcome
 from esplane.sim.workload import VOLUME_BYTES
 from esplane.toolkit.errors import Failure
 
 T = TypeVar("T")
+
+# His sender kept to the workers' demand (5.2), so no packet waits in the ring. The rest is 4.4.2
+# and 4.4.3, and what his slow links show.
+AS_IN_THE_PAPER = {
+    "queues.ring_slots": 1,
+    "threads": 8,
+    "placement.tables": "scratch",
+    "links.take_turns": True,
+}
+
+
+def papers_machine() -> Machine:
+    return knobs.turn(ixp2400(), "parallel", AS_IN_THE_PAPER)
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ def links(in_mbps: int, out_mbps: int) -> dict[str, object]:
 
 BUFFERED: dict[str, object] = {"queues.transmit_buffer": 256}
 IN_ORDER: dict[str, object] = {"queues.in_order": True}
+AT_ONCE: dict[str, object] = {"links.take_turns": False}
+UNBUFFERED: dict[str, object] = {"links.receive_mpackets": 1, "links.transmit_mpackets": 1}
 EXPERIMENTS = {
     "voip": Experiment("voip"),
     "large": Experiment("large"),
@@ -54,6 +69,10 @@ EXPERIMENTS = {
     "three threads": Experiment(changes={"threads": 3}),
     "links 100/100": Experiment(changes=links(100, 100)),
     "links 80/100": Experiment(changes=links(80, 100)),
+    "links 100/100, at once": Experiment(changes=links(100, 100) | AT_ONCE),
+    "links 100/100, at once, no buffers": Experiment(
+        changes=links(100, 100) | AT_ONCE | UNBUFFERED
+    ),
     "naive": Experiment(design="naive", volume_bytes=VOLUME_BYTES // 2),
     "pipelined": Experiment(design="pipelined", volume_bytes=VOLUME_BYTES // 2),
     "superscalar": Experiment(design="superscalar", volume_bytes=VOLUME_BYTES // 2),
@@ -61,7 +80,9 @@ EXPERIMENTS = {
     "transmit buffer": Experiment(changes=BUFFERED),
     "in order": Experiment(changes=IN_ORDER),
     "both cures": Experiment(changes=BUFFERED | IN_ORDER),
-    "links 100/100, transmit buffer": Experiment(changes=links(100, 100) | BUFFERED),
+    "links 100/100, at once, transmit buffer": Experiment(
+        changes=links(100, 100) | AT_ONCE | BUFFERED
+    ),
 }
 
 # Mbit/s, from sections 3.7.4 and 5.2 to 5.5.
@@ -74,6 +95,9 @@ PAPER_MBPS = {
     "links 80/100": 34,
 }
 PAPER_EIGHT_THREADS_MBPS = 120
+PAPER_THREADS = 48
+PAPER_CYCLES_A_BYTE = 1830  # of a thread's time (3.7.4)
+PAPER_FORMULA = (1, 0.13)  # 5.7: the delay is so many ms for 1,000 bytes, plus so many
 PAPER_THREAD_RATIO = 1.78
 PAPER_DELAY_MS = {
     "voip": 0.25,
@@ -88,8 +112,6 @@ PAPER_RUNS = {
     "voip": (27100, 310),
     "large": (2172, 233),
     "typical": (8134, 557),
-    "links 100/100": (1444, 228),
-    "links 80/100": (1081, 228),
 }
 # Table 3.2: the bytes sent after each 10 ms.
 PAPER_BYTES_SENT = {

@@ -21,6 +21,10 @@ def summary(search: Search) -> str:
     )
 
 
+def notices(search: Search) -> list[Text]:
+    return [Text(sentence, warning=True) for sentence in search.workload.warnings]
+
+
 def tables(search: Search) -> list[Block]:
     keys = [key for key in search.space if not key.endswith(".units")]  # those are in the titles
     columns = ["Mbit/s", "p99 delay", "loss", "reordered"]
@@ -52,6 +56,7 @@ def as_json(search: Search) -> Result:
         "space": search.space,
         "impossible": len(search.impossible),
         "points": [asdict(point) | {"on_front": id(point) in best} for point in search.points],
+        "warnings": search.workload.warnings,
     }
 
 
@@ -64,11 +69,11 @@ def write(path: Path, search: Search) -> None:
             (line,) = axes.step(rates, delays, "o-", where="pre", label=hardware, ms=4)
             cloud = [(p.mbps, p.p99_us) for p in search.points if p.hardware == hardware]
             axes.plot(*zip(*cloud, strict=True), ".", color=line.get_color(), alpha=0.35)
-        plots.log_durations(axes, "y")
-        axes.set(xscale="log", xlabel="Mbit/s", ylabel="p99 delay")
+        plots.log_durations(axes, "y", "p99 delay")
+        axes.set(xscale="log", xlabel="throughput, Mbit/s")
         plots.label_with(axes.xaxis, units.figures)
 
     caption = "Each dot is a design. Lines join those that no other beats on both counts."
     chart = plots.figure("Throughput against p99 delay", draw, caption, wide=True, height=4.5)
-    blocks = [Text(summary(search)), chart, *tables(search)]
+    blocks = [Text(summary(search)), *notices(search), chart, *tables(search)]
     Page("The design space", "esplane sim explore", [Section("Pareto fronts", blocks)]).write(path)

@@ -1,6 +1,6 @@
 """The flags that the simulator's commands share, and what they stand for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import reduce, wraps
 from pathlib import Path
@@ -47,8 +47,8 @@ class MachineFlags:
     machine_file: Path | None
     changes: tuple[str, ...]
 
-    def machine(self, design: str = "parallel") -> Machine:
-        machine = ixp2400()
+    def machine(self, design: str = "parallel", base: Machine | None = None) -> Machine:
+        machine = base or ixp2400()
         if self.machine_file:
             machine = settings.with_file(machine, self.machine_file)
         return knobs.turn(machine, design, knobs.assignments(self.changes))
@@ -133,8 +133,9 @@ class OutputFlags:
         names = ("stats", "report", "packet_csv", "timeline")
         return {"--" + name.replace("_", "-"): getattr(self, name) for name in names}
 
-    def write_files(self, outcome: Outcome) -> results.Result:
+    def write_files(self, outcome: Outcome, warnings: Sequence[str] = ()) -> results.Result:
         result = results.result_of(outcome)
+        result["warnings"] += warnings
         if self.timeline:
             exports.write_timeline(self.timeline, outcome)
             if len(outcome.fates) > exports.TIMELINE_PACKETS_MAX:

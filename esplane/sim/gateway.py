@@ -58,8 +58,9 @@ class Gateway:
             self.add_engine("transmit", self.transmitter())
         else:
             self.add_engine("everything", self.naive(), self.design.threads)
-        for name, code in (("in link", self.ingress.link()), ("out link", self.egress.link())):
-            job.engine(code)
+        turn = job.semaphore(1) if machine.links.take_turns else None
+        for name, side in (("in link", self.ingress), ("out link", self.egress)):
+            job.engine(side.link(turn))
             self.tracks.append(Track(name, "wire"))
 
     def add_engine(self, role: str, code: Code, threads: int = 1) -> None:

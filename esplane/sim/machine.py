@@ -54,6 +54,7 @@ class Memories:
 class Links:
     in_mbps: Mbps
     out_mbps: Mbps
+    take_turns: bool
     mpacket_bytes: Annotated[int, Range(32, 2048)]
     receive_mpackets: Slots
     transmit_mpackets: Slots

@@ -1,5 +1,8 @@
 """The two links and the media interface, through which frames pass as mpackets."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from esplane.captures import loads
@@ -34,6 +37,16 @@ def first_damaged(mpackets: Integers, error_rate: float, seed: int) -> Integers:
     return first
 
 
+@contextmanager
+def on_the_wire(code: Code, turn: int | None) -> Iterator[None]:
+    """A turn is an mpacket in, or a packet out. So it is the workers that go short (5.7)."""
+    if turn is not None:
+        code.add(Action.WAIT, turn)
+    yield
+    if turn is not None:
+        code.add(Action.SIGNAL, turn)
+
+
 class Ingress:
     """A saturating sender waits for a unit of `room`, and for space in the receive buffer.
 
@@ -50,7 +63,7 @@ class Ingress:
         self.stored = tasks.job.semaphore()
         self.free = tasks.job.semaphore(self.links.receive_mpackets)
 
-    def link(self) -> Code:
+    def link(self, turn: int | None) -> Code:
         links, arrivals = self.links, self.workload.arrivals_ps
         mpackets = units_of(self.frames, links.mpacket_bytes)
         damaged = first_damaged(mpackets, links.mpacket_error_rate, self.workload.seed)
@@ -62,7 +75,8 @@ class Ingress:
             if self.saturating:
                 code.add(Action.WAIT, self.free)
             time = wire_ps(self.frames, links.in_mbps)
-            code.add(Action.DELIVER, self.stored, time=time, amount=damaged)
+            with on_the_wire(code, turn):
+                code.add(Action.DELIVER, self.stored, time=time, amount=damaged)
         return code
 
     def receive(self, code: Code) -> None:
@@ -95,10 +109,10 @@ class Egress:
                 self.tasks.move_mpacket(code)
                 code.add(Action.SIGNAL, self.stored)
 
-    def link(self) -> Code:
+    def link(self, turn: int | None) -> Code:
         code = Code(self.tasks.job)
         code.take(self.started)
-        with code.span(WIRE_OUT), code.loop(self.mpackets):
+        with on_the_wire(code, turn), code.span(WIRE_OUT), code.loop(self.mpackets):
             code.add(Action.WAIT, self.stored)
             time = wire_ps(self.frames, self.links.out_mbps)
             code.add(Action.SIGNAL, self.free, time=time)

@@ -12,7 +12,6 @@ from esplane.report.page import Figure, Page, Section, Text
 from esplane.sim import experiments, paper
 from esplane.sim.outcome import Outcome
 from esplane.sim.results import delays_us
-from esplane.toolkit import units
 
 Outcomes = dict[str, Outcome]
 LOADS = ("voip", "large", "typical")
@@ -28,7 +27,7 @@ def draw_sent(axes: Axes, outcome: Outcome, label: str, colour: str) -> None:
     kilobytes = np.cumsum(outcome.workload.sizes[sent]) / 1000
     shown = thinned(len(sent))
     axes.plot(outcome.departure_ps[sent][shown] / 1e9, kilobytes[shown], color=colour, label=label)
-    axes.set(xlabel="ms", ylabel="kB sent")
+    axes.set(xlabel="time, ms", ylabel="data sent, kB")
 
 
 def transfer(outcomes: Outcomes, names: Sequence[str], title: str) -> Figure:
@@ -59,7 +58,7 @@ def designs(results: paper.Results) -> Figure:
     def draw(axes: Axes) -> None:
         rates = paper.design_mbps(results)
         axes.bar_label(axes.bar(list(rates), list(rates.values()), width=0.6), fmt="%.1f")
-        axes.set_ylabel("Mbit/s")
+        axes.set(xlabel="design", ylabel="throughput, Mbit/s")
 
     return plots.figure("The four designs (section 3.5)", draw, "One thread an engine.")
 
@@ -69,7 +68,7 @@ def delay_histogram(outcome: Outcome, name: str, number: str) -> Figure:
         delays_ms = delays_us(outcome, outcome.departures) / 1000
         axes.hist(delays_ms, 50, histtype="stepfilled", label="model")
         axes.axvline(experiments.PAPER_DELAY_MS[name], color=plots.ORANGE, label="paper's mean")
-        axes.set(xlabel="ms", ylabel="packets", xlim=(0, None))
+        axes.set(xlabel="delay, ms", ylabel="packets", xlim=(0, None))
 
     return plots.figure(f"Delay, {name} (figure {number})", draw)
 
@@ -84,7 +83,7 @@ def jitter(outcome: Outcome) -> Figure:
         axes.axhline(
             experiments.PAPER_JITTER_MS["typical"], color=plots.ORANGE, label="paper's mean"
         )
-        axes.set(xlabel="ms", ylabel="RFC 3550 jitter, ms")
+        axes.set(xlabel="time, ms", ylabel="RFC 3550 jitter, ms")
 
     return plots.figure("Jitter, typical (figure 5.9)", draw)
 
@@ -95,13 +94,14 @@ def delay_by_size(outcome: Outcome) -> Figure:
         sizes = outcome.workload.sizes[sent]
         axes.plot(sizes, delays_us(outcome, sent), ".", ms=3, label="model")
         axes.plot([0, sizes.max()], [130, sizes.max() + 130], label="paper's line")
-        axes.set_xlabel("IP bytes")
-        plots.label_with(axes.yaxis, units.duration)
+        axes.set_xlabel("packet size, IP bytes")
+        plots.label_scaled(axes.yaxis, "delay", ("µs", "ms"))
 
     return plots.figure("Delay against size (section 5.7)", draw)
 
 
-def write(path: Path, outcomes: Outcomes, results: paper.Results) -> None:
+def write(path: Path, study: paper.Study) -> None:
+    outcomes, results = study.outcomes, study.results
     throughput = [
         transfer(outcomes, LOADS, "The three loads (figures 5.3, 5.5 and 5.7)"),
         threads(outcomes),
@@ -112,7 +112,7 @@ def write(path: Path, outcomes: Outcomes, results: paper.Results) -> None:
     delay = [delay_histogram(outcomes[name], name, number) for name, number in numbers]
     delay += [jitter(outcomes["typical"]), delay_by_size(outcomes["typical"])]
     sections = [
-        Section("Figures", paper.tables(results)),
+        Section("Figures", [*study.notices, *paper.tables(study)]),
         Section("Where the model differs", list(map(Text, paper.DIFFERENCES))),
         Section("Throughput", throughput),
         Section("Delay and jitter", delay),

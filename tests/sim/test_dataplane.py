@@ -12,6 +12,7 @@ from esplane.sim import workload
 from esplane.sim.dataplane import model, stage_costs
 from esplane.sim.dataplane.sizing import Sizing
 from esplane.sim.results import result_of
+from support.pages import check_page
 from support.paths import ROOT
 from support.user import esplane, refused
 
@@ -86,6 +87,17 @@ def test_the_cores_for_a_rate_leave_headroom(tmp_path):
     assert answer["need"]["cores"] == 3  # two would carry it, at 88% of their capacity
     assert answer["rows"][0]["error"] == pytest.approx(5 / 4 - 1, abs=0.02)
     assert ": 2 cores." in esplane(*command, "--max-use", 95).stdout
+
+
+def test_both_ways_is_twice_the_packets_and_the_answer_has_a_range(tmp_path):
+    back = bench_file(tmp_path, "back.json", direction="inbound")
+    command = ("sim", "dataplane", "--bench", bench_file(tmp_path), "--both-ways", "--cores", 2)
+    assert "no inbound stage costs" in refused(*command)
+    page = tmp_path / "page.html"
+    said = esplane(*command, "--bench", back, "--mbps", 15_000, "--report", page).stdout
+    # Two cores carry 40 Gbit/s, which less the headroom is 32, and less the doubt as well 26.7.
+    assert "15 Gbit/s each way" in said and ": 2 cores. The range is 2 to 3," in said
+    assert "warning: " in said and check_page(page, said)
 
 
 def test_results_of_other_things_are_refused(tmp_path):

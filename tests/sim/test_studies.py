@@ -8,6 +8,7 @@ import pytest
 
 from esplane.sim import explore, fit
 from esplane.sim.machine import ixp2400
+from support.pages import check_page
 from support.user import esplane, refused
 
 
@@ -20,9 +21,26 @@ def test_the_papers_throughputs_are_met_within_a_tenth(tmp_path):
     assert rows["three threads", "Mbit/s"]["model"] == pytest.approx(68, rel=0.1)
     assert rows["eight against three", "ratio"]["model"] == pytest.approx(1.78, rel=0.1)
     assert answer["design_order_holds"]
+    assert rows["links 100/100", "Mbit/s"]["model"] == pytest.approx(47, rel=0.1)
+    assert sorted(answer["slow_links_mbps"].values())[1] > 1.5 * 47
+    assert rows["section 3.7.4", "cycles a byte"]["model"] == pytest.approx(1830, rel=0.1)
+    assert rows["table 3.2, eight threads", "bytes by 50 ms"]["model"] == pytest.approx(
+        776_190, rel=0.1
+    )
+    assert all(48 <= row["model_in_flight"] < 51 for row in answer["littles_law"])
+    assert {row["basis"] for row in rows.values()} == {"fitted", "predicted"}
+    assert (answer["changes"], answer["warnings"]) == ({}, [])
     fitted = [name for (name, _), row in rows.items() if row["basis"] == "fitted"]
-    assert fitted == ["voip", "large", "three threads"]
-    assert (tmp_path / "sim-paper.html").read_text().count("<svg") == 9
+    assert fitted[:4] == ["voip", "large", "three threads", "links 100/100"]
+    assert fitted[4:] == ["table 3.2, three threads"] * 5
+    assert check_page(tmp_path / "sim-paper.html") == 9
+
+
+def test_another_machine_is_named_on_the_page(tmp_path):
+    quick = [f"--set=accelerators.{task}.units=1" for task in ("cipher", "hash")]
+    said = esplane("sim", "paper", *quick, cwd=tmp_path).stdout
+    assert "warning: This is not the paper's machine: accelerators.cipher.units=1," in said
+    check_page(tmp_path / "sim-paper.html", said)
 
 
 def test_least_squares_finds_the_constants_behind_three_figures():
@@ -59,6 +77,7 @@ def test_a_small_space_is_searched_whole_and_a_point_can_be_run_again(tmp_path):
     answer = json.loads(found.stdout)
     assert (len(answer["points"]), answer["impossible"]) == (5, 1)
     assert "Pareto front, no accelerators" in report.read_text()
+    assert check_page(report) == 1
 
     best = max(answer["points"], key=lambda point: point["mbps"])
     assert best["on_front"] and best["settings"]["threads"] == "8"

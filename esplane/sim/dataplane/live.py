@@ -5,12 +5,13 @@ The gateways take short turns, since a shared host changes speed by more than th
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from statistics import median
 
 from esplane.bench import measure, session
 from esplane.bench.program import Json, usable_cpus
 from esplane.bench.scenario import Scenario
-from esplane.bench.tester import Rig, Tester, open_tester
+from esplane.bench.tester import MTU, Rig, Tester, open_tester
 from esplane.captures.loads import Load, find_load
 from esplane.sim.dataplane.stage_costs import (
     ONE_CORE_ONLY,
@@ -63,10 +64,12 @@ def measure_load(found: Benchmarks, load: Load, testers: Sequence[Tester]) -> No
         take_in(found, load.name, tester, trials[-KEPT_TRIALS:])
 
 
-def measure_now(names: Sequence[str], tell: Callable[[str], None]) -> Benchmarks:
-    scenario, loads = Scenario(), [find_load(name) for name in names]
+def measure_now(
+    scenario: Scenario, names: Sequence[str], tell: Callable[[str], None]
+) -> Benchmarks:
+    loads = [find_load(name) for name in names]
     cpus = len(usable_cpus())
-    found = Benchmarks(f"{scenario.label}, {scenario.direction}")
+    found = Benchmarks(f"{scenario.label}, WAN MTU {MTU}, {scenario.direction}")
     found.warnings = [ONE_CORE_ONLY] if cpus == 1 else []
     largest = max(max(load.weights) for load in loads)
     # Three workers are apart from RX on four CPUs. On two, most of their packets still cross.
@@ -75,7 +78,7 @@ def measure_now(names: Sequence[str], tell: Callable[[str], None]) -> Benchmarks
     rigs += [Rig(cores) for cores in CHECKED_CORES]
     with ExitStack() as stack:
         testers = [
-            stack.enter_context(open_tester(scenario, rig, largest))
+            stack.enter_context(open_tester(scenario, replace(rig, mtu=MTU), largest))
             for rig in rigs
             if rig.cores <= cpus
         ]

@@ -1,6 +1,6 @@
 """Predicts our dataplane on any number of cores, and says how many a rate needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -15,6 +15,8 @@ from esplane.toolkit.options import CORES_MAX
 USUAL_CORES = (1, 2, 3, 4, 6, 8, 12, 16)
 SATURATING_PACKETS = 120_000
 TIMED_PACKETS = 30_000
+# On a busy machine the model has come out this much too high, since its cores never stall.
+DOUBT = 0.2
 
 
 class Sizing:
@@ -73,6 +75,18 @@ class Sizing:
                     break
         return None
 
+    def cores_range(self, mbps: float, max_use: float, needed: int | None) -> list[int | None]:
+        """From free crossings between cores, to the model's worst error. None is no number."""
+        real = [cores for name, cores in self.benchmarks.real_pps if name == self.name]
+        doubt = max([DOUBT, *(self.capacity(cores)["error"] for cores in real)])
+
+        def fewest(first: int, gain: Callable[[Result], float]) -> int | None:
+            rows = map(self.capacity, range(first, CORES_MAX + 1))
+            return next((r["cores"] for r in rows if mbps <= max_use * r["mbps"] * gain(r)), None)
+
+        least = fewest(1, lambda row: max(row["mpps_if_crossing_were_free"] / row["mpps"], 1))
+        return [least, needed and fewest(needed, lambda _: 1 / (1 + doubt))]
+
     def check_delay(self, cores: int, real: RealDelay) -> Result:
         """As the benchmark offers them, the packets are evenly spaced."""
         times_ns = loads.arrival_times_ns(TIMED_PACKETS, real.pps, "even")
@@ -93,10 +107,12 @@ class Sizing:
         if mbps:
             needed = self.cores_needed(mbps, max_use, p99_us)
             answer["need"] = {
-                "mbps": mbps,
+                "mbps": mbps / self.benchmarks.ways,
+                "both_ways": self.benchmarks.ways == 2,
                 "max_use": max_use,
                 "max_p99_us": p99_us,
                 "cores": needed,
+                "cores_range": self.cores_range(mbps, max_use, needed),
             }
             shown |= {needed} if needed and not counts else set()
         answer["rows"] = [

@@ -52,6 +52,7 @@ class Benchmarks:
     real_pps: dict[tuple[str, int], float] = field(default_factory=dict)
     real_delays: dict[tuple[str, int], list[RealDelay]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    ways: int = 1
 
 
 def amount(value: Any, least: float = 0.0) -> float:
@@ -84,6 +85,28 @@ def with_crossing(costs: StageCosts, arrangement: str, ns: dict[str, float]) -> 
     return replace(costs, crossing_ns=costs.crossing_ns | {arrangement: extra})
 
 
+def both_ways(out: Benchmarks, back: Benchmarks) -> Benchmarks:
+    """Half of the packets go each way, so a packet costs the mean. No real run is like that."""
+
+    def mean(one: StageCosts, other: StageCosts) -> StageCosts:
+        batch_ns = {s: np.mean([one.batch_ns[s], other.batch_ns[s]], 0).tolist() for s in STAGES}
+        crossing_ns = {
+            name: {stage: (ns[stage] + other.crossing_ns[name][stage]) / 2 for stage in STAGES}
+            for name, ns in one.crossing_ns.items()
+        }
+        return replace(one, batch_ns=batch_ns, crossing_ns=crossing_ns)
+
+    costs = {
+        name: mean(one, back.costs[name]) for name, one in out.costs.items() if name in back.costs
+    }
+    if not costs:
+        raise InputError("--both-ways needs the same load measured in each direction")
+    warnings = list(dict.fromkeys(out.warnings + back.warnings))
+    return Benchmarks(
+        f"{out.label.rpartition(', ')[0]}, both ways", costs, warnings=warnings, ways=2
+    )
+
+
 def real_delays(runs: Sequence[dict[str, Any]]) -> list[RealDelay]:
     return [
         RealDelay(
@@ -111,7 +134,8 @@ def take_in(found: Benchmarks, result: dict[str, Any]) -> None:
             found.real_delays[entry["load"], setup["cores"]] = real_delays(entry["delays"])
 
 
-def read_benchmarks(paths: Sequence[Path]) -> Benchmarks:
+def read_benchmarks(paths: Sequence[Path], direction: str | None = None) -> Benchmarks:
+    """With a direction, files of the other are passed over."""
     found, gateways = Benchmarks(), []
     for path in paths:
         with path.open("rb") as file:
@@ -119,12 +143,16 @@ def read_benchmarks(paths: Sequence[Path]) -> Benchmarks:
         try:
             result = json.loads(text)
             gateways.append({key: result["setup"].get(key) for key in GATEWAY_KEYS})
-            take_in(found, result)
+            if direction in (None, gateways[-1]["direction"]):
+                take_in(found, result)
+            if direction:
+                gateways[-1]["direction"] = direction
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise InputError(f"{path}: not a result of esplane bench; {HOW_TO_MEASURE}") from None
         if differing := [key for key in GATEWAY_KEYS if gateways[-1][key] != gateways[0][key]]:
             raise InputError(f"{path}: its {differing[0]} is not that of {paths[0]}")
     if not found.costs:
-        raise InputError(f"{paths[0]}: there are no stage costs here; {HOW_TO_MEASURE}")
+        wanted = f"{direction} stage costs" if direction else "stage costs"
+        raise InputError(f"{paths[0]}: there are no {wanted} here; {HOW_TO_MEASURE}")
     found.warnings = [ONE_CORE_ONLY, *dict.fromkeys(found.warnings)]
     return found

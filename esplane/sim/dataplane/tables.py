@@ -22,10 +22,21 @@ def verdict(load: str, need: Result) -> Text:
     terms = f"no loss and {need['max_use']:.0%} use at most"
     if need["max_p99_us"]:
         terms += f", and a p99 delay within {units.duration(need['max_p99_us'])}"
-    job = f"{units.bit_rate(need['mbps'] * 1e6)} of load {load} with {terms}"
-    if need["cores"]:
-        return Text(f"  Projected to carry {job}: {units.plural(need['cores'], 'core')}.")
-    return Text(f"  No number of cores up to {CORES_MAX} is projected to carry {job}.")
+    rate = units.bit_rate(need["mbps"] * 1e6) + " each way" * need["both_ways"]
+    job = f"{rate} of load {load} with {terms}"
+    least, most = need["cores_range"]
+    if not need["cores"]:
+        best = (
+            f" At the very best {units.plural(least, 'core')} would have the speed."
+            if least
+            else ""
+        )
+        return Text(f"  No number of cores up to {CORES_MAX} is projected to carry {job}.{best}")
+    span = f"{least} to {most}" if most else f"{least} to more than one gateway can use"
+    return Text(
+        f"  Projected to carry {job}: {units.plural(need['cores'], 'core')}. The range is {span}, "
+        "from free crossings between cores to the model's worst error."
+    )
 
 
 def blocks(answer: Result) -> list[Block]:
