@@ -2,6 +2,7 @@ subdir('ports')
 subdir('qos')
 dataplane_sources = files(
   'tables/fib.c', 'tables/listeners.c',
+  'core/fate_log.c',
   'core/buffers.c', 'core/clock.c', 'core/doorbell.c', 'core/histogram.c', 'core/mailbox.c', 'core/trace.c',
   'net/boundary.c', 'net/boundary_decrypted.c', 'net/fragment.c', 'net/fragment_ports.c',
   'net/icmp.c', 'net/reassembly.c', 'net/slow_path.c',

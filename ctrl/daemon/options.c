@@ -23,7 +23,7 @@ const char usage[] =
 	"esplaned replay -c FILE [--lan-in F] [--wan-in F] [--lan-out F] [--wan-out F]\n"
 	"    [--workers N] [--stats F.json] [--buffers N] [--profile] [--stall-seed N]\n"
 	"    [--topspeed | --multiplier X | --mbps X | --pps X] [--loop N] [--skip-idle]\n"
-	"    [--delays F]\n"
+	"    [--virtual-time] [--fates F [--rtp F]]\n"
 	"esplaned --version\n";
 
 static const char *const command_names[] = {
@@ -138,7 +138,9 @@ static bool parse_flags(struct options *options, int argc, char **argv,
 		{"wan-in", REPLAY, .text = &capture->inputs[PORT_WAN]},
 		{"lan-out", REPLAY, .text = &capture->outputs[PORT_LAN]},
 		{"wan-out", REPLAY, .text = &capture->outputs[PORT_WAN]},
-		{"delays", REPLAY, .text = &capture->delays},
+		{"fates", REPLAY, .text = &capture->fates},
+		{"rtp", REPLAY, .text = &capture->rtp},
+		{"virtual-time", REPLAY, .on = &capture->virtual_time},
 		{"topspeed", REPLAY, .has_pace = true, PACE_TOPSPEED},
 		{"multiplier", REPLAY, .rate = &capture->rate, true, PACE_CAPTURE},
 		{"mbps", REPLAY, .rate = &capture->rate, true, PACE_MBPS},

@@ -1,5 +1,6 @@
 /* esplaned replay: a gateway on capture files. */
 #include <inttypes.h>
+#include <sched.h>
 
 #include "ctrl/daemon/job.h"
 #include "ctrl/daemon/replay_host.h"
@@ -13,7 +14,7 @@ struct replay {
 	struct job job;
 	struct capture *capture;
 	struct replay_host host;
-	uint64_t next_progress;
+	unsigned polls;
 };
 
 static bool open_capture(struct replay *replay)
@@ -40,6 +41,15 @@ static bool open_capture(struct replay *replay)
 	return true;
 }
 
+/* One thread runs every stage, so that nothing depends on which of them gets a CPU first. */
+static void enter_virtual_time(struct job *job)
+{
+	unsigned cpu = sched_getcpu();
+
+	placement_plan(&job->plan.placement, &cpu, 1, 1, job->error, sizeof(job->error));
+	clock_detach();
+}
+
 static void poll_progress(TIMER_PARAMETERS, void *argument)
 {
 	struct replay *replay = argument;
@@ -47,12 +57,11 @@ static void poll_progress(TIMER_PARAMETERS, void *argument)
 
 	if (dataplane_finished(gateway->dataplane) || capture_failed(replay->capture)) {
 		event_base_loopbreak(gateway->events);
-	} else if (clock_now() >= replay->next_progress) {
+	} else if (++replay->polls % (SECOND / POLL_PERIOD) == 0) {
 		log_info("progress: %.0f%% %" PRIu64 " packets",
 			 100 * capture_progress(replay->capture),
 			 shared_load(gateway->ports[PORT_LAN]->received) +
 				 shared_load(gateway->ports[PORT_WAN]->received));
-		replay->next_progress = clock_now() + SECOND;
 	}
 }
 
@@ -61,7 +70,6 @@ static void play(struct replay *replay)
 	struct event_base *events = replay->job.plan.events;
 	struct event *timer = timer_every(events, POLL_PERIOD, poll_progress, replay);
 
-	replay->next_progress = clock_now() + SECOND;
 	job_catch_signals(&replay->job);
 	event_base_dispatch(events);
 	event_free(timer);
@@ -131,6 +139,10 @@ static void close_capture(struct replay *replay)
 	for (enum port_role role = 0; role < PORT_ROLES && job->result; role++)
 		if (capture_warning(replay->capture, role))
 			warn(job, capture_warning(replay->capture, role));
+	if (job->result)
+		json_object_set_new(
+			job->result, "longest_stall_us",
+			json_real((double)capture_longest_stall(replay->capture) / MICROSECOND));
 	if (!capture_close(replay->capture, error, sizeof(error)) && !job->status) {
 		fail(job->error, "%s", error);
 		job_fail(job, EXIT_FAILURE);
@@ -150,6 +162,8 @@ int run_replay(const struct options *options)
 		return job_end(job);
 	struct unknowns unknowns = unknowns_of(job->plan.config);
 
+	if (options->capture.virtual_time)
+		enter_virtual_time(job);
 	if (job_start_gateway(job))
 		play(&replay);
 	job_stop_gateway(job);

@@ -54,6 +54,12 @@ void clock_init(void)
 		      (last.cycles - first.cycles);
 }
 
+void clock_detach(void)
+{
+	clock_offset = clock_now();
+	clock_scale = 0;
+}
+
 /*
  * Sleep resets even an invariant counter, and a virtual machine that moves may get another. The
  * first thread to notice moves the offset, by which the others then agree with Linux again. A step
@@ -62,6 +68,11 @@ void clock_init(void)
 uint64_t clock_check(void)
 {
 	uint64_t offset = clock_offset;
+
+	if (!clock_scale) {
+		clock_window.due = NEVER;
+		return offset;
+	}
 	struct reading reading = read_both_clocks(CLOCK_BOOTTIME);
 	uint64_t now = clock_from(reading.cycles, offset);
 	uint64_t elapsed = reading.nanoseconds - anchor.linux_time;

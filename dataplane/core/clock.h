@@ -20,12 +20,20 @@ extern _Thread_local struct clock_window {
 
 /* Once, after the EAL has started. */
 void clock_init(void);
+/* For a replay in virtual time, before the stages start. Only clock_advance() moves it then. */
+void clock_detach(void);
 /* For clock_now(), when a reading is outside the window. Returns the true time. */
 __attribute__((cold)) uint64_t clock_check(void);
 
 static inline uint64_t clock_from(uint64_t cycles, uint64_t offset)
 {
 	return (uint64_t)((unsigned __int128)cycles * clock_scale >> 32) + offset;
+}
+
+static inline void clock_advance(uint64_t time)
+{
+	if (time > clock_offset)
+		clock_offset = time;
 }
 
 static inline uint64_t clock_now(void)

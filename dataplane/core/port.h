@@ -56,6 +56,8 @@ struct port {
 	bool dhcp;	  /* Linux is a DHCP client there */
 	uint8_t lan_half; /* with role: both, the index of the port that takes the LAN's frames */
 	bool scheduled;
+	/* The clock stands still while the gateway has work. */
+	bool virtual_time;
 	bool on_demand; /* it makes frames as they are asked for, so it never overruns */
 	bool lossless;	/* its frames can wait, so none is dropped for lack of room */
 	bool of_linux;	/* Linux does the forwarding on its side, and the gateway is no hop */

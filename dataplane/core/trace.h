@@ -7,6 +7,7 @@
 
 #include "dataplane/core/buffers.h"
 #include "dataplane/core/clock.h"
+#include "dataplane/core/fate_log.h"
 #include "ipsec/drop.h"
 #include "ipsec/selector.h"
 
@@ -83,6 +84,7 @@ static inline void trace_carry(struct rte_mbuf *to, const struct rte_mbuf *from)
 {
 	to->ol_flags |= from->ol_flags & TRACE_FLAG;
 	to->hash.usr = from->hash.usr;
+	fate_carry(to, from);
 }
 
 /* Takes NULL. */

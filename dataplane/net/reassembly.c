@@ -282,6 +282,8 @@ static struct rte_mbuf *complete(struct slow_path *slow, const struct datagram *
 	struct rte_mbuf *whole = join(slow->buffers, datagram);
 
 	if (whole) {
+		for (const struct piece *piece = datagram->pieces; piece; piece = piece->next)
+			fate_note_joined(last, piece->mbuf);
 		trace_carry(whole, last);
 		rte_pktmbuf_free(last);
 	} else {

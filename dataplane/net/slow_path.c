@@ -27,6 +27,8 @@ void slow_path_drop(struct slow_path *slow, struct rte_mbuf *mbuf, enum drop_rea
 {
 	shared_add(slow->drops[reason], 1);
 	trace_end(trace_record_of(slow->trace, mbuf), TRACE_DROPPED, reason, 0);
+	if (fate_mark_of(mbuf))
+		fate_write_drop(*fate_mark_of(mbuf), reason);
 	rte_pktmbuf_free(mbuf);
 }
 
@@ -42,6 +44,8 @@ void slow_path_fragment(struct slow_path *slow, struct rte_mbuf *mbuf, uint32_t 
 		return;
 	}
 	trace_carry(fragments->pieces[0], mbuf);
+	for (unsigned i = 1; i < fragments->count; i++)
+		fate_carry(fragments->pieces[i], mbuf);
 	rte_pktmbuf_free(mbuf);
 	shared_add(slow->generated, fragments->count - 1);
 }

@@ -9,9 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <rte_ether.h>
+
 #include "dataplane/core/clock.h"
+#include "dataplane/core/fate_log.h"
 #include "dataplane/ports/capture_reader.h"
-#include "dataplane/ports/delay_log.h"
+#include "ipsec/ip.h"
 
 #define SNAP_LENGTH 262144
 #define WRITE_BUFFER (64 * 1024)     /* small, since a write holds up TX */
@@ -23,7 +26,6 @@ struct capture_side {
 	struct port port;
 	struct capture *capture;
 	struct capture_reader reader;
-	uint64_t records; /* read so far */
 	const char *output;
 	pcap_dumper_t *dumper;
 	int write_error;
@@ -34,15 +36,17 @@ struct capture {
 	struct capture_plan plan;
 	const struct buffers *buffers;
 	pcap_t *format;
-	FILE *delays;
-	uint64_t epoch; /* the first packet's time stamp */
+	char log_buffers[2][WRITE_BUFFER];
+	int64_t tx_stall; /* TX's */
+	uint64_t epoch;	  /* the first packet's time stamp */
 	/* RX's. */
 	struct capture_side *next; /* whose record comes next; NULL at the end */
 	uint64_t due;		   /* elapsed, for that record */
 	bool started, failed;
 	uint64_t origin; /* clock_now() at elapsed 0. TX reads it, and it moves only while TX is
 			    idle */
-	uint64_t loop;
+	uint64_t loop, last_poll;
+	int64_t rx_stall;
 	uint64_t packets, bytes;
 	uint64_t last_stamp,
 		capture_time; /* the latter never steps back, and runs on through loops */
@@ -120,6 +124,52 @@ static bool has_turn(const struct capture_side *side)
 	return side->port.scheduled ? next == side : next && side->reader.header;
 }
 
+/* What its header states, without the link's padding. 0 if it is not IP. */
+static uint32_t stated_length(const struct rte_mbuf *frame)
+{
+	const uint8_t *ip = buffer_data(frame) + RTE_ETHER_HDR_LEN;
+	uint16_t type = frame->pkt_len >= RTE_ETHER_HDR_LEN + IPV4_HEADER ? get16(ip - 2) : 0;
+
+	if (type == RTE_ETHER_TYPE_IPV6)
+		return IPV6_HEADER + get16(ip + IPV6_LENGTH);
+	return type == RTE_ETHER_TYPE_IPV4 ? get16(ip + IPV4_LENGTH) : 0;
+}
+
+/* The frame is NULL if the reader could make none. */
+static void begin_fate(const struct capture_side *side, struct rte_mbuf *frame,
+		       enum drop_reason refusal, uint64_t now)
+{
+	const struct capture *capture = side->capture;
+	uint32_t stated = frame ? stated_length(frame) : 0;
+	uint32_t framed = frame ? frame->pkt_len : side->reader.header->len;
+	struct fate_mark mark = {
+		.number = capture->packets,
+		.arrival = side->port.scheduled ? capture->due : now - capture->origin,
+		.length = stated ? stated
+				 : RTE_MAX(framed, (uint32_t)RTE_ETHER_HDR_LEN) - RTE_ETHER_HDR_LEN,
+		.traffic_class = FATE_NO_CLASS,
+		.flags = side->port.role == PORT_WAN ? FATE_FROM_WAN : 0,
+	};
+
+	if (stated)
+		fate_note_if_rtp(mark.number, buffer_data(frame) + RTE_ETHER_HDR_LEN,
+				 framed - RTE_ETHER_HDR_LEN);
+	if (frame && !refusal)
+		fate_follow(frame, mark);
+	else
+		fate_write_drop(mark, refusal);
+}
+
+/* RX may sleep until a packet is due, so only the time since then counts. */
+static void note_poll(struct capture *capture, uint64_t now)
+{
+	int64_t late = now - capture->origin - capture->due, away = now - capture->last_poll;
+
+	if (capture->next && RTE_MIN(late, away) > capture->rx_stall)
+		capture->rx_stall = RTE_MIN(late, away);
+	shared_store(capture->last_poll, now);
+}
+
 static unsigned receive(struct port *port, struct rte_mbuf **frames, uint64_t *arrivals,
 			unsigned room, uint64_t now)
 {
@@ -133,6 +183,7 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames, uint64_t *a
 	}
 	if (RARELY(shared_load(capture->failed)))
 		capture->next = NULL;
+	note_poll(capture, now);
 	uint64_t bytes_end = capture->bytes + BURST_BYTES_MAX;
 
 	for (unsigned tries = room; tries && has_turn(side) && capture->bytes < bytes_end;
@@ -145,19 +196,18 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames, uint64_t *a
 
 		if (reason == DROP_NO_BUFFER)
 			break;
-		if (RARELY(capture->plan.screen) && !reason) {
-			reason = capture->plan.screen(capture->plan.context, port->role,
-						      frames[count]);
-			if (reason)
-				rte_pktmbuf_free(frames[count]);
-		}
-		if (RARELY(capture->delays) && !reason)
-			delay_log_follow(frames[count], port->role, side->records, capture->due);
-		side->records++;
-		if (reason)
+		struct rte_mbuf *frame = reason ? NULL : frames[count];
+
+		if (RARELY(capture->plan.screen) && frame)
+			reason = capture->plan.screen(capture->plan.context, port->role, frame);
+		if (fate_log.fates)
+			begin_fate(side, frame, reason, now);
+		if (reason) {
+			rte_pktmbuf_free(frame);
 			shared_add(port->drops[reason], 1);
-		else
+		} else {
 			arrivals[count++] = capture->origin + capture->due;
+		}
 		capture->packets++;
 		capture->bytes += side->reader.header->len;
 		capture_reader_advance(&side->reader);
@@ -171,8 +221,8 @@ static void skip_idle(struct port *port, uint64_t now)
 {
 	struct capture *capture = ((struct capture_side *)port)->capture;
 
-	if (!capture->plan.skip_idle || !port->scheduled || port->next_due == NEVER ||
-	    port->next_due <= now + SKIP_MARGIN)
+	if (!capture->plan.skip_idle || port->virtual_time || !port->scheduled ||
+	    port->next_due == NEVER || port->next_due <= now + SKIP_MARGIN)
 		return;
 	shared_add(port->skipped, port->next_due - now - SKIP_MARGIN);
 	capture->origin -= port->next_due - now - SKIP_MARGIN;
@@ -195,8 +245,11 @@ static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned c
 			shared_store(side->capture->failed, true);
 		}
 	}
-	for (unsigned i = 0; side->capture->delays && i < count; i++)
-		delay_log_write(side->capture->delays, frames[i], now - side->capture->origin);
+	if (fate_log.fates)
+		fate_write_sent(frames, count, port->role == PORT_WAN, now - side->capture->origin);
+	int64_t away = now - shared_load(side->capture->last_poll);
+
+	side->capture->tx_stall = RTE_MAX(side->capture->tx_stall, away);
 	rte_pktmbuf_free_bulk(frames, count);
 	return count;
 }
@@ -224,6 +277,7 @@ static void side_init(struct capture *capture, enum port_role role)
 		.mac = {2, 0, 0, 0, role, 1},
 		.peer_mac = {2, 0, 0, 0, role, 2},
 		.scheduled = plan->pace != PACE_TOPSPEED,
+		.virtual_time = plan->virtual_time,
 		.lossless = plan->pace == PACE_TOPSPEED,
 		.link_up = true,
 	};
@@ -260,6 +314,28 @@ static bool open_output(struct capture_side *side, char *error, size_t error_siz
 	return side->dumper;
 }
 
+static bool open_log(FILE **file, const char *path, char *buffer, char *error, size_t error_size)
+{
+	if (!path)
+		return true;
+	*file = fopen(path, "wbe");
+	if (*file)
+		setvbuf(*file, buffer, _IOFBF, WRITE_BUFFER);
+	else
+		snprintf(error, error_size, "%s: %s", path, strerror(errno));
+	return *file;
+}
+
+static bool close_log(FILE **file, const char *path, char *error, size_t error_size)
+{
+	bool whole = !*file || !(ferror(*file) | fclose(*file));
+
+	*file = NULL;
+	if (!whole)
+		snprintf(error, error_size, "%s: cannot be written; is its disk full?", path);
+	return whole;
+}
+
 static bool open_files(struct capture *capture, char *error, size_t error_size)
 {
 	struct capture_side *end = capture->sides + PORT_ROLES;
@@ -270,11 +346,10 @@ static bool open_files(struct capture *capture, char *error, size_t error_size)
 	for (struct capture_side *side = capture->sides; side < end; side++)
 		if (side->output && !open_output(side, error, error_size))
 			return false;
-	if (capture->plan.delays && !(capture->delays = fopen(capture->plan.delays, "wbe"))) {
-		snprintf(error, error_size, "%s: %s", capture->plan.delays, strerror(errno));
-		return false;
-	}
-	return true;
+	return open_log(&fate_log.fates, capture->plan.fates, capture->log_buffers[0], error,
+			error_size) &&
+	       open_log(&fate_log.rtp, capture->plan.rtp, capture->log_buffers[1], error,
+			error_size);
 }
 
 struct capture *capture_open(const struct capture_plan *plan, const struct buffers *buffers,
@@ -324,7 +399,7 @@ double capture_progress(const struct capture *capture)
 
 bool capture_failed(const struct capture *capture)
 {
-	return shared_load(capture->failed);
+	return shared_load(capture->failed) || (fate_log.fates && ferror(fate_log.fates));
 }
 
 const char *capture_warning(const struct capture *capture, enum port_role role)
@@ -334,10 +409,18 @@ const char *capture_warning(const struct capture *capture, enum port_role role)
 	return warning[0] ? warning : NULL;
 }
 
+uint64_t capture_longest_stall(const struct capture *capture)
+{
+	if (capture->plan.pace == PACE_TOPSPEED || capture->plan.virtual_time)
+		return 0;
+	return RTE_MAX(capture->rx_stall, capture->tx_stall);
+}
+
 bool capture_close(struct capture *capture, char *error, size_t error_size)
 {
-	bool whole = true;
+	bool whole = close_log(&fate_log.fates, capture->plan.fates, error, error_size);
 
+	whole &= close_log(&fate_log.rtp, capture->plan.rtp, error, error_size);
 	for (struct capture_side *side = capture->sides; side < capture->sides + PORT_ROLES;
 	     side++) {
 		capture_reader_close(&side->reader);
@@ -351,10 +434,6 @@ bool capture_close(struct capture *capture, char *error, size_t error_size)
 				 strerror(side->write_error));
 			whole = false;
 		}
-	}
-	if (capture->delays && (ferror(capture->delays) | fclose(capture->delays))) {
-		snprintf(error, error_size, "%s: cannot be written", capture->plan.delays);
-		whole = false;
 	}
 	if (capture->format)
 		pcap_close(capture->format);

@@ -1,7 +1,7 @@
 /* The scheduler that RX calls. It reads no clock: every time comes from its caller. */
 #include <stdlib.h>
 
-#include "dataplane/core/buffers.h"
+#include "dataplane/core/fate_log.h"
 #include "dataplane/qos/classes.h"
 #include "dataplane/qos/spokes.h"
 #include "ipsec/ip.h"
@@ -84,6 +84,7 @@ enum drop_reason qos_enqueue(struct qos *qos, const struct arrival *arrival,
 	struct bottleneck *first = spoke ? spoke->bottleneck : qos->link;
 
 	shared_add(class->counters->matched, 1);
+	fate_note_class(arrival->mbuf, class->meter);
 	if (!has_place(qos, first, index)) {
 		shared_add(class->counters->queue_full, 1);
 		return DROP_QUEUE_FULL;

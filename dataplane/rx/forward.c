@@ -140,6 +140,8 @@ void rx_forward(struct rx *rx, struct arrival *arrival, const struct parsed *par
 {
 	const struct sa *sa = arrival->sa;
 
+	if (forwarding == FORWARD_FRAGMENT || forwarding == FORWARD_TOO_BIG)
+		fate_note_mtu(arrival->mbuf, mtu, parsed->flow.protocol == IPPROTO_TCP);
 	if (forwarding < FORWARD_RESOLVE && hold_for_order(rx, arrival, parsed->ip))
 		return;
 	if (forwarding == FORWARD_SEND) {

@@ -63,5 +63,10 @@ struct rx_idle rx_idle(struct rx *rx)
 	if (is_wanted(rx) || shared_load(rx->latest->epoch) != rx->tables.epoch ||
 	    hold_queue_is_stale(&rx->held, rx->tables.fib))
 		idle.until = 0;
+	if (RARELY(rx->ports->items[0]->virtual_time) && idle.until != NEVER) {
+		if (!has_unpublished(rx) && pipeline_is_empty(rx->pipeline))
+			clock_advance(idle.until);
+		idle.until = 0;
+	}
 	return idle;
 }

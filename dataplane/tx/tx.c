@@ -210,6 +210,8 @@ ALWAYS_INLINE void take_batch(struct tx *tx, enum direction direction, struct ba
 	lane->classed = batch->classed;
 	if (RARELY(tx->slow.trace))
 		note_in_trace(tx->slow.trace, batch);
+	if (RARELY(fate_log.fates))
+		fate_note_batch(batch, direction == INBOUND);
 	for (unsigned i = 0; i < batch->count;)
 		i = take_run(tx, direction, batch, i);
 }

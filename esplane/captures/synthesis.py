@@ -21,7 +21,7 @@ MAC_ADDRESSES = bytes.fromhex("020000000002 020000000001")
 UDP, UDP_HEADER, RTP_HEADER = 17, 8, 12
 TTL = 64
 DSCP_VOICE = 46
-RTP_PCMU, RTP_TICK_NS, RTP_PACKETS_A_SECOND = 0x8000, 125_000, 50
+RTP_VERSION, RTP_TICK_NS, RTP_PACKETS_A_SECOND = 0x8000, 125_000, 50
 FLOWS_DEFAULT, FLOWS_MAX = 64, 16384
 FIRST_PORT, DISCARD_PORT = 16384, 9
 POOL_BYTES = 1 << 20
@@ -41,6 +41,7 @@ class Traffic:
     destination: Network = DESTINATION
     flows: int | None = None
     dscp: int | None = None
+    payload_type: int = 0  # of RTP; 0 is G.711
     two_way: bool = False  # every second flow runs from destination to source
 
     @property
@@ -147,8 +148,8 @@ class PacketMaker:
         ]
         if rtp:
             # The timestamp follows the sending time, so all jitter that is seen is the path's.
-            fields += [(">u2", RTP_PCMU), (">u2", turns), (">u4", times // RTP_TICK_NS)]
-            fields += [(">u4", self.ssrc[flows])]
+            fields += [(">u2", RTP_VERSION | self.traffic.payload_type), (">u2", turns)]
+            fields += [(">u4", times // RTP_TICK_NS), (">u4", self.ssrc[flows])]
         headers = columns(len(sizes), *fields)
         check = checksum(word_sums(headers) + other_sums + UDP + lengths)
         headers[:, 6:8] = columns(len(sizes), (">u2", np.where(check, check, 0xFFFF)))  # RFC 768

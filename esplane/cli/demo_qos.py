@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from statistics import fmean, median
 
+import numpy as np
 from matplotlib.axes import Axes
 
-from esplane.captures import synthesis
-from esplane.replay import delay_log, rtp
-from esplane.replay.contention import BULK_CLASS, VOICE_CLASS, Contention
+from esplane.replay import fates
+from esplane.replay.contention import BULK_SIZE, Contention
+from esplane.replay.pair.sites import BULK_CLASS, VOICE_CLASS
 from esplane.report import plots
 from esplane.report.page import Section, Table
 from esplane.report.tables import Result
@@ -28,15 +29,11 @@ class Calls:
 
 
 def run_policy(contention: Contention, name: str, workers: int | None) -> Calls:
-    log = contention.folder / "delays"
-    contention.replay(POLICIES[name], QUEUE_PACKETS, workers=workers, delays=log)
-    voice = [
-        ((time_ns - synthesis.START_NS) / 1e9, delay_us)
-        for time_ns, frame, delay_us in delay_log.follow(contention.capture, log)
-        if delay_us is not None and rtp.read_header(frame)
-    ]
-    streams = delay_log.rtp_streams(contention.capture, log)
-    return Calls([time for time, _ in voice], [delay for _, delay in voice], streams)
+    result, records = contention.replay(POLICIES[name], QUEUE_PACKETS, workers=workers)
+    voice = np.concatenate([some[some["length"] != BULK_SIZE] for some in records])
+    voice = voice[voice["drop"] == 0]
+    times_s, delays_us = voice["arrival"] / 1e9, fates.delays_us(voice)
+    return Calls(times_s.tolist(), delays_us.tolist(), result["rtp_streams"])
 
 
 def run(workers: int | None) -> dict[str, Calls]:

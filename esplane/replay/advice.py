@@ -1,19 +1,24 @@
 """What the captures and the machine say about why a replay went badly."""
 
 import ipaddress
-import os
 from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
 from esplane.captures import capture, frames, survey
+from esplane.replay import fates
+from esplane.replay.fates import Fates, Rows
 from esplane.report import tables
 from esplane.report.tables import Result
 from esplane.toolkit import units
 from esplane.toolkit.options import Network
 
 SAMPLE_PACKETS = 5000
-STALL_US = 1000
+STALL_US = 2000
+REACHED_MIN = 0.95  # of the rate asked for
+LATE_S = 0.01  # less is no news of a short capture at its own pace
+JUMBO_MTU = 9216
 ESP, AH, UDP = 50, 51, 17
 NAT_PORT = (4500).to_bytes(2)
 POLICY_DROPS = ("no_policy", "unprotected")
@@ -87,11 +92,55 @@ def about_snap_length(result: Result) -> list[str]:
 
 
 def about_machine(result: Result) -> list[str]:
-    """Delay is measured on the real clock, so a crowded machine passes for a slow gateway."""
-    load, cpus = os.getloadavg()[0], os.cpu_count() or 1
-    if load <= cpus + 1 or result["delay_us"]["p99"] < STALL_US:
+    """On the real clock, a crowded machine passes for a slow gateway."""
+    stall_us = result["longest_stall_us"]
+    if stall_us < (STALL_US if result["delay_us"]["p99"] >= STALL_US / 2 else 10 * STALL_US):
         return []
-    return ["This machine has more work than CPUs, which adds to the delay and jitter shown."]
+    return [
+        f"Other work on this machine held the gateway up, once for {units.duration(stall_us)}, "
+        "which adds to the delay and jitter shown. `--clock virtual` leaves the machine out."
+    ]
+
+
+def about_pace(result: Result) -> list[str]:
+    pace = result["pace"]
+    if not pace or pace["reached"] is None or pace["reached"] >= REACHED_MIN * pace["asked"]:
+        return []
+    if tables.is_own_pace(pace) and pace["late_s"] < LATE_S:
+        return []
+    asked, reached = (tables.pace_text(pace["unit"], pace[key]) for key in ("asked", "reached"))
+    queued = result.get("link") or result.get("classes")
+    cause = "The link, the QoS rate or this machine" if queued else "The gateway on this machine"
+    if result["clock"] == "virtual":
+        cause = "The link or the QoS rate"
+    return [
+        f"{cause} did not keep up: asked for {asked}, the replay reached {reached}, and the last "
+        f"packet left {units.duration(pace['late_s'] * 1e6)} late. Under a longer load, a live "
+        "gateway would drop the excess."
+    ]
+
+
+def count(several: Sequence[Fates], test: Callable[[Rows], Rows]) -> int:
+    return sum(int(test(records).sum()) for table in several for records in table)
+
+
+def about_full_size_tcp(several: Sequence[Fates], remark: str) -> list[str]:
+    lost = count(several, lambda rows: fates.has(rows, fates.TCP) & (rows["pieces"] == 0))
+    text = (
+        f"{units.plural(lost, 'TCP packet')} did not fit the MTU, so that load is missing here, "
+        f"and the link looks emptier than it would be. Live senders would make smaller ones, after "
+        f"MSS clamping or an ICMP error; {remark}."
+    )
+    return [text] if lost else []
+
+
+def about_unlimited_mtu(several: Sequence[Fates]) -> list[str]:
+    large = count(several, lambda rows: (rows["sent_bytes"] > JUMBO_MTU) & (rows["pieces"] == 1))
+    text = (
+        f"{units.plural(large, 'packet')} of over {JUMBO_MTU:,} bytes crossed whole, which no WAN "
+        "allows. Segmentation offload puts such packets in a capture: give --mtu 1500."
+    )
+    return [text] if large else []
 
 
 def suggest_inside(path: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
 # Bucket edges in nanoseconds: every whole number below 64, then 32 to each power of two.
@@ -16,6 +16,7 @@ SIZE_EDGES = np.array(
     [*range(0, 256, 16), *range(256, 2048, 64), 2048, 4096, 8192, 16384, 32768, 1 << 20]
 )
 JITTER_GAIN = 1 / 16  # RFC 3550 6.4.1
+SMOOTHED_RUN = 4096
 
 
 class Histogram:
@@ -72,27 +73,41 @@ def combine(summaries: Sequence[dict[str, Any]], with_histogram: bool = True) ->
     return histogram.summary(with_histogram)
 
 
+def smoothed(changes: NDArray[np.float64], estimate: float) -> NDArray[np.float64]:
+    """J += (D - J) / 16 after each change. In closed form, over runs too short to overflow."""
+    decay = (1 - JITTER_GAIN) ** np.arange(1, SMOOTHED_RUN + 1)
+    estimates = np.empty(len(changes))
+    for start in range(0, len(changes), SMOOTHED_RUN):
+        run = changes[start : start + SMOOTHED_RUN]
+        weights = decay[: len(run)]
+        values = weights * (estimate + JITTER_GAIN * np.cumsum(run / weights))
+        estimates[start : start + len(run)], estimate = values, values[-1]
+    return estimates
+
+
 class DelayMeter:
     """One direction's delay_us, jitter_us and delay_by_size. Feed it in order of departure."""
 
     def __init__(self) -> None:
         self.delay, self.jitter = Histogram(), Histogram()
-        self.last_delay: float | None = None
-        self.estimate = 0.0
+        self.estimates: dict[int, tuple[float, float]] = {}  # by class, with the last delay
         self.packets, self.sums, self.peaks = np.zeros((3, len(SIZE_EDGES) - 1))
 
-    def add(self, delays_us: ArrayLike, sizes: ArrayLike) -> None:
+    def add_jitter(self, traffic_class: int, delays: NDArray[np.float64]) -> None:
+        estimate, previous = self.estimates.get(traffic_class, (0.0, delays[0]))
+        estimates = smoothed(np.abs(np.diff(delays, prepend=previous)), estimate)
+        self.estimates[traffic_class] = estimates[-1], delays[-1]
+        self.jitter.add(estimates)
+
+    def add(self, delays_us: ArrayLike, sizes: ArrayLike, classes: ArrayLike = 0) -> None:
+        """Jitter is taken within each class, since QoS means their delays to differ."""
         delays = np.asarray(delays_us, dtype=np.float64)
         if not delays.size:
             return
-        previous = delays[0] if self.last_delay is None else self.last_delay
-        estimates, estimate = [], self.estimate
-        for change in np.abs(np.diff(delays, prepend=previous)).tolist():
-            estimate += (change - estimate) * JITTER_GAIN
-            estimates.append(estimate)
-        self.estimate, self.last_delay = estimate, delays[-1]
         self.delay.add(delays)
-        self.jitter.add(estimates)
+        kinds = np.broadcast_to(classes, delays.shape)
+        for traffic_class in np.unique(classes).tolist():
+            self.add_jitter(traffic_class, delays[kinds == traffic_class])
         bands = np.searchsorted(SIZE_EDGES[1:-1], np.asarray(sizes), side="right")
         np.add.at(self.packets, bands, 1)
         np.add.at(self.sums, bands, delays)

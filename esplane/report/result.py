@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from esplane.report import classes, flat, tables, terminal
+from esplane.report import account, classes, flat, tables, terminal
 from esplane.report.page import Block, Page, Section, Table, Text
 from esplane.report.tables import Result
 from esplane.toolkit.outputs import write_text
@@ -26,9 +26,19 @@ def result_sections(result: Result, extra: Sequence[Section] = ()) -> list[Secti
 
     return [
         *section(
-            "Summary", *tables.notices(result), tables.headline(result), *tables.comparison(result)
+            "Summary",
+            *tables.notices(result),
+            tables.headline(result),
+            *tables.comparison(result),
+            *account.sentences(result),
         ),
-        *section("Throughput", charts.throughput(result), tables.traffic_table(result)),
+        *section(
+            "Throughput",
+            charts.throughput(result),
+            tables.traffic_table(result),
+            account.rate_table(result),
+            account.link_table(result),
+        ),
         *section(
             "Delay and jitter",
             *charts.distributions(result),
@@ -36,7 +46,7 @@ def result_sections(result: Result, extra: Sequence[Section] = ()) -> list[Secti
             tables.timing_table(result),
         ),
         *section("Quality of service", charts.delay_by_class(result), classes.class_table(result)),
-        *section("Calls", classes.stream_table(result, classes.STREAMS_ON_PAGE)),
+        *section("Calls", *classes.stream_tables(result, classes.STREAMS_ON_PAGE)),
         *extra,
         *section(
             "Drops",
@@ -53,10 +63,13 @@ def print_summary(result: Result, extra: Iterable[Block] = ()) -> None:
         [
             Text(f"Packets: {tables.packet_counts(result)}"),
             *tables.comparison(result),
+            *account.sentences(result),
             tables.traffic_table(result),
+            account.rate_table(result),
+            account.link_table(result),
             tables.timing_table(result),
             classes.class_table(result),
-            classes.stream_table(result, classes.STREAMS_IN_TERMINAL),
+            *classes.stream_tables(result, classes.STREAMS_IN_TERMINAL),
             *extra,
             *drop_tables(result),
             *tables.notices(result),

@@ -15,11 +15,17 @@ DELAY_KINDS = {
     "end_to_end": "Delay is end to end: from each packet's scheduled arrival at one gateway until "
     "the other sends it on. The link between them takes no time.",
 }
+CARRIED = ("protected", "bypassed")
 STATISTICS = {"mean": "mean", "p50": "median", "p99": "p99", "p999": "p99.9", "max": "max"}
 
 
 def delay_kind(result: Result) -> str:
-    return DELAY_KINDS.get(result.get("delay_kind", ""), "")
+    text = DELAY_KINDS.get(result.get("delay_kind", ""), "")
+    if result.get("link"):
+        text = text.replace("takes no time", "counts")
+    if result.get("clock") == "virtual":
+        text += " Time is virtual: it passes in queues and on the link, and the crypto is instant."
+    return text
 
 
 def active_directions(result: Result) -> dict[str, Result]:
@@ -30,13 +36,27 @@ def is_fault(result: Result, drop: str) -> bool:
     return bool(result.get("drop_reasons", {}).get(drop, {}).get("fault", True))
 
 
+def drop_counts(result: Result) -> dict[str, int]:
+    """A replay's are of its input packets, however many pieces each had."""
+    if "account" not in result:
+        return dict(result["drops"])
+    return {name: one["packets"] for name, one in result["account"]["dropped"].items()}
+
+
 def drops_by_count(result: Result, faults: bool) -> dict[str, int]:
-    ranked = sorted(result["drops"].items(), key=lambda item: -item[1])
+    ranked = sorted(drop_counts(result).items(), key=lambda item: -item[1])
     return {name: count for name, count in ranked if count and is_fault(result, name) == faults}
 
 
 def offered(result: Result) -> int:
-    return int(result["packets"]["in"] + result["packets"].get("generated", 0))
+    own = 0 if "account" in result else result["packets"].get("generated", 0)
+    return int(result["packets"]["in"] + own)
+
+
+def delivered(result: Result) -> int:
+    if "account" not in result:
+        return int(result["packets"]["out"])
+    return sum(result["account"][fate]["packets"] for fate in CARRIED)
 
 
 def total(result: Result, field: str) -> int:
@@ -48,11 +68,11 @@ def growth(clear_bytes: int, protected_bytes: int) -> str:
 
 
 def packet_counts(result: Result) -> str:
-    packets = result["packets"]
+    packets, account = result["packets"], result.get("account")
     counts = {
         "in": packets["in"],
-        "generated": packets.get("generated") or None,
-        "out": packets["out"],
+        "generated": None if account else packets.get("generated") or None,
+        "out": delivered(result),
         "to the host": packets.get("host") or None,
         "dropped": sum(drops_by_count(result, faults=True).values()),
         "ended by design": sum(drops_by_count(result, faults=False).values()) or None,
@@ -66,22 +86,49 @@ def comparison(result: Result) -> list[Text]:
         return []
     overtaken = counts["out_of_order"]
     order = f"{overtaken:,} of them were overtaken" if overtaken else "in order"
-    return [
-        Text(
-            f"Compared: {counts['identical']:,} of {units.plural(counts['sent'], 'packet')} came "
-            f"through the {result['proposal']} tunnel intact, {order}."
-        )
-    ]
+    sent = units.plural(counts["sent"], "packet") + " and segments" * bool(result.get("tcp_cut"))
+    way = f"through the {result['proposal']} tunnel"
+    if result.get("account", {}).get("bypassed", {}).get("packets"):
+        way = f"out, by the {result['proposal']} tunnel or in clear,"
+    return [Text(f"Compared: {counts['identical']:,} of {sent} came {way} intact, {order}.")]
+
+
+def is_own_pace(pace: Result) -> bool:
+    return (pace["unit"], pace["asked"]) == ("multiplier", 1)
+
+
+def pace_text(unit: str, rate: float) -> str:
+    if unit == "mbps":
+        return f"{units.bit_rate(rate * 1e6)} of frames"
+    if unit == "pps":
+        return f"{units.figures(rate)} packets a second"
+    return (
+        "the capture's own speed"
+        if rate == 1
+        else f"{units.figures(rate)} times the capture's speed"
+    )
+
+
+def traffic(result: Result) -> dict[str, tuple[int, int, int]]:
+    """Packets, clear bytes and bytes on the WAN, by direction. Bypassed ones come apart."""
+    rows = {}
+    for name, way in active_directions(result).items():
+        if "account" not in way:
+            rows[name] = way["packets"], way["clear_bytes"], way["protected_bytes"]
+        for fate, label in zip(CARRIED, (name, f"{name}, bypassed"), strict=True):
+            if (one := way.get("account", {}).get(fate)) and one["packets"]:
+                rows[label] = one["packets"], one["clear_bytes"], one["wire_bytes"]
+    return rows
 
 
 def headline(result: Result) -> Tiles:
     packets, delay = result["packets"], result["delay_us"]
     dropped = sum(drops_by_count(result, faults=True).values())
     tiles = [
-        Tile("Packets out", f"{packets['out']:,}", f"of {packets['in']:,} in"),
+        Tile("Packets out", f"{delivered(result):,}", f"of {packets['in']:,} in"),
         Tile("Dropped", f"{dropped:,}", f"{result['reordered']:,} reordered"),
     ]
-    if packets["out"]:
+    if delivered(result):
         tiles += [
             Tile(
                 "Median delay", units.duration(delay["p50"]), f"p99 {units.duration(delay['p99'])}"
@@ -99,20 +146,20 @@ def traffic_table(result: Result) -> Table:
     rows = [
         [
             name,
-            f"{way['packets']:,}",
-            units.volume(way["clear_bytes"]),
-            units.volume(way["protected_bytes"]),
-            growth(way["clear_bytes"], way["protected_bytes"]),
-            f"{(way['protected_bytes'] - way['clear_bytes']) / way['packets']:+.1f} B",
+            f"{packets:,}",
+            units.volume(clear),
+            units.volume(wire),
+            growth(clear, wire),
+            f"{(wire - clear) / packets:+.1f} B",
         ]
-        for name, way in active_directions(result).items()
+        for name, (packets, clear, wire) in traffic(result).items()
     ]
-    columns = ["", "packets", "clear", "protected", "cost", "a packet"]
+    columns = ["", "packets", "clear", "on the WAN", "cost", "a packet"]
     return Table("Traffic, in IP bytes", columns, rows)
 
 
 def timing_table(result: Result) -> Table:
-    ways = active_directions(result) or ({"all": result} if result["packets"]["out"] else {})
+    ways = active_directions(result) or ({"all": result} if delivered(result) else {})
     rows = [
         [
             f"{name} {measure}",
@@ -125,6 +172,13 @@ def timing_table(result: Result) -> Table:
     return Table("Delay and jitter", ["", *STATISTICS.values()], rows, caption=delay_kind(result))
 
 
+def byte_share(result: Result, drop: str) -> list[str]:
+    """Only a replay knows the bytes of what it dropped."""
+    if not (account := result.get("account")):
+        return []
+    return [units.share(account["dropped"][drop]["bytes"], account["offered"]["bytes"])]
+
+
 def drop_table(result: Result, faults: bool) -> Table:
     reasons = result.get("drop_reasons", {})
     rows = [
@@ -132,12 +186,14 @@ def drop_table(result: Result, faults: bool) -> Table:
             name,
             f"{count:,}",
             units.share(count, offered(result)),
+            *byte_share(result, name),
             reasons.get(name, {}).get("meaning", ""),
         ]
         for name, count in drops_by_count(result, faults).items()
     ]
     title = "Dropped" if faults else "Ended here by design"
-    return Table(title, ["reason", "packets", "share", "meaning"], rows, text_columns=(0, 3))
+    columns = ["reason", "packets", "share", *["of bytes"] * ("account" in result), "meaning"]
+    return Table(title, columns, rows, text_columns=(0, len(columns) - 1))
 
 
 def cure_table(result: Result) -> Table:

@@ -1,12 +1,11 @@
 """RTP streams and their MOS, classes in the reports, and esplane bench calls."""
 
 import json
-import random
 import struct
 
 import pytest
 
-from esplane.replay import e_model, rtp
+from esplane.replay import e_model
 from support import ip, pcap
 from support.config import Tunnel, write_config
 from support.user import esplane, refused, replay
@@ -21,16 +20,6 @@ def speech(number, ends=(PHONE, PBX), kind=0, port=16384, **fields):
     return ip.udp(*ends, 220, fill=header + bytes(200), sport=port, dport=port, **fields)
 
 
-def measure(packets, delays_us):
-    """A delay of None is a loss."""
-    meter = rtp.StreamMeter()
-    for packet, delay in zip(packets, delays_us, strict=True):
-        meter.sent(pcap.ethernet(packet))
-        if delay is not None:
-            meter.delivered(pcap.ethernet(packet), delay)
-    return meter.streams("outbound")
-
-
 def test_the_e_model_gives_the_published_figures():
     # G.107 Table B.1, and G.113's impairments at 2% of random loss.
     ratings = {90: 4.34, 80: 4.03, 70: 3.60, 60: 3.10, 50: 2.58}
@@ -40,30 +29,6 @@ def test_the_e_model_gives_the_published_figures():
     # By hand from equation 7-27, with X = 1 and X = 2.
     delays = [e_model.delay_impairment(ms) for ms in (100, 200, 400)]
     assert delays == pytest.approx([0, 3.04, 24.07], abs=0.01)
-
-
-def test_a_stream_has_its_loss_jitter_and_mos():
-    call = [speech(n) for n in range(1000)]
-    [clean] = measure(call, [1000 + 500 * (n % 2) for n in range(1000)])
-    assert (clean["source"], clean["codec"], clean["ssrc"]) == (f"{PHONE}:16384", "G.711", 0xCA11)
-    assert (clean["lost"], clean["mos"], clean["jitter_us"]["max"]) == (0, 4.41, 500)
-    [scattered] = measure(call, [None if n % 50 == 9 else 10 for n in range(1000)])
-    [bursty] = measure(call, [None if 100 <= n < 120 else 10 for n in range(1000)])
-    [slow] = measure(call, [380_000] * 1000)
-    [dead] = measure(call, [None] * 1000)
-    assert (scattered["lost"], scattered["r_factor"], slow["r_factor"]) == (20, 86.2, 69.1)
-    assert dead["mos"] == 1 < bursty["mos"] < scattered["mos"]
-
-
-def test_only_rtp_is_taken_for_a_stream_and_only_known_codecs_are_rated(monkeypatch):
-    monkeypatch.setattr(rtp, "STREAMS_MAX", 20)
-    chance, packets = random.Random(1), []
-    for n in range(100):
-        packets += [ip.udp(PHONE, PBX, fill=b"\x80\0" + chance.randbytes(20))]
-        packets += [speech(0, port=4500), speech(n, port=53), speech(n, kind=200, port=2001)]
-        packets += [speech(n, Tunnel().hosts(6), kind=96), speech(n, kind=18 if n else 13)]
-    found = [(one["packets"], one["codec"], one["mos"]) for one in measure(packets, [1] * 600)]
-    assert found == [(100, None, None), (100, "G.729", 4.1)]
 
 
 def office(folder):

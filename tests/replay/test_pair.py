@@ -10,8 +10,9 @@ from click.testing import CliRunner
 
 from esplane.captures import capture
 from esplane.cli import demo
+from esplane.replay.pace import Pace
 from esplane.replay.pair import crossing
-from esplane.replay.pair.split import Pace, paced
+from esplane.replay.pair.split import paced
 from esplane.toolkit.errors import Failure
 from support import ip, pcap
 from support.config import Tunnel, write_config
@@ -148,8 +149,8 @@ def test_the_demo_compares_three_loads_and_writes_one_report(tmp_path):
 def test_the_demo_fails_when_a_packet_comes_out_changed(tmp_path, monkeypatch):
     real_run = crossing.Crossing.run
 
-    def run_and_damage(self, *arguments):
-        real_run(self, *arguments)
+    def run_and_damage(self, *arguments, **flags):
+        real_run(self, *arguments, **flags)
         self.received.write_bytes(ip.flip_last_bit(self.received.read_bytes()))
 
     monkeypatch.setattr(crossing.Crossing, "run", run_and_damage)

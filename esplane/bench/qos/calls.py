@@ -6,7 +6,7 @@ import click
 
 from esplane.bench import machine
 from esplane.bench.flags import choice, output_options, seconds_option
-from esplane.bench.measure import ATTEMPTS
+from esplane.bench.measure import ATTEMPTS, cpu_pps, wall_pps
 from esplane.bench.program import Json
 from esplane.bench.publish import Outputs
 from esplane.bench.qos import targets as qos_targets
@@ -15,6 +15,7 @@ from esplane.bench.scenario import Scenario
 from esplane.bench.tester import Rig
 from esplane.captures.capture import Tell
 from esplane.replay import e_model
+from esplane.replay.pair.load import CODECS
 from esplane.report.page import Section, Table, Tile, Tiles
 from esplane.report.terminal import Progress
 from esplane.toolkit import daemon, units
@@ -25,8 +26,9 @@ from esplane.toolkit.outputs import scratch_folder, write_text
 
 PACKET_MS = 20
 PACKETS_A_SECOND = 1000 // PACKET_MS
-CODECS = {"g711": (e_model.CODECS[0], 200), "g729": (e_model.CODECS[18], 60)}  # with IP bytes
 CAPACITY_S = 0.15
+CPU_SHARE_MIN = 0.9
+LINK_SHARE_MAX = 0.25  # of what the cores can do; up to there the link alone decides
 PRECISION = 100  # to one call in this many
 
 
@@ -49,22 +51,49 @@ class Search:
     seconds: float
     tell: Tell
     bulk_pps: float = 0
+    virtual_rate: int = 0  # the link's, if the trials run in virtual time
+    cpu_share: float = 1
     steps: list[Json] = field(default_factory=list)
+
+    def probe(self) -> list[Json]:
+        """Saturating trials, which also show how much of its cores the gateway gets."""
+        trials = self.bench.saturate(1, CAPACITY_S)
+        cpus = sum(one["cpu_seconds"] for one in trials) / sum(one["seconds"] for one in trials)
+        self.cpu_share = min(self.cpu_share, cpus / self.bench.rig.cores)
+        return trials
 
     def ceiling(self) -> tuple[int, str]:
         """More than this cannot last, though a short trial's queue might hold the excess."""
-        pps, size = self.bench.capacity(1, CAPACITY_S)
-        limits = {"cpu": pps}
+        trials = self.probe()
+        limits = {"cpu": max(map(wall_pps, trials))}
         if self.bench.rate:
             rate, overhead = read_link(self.bench.rate)
-            limits["link"] = rate / 8 / (size + overhead)
+            best = max(trials, key=wall_pps)
+            limits["link"] = rate / 8 / (best["received_bytes"] / best["received"] + overhead)
+            if limits["link"] <= LINK_SHARE_MAX * max(map(cpu_pps, trials)) * self.bench.rig.cores:
+                self.virtual_rate = rate
+                return int(limits["link"] / PACKETS_A_SECOND), "link"
             self.bulk_pps = 2 * rate / 8 / (self.bench.capacity(0, CAPACITY_S)[1] + overhead)
         tightest = min(limits, key=limits.__getitem__)
         return int(limits[tightest] / PACKETS_A_SECOND), tightest
 
+    def warnings(self) -> list[str]:
+        """After the search, so that a neighbour who came in the meantime shows too."""
+        if self.virtual_rate:
+            return []
+        self.probe()
+        text = (
+            f"Other work left the gateway only {self.cpu_share:.0%} of its cores, so fewer calls "
+            "fit than would on an idle machine."
+        )
+        return [text] if self.cpu_share < CPU_SHARE_MIN else []
+
     def attempt(self, calls: int) -> bool:
         self.tell(f"trying {calls:,} calls")
-        trial = self.bench.trial(calls * PACKETS_A_SECOND, self.bulk_pps, self.seconds)
+        if self.virtual_rate:
+            trial = self.bench.virtual_trial(calls, self.virtual_rate, self.seconds)
+        else:
+            trial = self.bench.trial(calls * PACKETS_A_SECOND, self.bulk_pps, self.seconds)
         loss = 100 * (trial["voice_dropped"] + trial["voice_missed"]) / trial["voice_packets"]
         fits: bool = (
             loss <= self.budget["loss_percent"]
@@ -77,7 +106,7 @@ class Search:
         """A count that fails is tried again: one visit of another program to the core is enough."""
         low, high, calls = 0, ceiling + 1, ceiling
         while high - low > max(ceiling // PRECISION, 1):
-            fits = any(self.attempt(calls) for _ in range(ATTEMPTS))
+            fits = any(self.attempt(calls) for _ in range(1 if self.virtual_rate else ATTEMPTS))
             low, high = (calls, high) if fits else (low, calls)
             calls = (low + high) // 2
         return low
@@ -104,6 +133,8 @@ def view(result: Json, _with_figures: bool) -> list[Section]:
     ]
     columns = ["calls", "median delay", "p99", "jitter", "lost", "MOS", "fits"]
     caption = f"A call is {PACKETS_A_SECOND} packets a second, outbound, in {result['proposal']}."
+    if result["clock"] == "virtual":
+        caption += " The trials ran in virtual time, so other work on this machine changes nothing."
     steps = Table("Trials", columns, [step_row(step) for step in result["steps"]], (), caption)
     return [Section("Calls", [Tiles(tiles), steps])]
 
@@ -122,6 +153,8 @@ def find_calls(search: Search, codec: e_model.Codec) -> Json:
         "proposal": search.bench.scenario.esp,
         "rate": search.bench.rate,
         "budget": search.budget,
+        "clock": "virtual" if search.virtual_rate else "real",
+        "warnings": search.warnings(),
         "steps": search.steps,
         "packets_checked": sum(step.pop("packets_checked") for step in search.steps),
     }
@@ -171,7 +204,8 @@ def calls(
             result |= qos_targets.measure_all(seconds, progress.update)
         outputs.publish(result, "esplane: quality of service", qos_targets.view, qos_targets.manual)
         return
-    model, size = CODECS[codec]
+    payload_type, size = CODECS[codec]
+    model = e_model.CODECS[payload_type]
     bench = VoiceBench(Scenario(esp=proposal), Rig(cores), size, rate)
     with Progress() as progress:
         result |= find_calls(Search(bench, budget, seconds, progress.update), model)

@@ -13,7 +13,8 @@ from esplane.bench.qos.trial import VoiceBench, with_dscp
 from esplane.bench.scenario import Scenario
 from esplane.bench.tester import Rig, open_tester
 from esplane.captures import capture, frames, loads
-from esplane.replay.contention import BULK_CLASS, BULK_ON_LINK, VOICE_CLASS, Contention
+from esplane.replay.contention import BULK_ON_LINK, Contention
+from esplane.replay.pair.sites import BULK_CLASS, VOICE_CLASS
 from esplane.report.page import Block, Section, Table
 from esplane.toolkit.outputs import scratch_folder
 
@@ -35,7 +36,7 @@ def full_link(seconds: float) -> list[Json]:
     with scratch_folder() as folder:
         contention, output = Contention(folder, RATE), folder / "wan.pcap"
         contention.write(CALLS, seconds, list(BULK_WEIGHTS))
-        voice = contention.replay([VOICE_CLASS, *WEIGHTED], wan_out=output)["classes"][0]
+        voice = contention.replay([VOICE_CLASS, *WEIGHTED], wan_out=output)[0]["classes"][0]
         start_ns = next(capture.read_frames(contention.capture))[0]
         for time_ns, frame, length in capture.read_frames(output):
             if time_ns < start_ns + seconds * capture.NANOSECONDS:

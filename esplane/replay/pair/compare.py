@@ -13,6 +13,8 @@ from esplane.captures import capture, frames
 WAITING_MAX = 1 << 18
 CHECKSUM_AT = {6: 16, 17: 6}  # in TCP and UDP
 MORE_FRAGMENTS, OFFSET_MASK = 0x2000, 0x1FFF
+FRAGMENT = MORE_FRAGMENTS | OFFSET_MASK
+NO_FRONT = b"", 0
 
 
 class Sent(NamedTuple):
@@ -114,10 +116,15 @@ class Matcher:
 
     def match(self, received: Iterator[capture.Frame]) -> Iterator[tuple[Sent, int, bytes]]:
         """Each packet that came through, with when it did and its frame."""
-        front, pieces = b"", 0  # fragments that a gateway may have cut from one packet
+        # Fragments that a gateway may have cut from one packet. QoS can send others between them.
+        fronts: dict[bytes, tuple[bytes, int]] = {}
         for now_ns, frame, wire_length in received:
             self.arrived += 1
             frame = frame[: frames.ETHERNET_HEADER + frames.ip_length(frame, wire_length)]
+            packet = frame[18:20] + frame[26:34]
+            front, pieces = (
+                fronts.pop(packet, NO_FRONT) if fragment_field(frame) & FRAGMENT else NO_FRONT
+            )
             if pieces and (joined := join(front, frame)):
                 frame = joined
             else:
@@ -126,9 +133,10 @@ class Matcher:
             size = len(frame) - frames.ETHERNET_HEADER
             if frames.addresses(frame) and (sent := self.take(fingerprint(frame, size), now_ns)):
                 self.tally.identical += 1
-                pieces = 0
                 yield sent, now_ns, frame
+            elif fragment_field(frame) & MORE_FRAGMENTS:
+                fronts[packet] = frame, pieces + 1
             else:
-                front, pieces = frame, pieces + 1
-        self.tally.altered += pieces
+                self.tally.altered += pieces + 1
+        self.tally.altered += sum(pieces for _, pieces in fronts.values())
         self.tally.sent += sum(1 for _ in self.source)

@@ -1,18 +1,22 @@
 """Splits one capture by direction, and gives each packet its time of arrival."""
 
+import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 
-from esplane.captures import capture, frames
+from esplane.captures import capture, frames, synthesis
+from esplane.replay.fates import DIRECTIONS, INBOUND, OUTBOUND
+from esplane.replay.pace import Pace
+from esplane.replay.pair.load import SECONDS_DEFAULT, Load
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import Network
 from esplane.toolkit.outputs import open_output
 
-OUTBOUND, INBOUND = DIRECTIONS = ("outbound", "inbound")
 STAYS_INSIDE, STAYS_OUTSIDE = "stays_inside", "stays_outside"
 # By whether the source, and the destination, are inside.
 COURSES = {
@@ -24,23 +28,14 @@ COURSES = {
 NOT_IP = "not_ip"
 
 
-@dataclass(frozen=True)
-class Pace:
-    """tcpreplay's flags. With none of them, the capture's own timing."""
-
-    topspeed: bool = False
-    multiplier: float | None = None
-    mbps: float | None = None
-    pps: float | None = None
-    loop: int | None = None
-
-
 @dataclass
 class Split:
     files: dict[str, Path]
     courses: Counter[str] = field(default_factory=Counter)
     written: Counter[str] = field(default_factory=Counter)
-    start_ns: int = 0
+    local_bytes: int = 0  # of the packets that go neither way
+    start_ns: int = synthesis.START_NS
+    end_ns: int = synthesis.START_NS
     warnings: list[str] = field(default_factory=list)
 
 
@@ -79,7 +74,7 @@ def course_finder(inside: Sequence[Network]) -> Callable[[bytes], str]:
 
 
 def split_capture(
-    path: Path,
+    path: Path | None,
     inside: Sequence[Network],
     pace: Pace,
     folder: Path,
@@ -92,7 +87,9 @@ def split_capture(
     if send_local:
         ways[STAYS_INSIDE] = OUTBOUND
     course_of = course_finder(inside)
-    source = paced(capture.unrolled(path, pace.loop or 1, split.warnings.append), pace)
+    source = (
+        paced(capture.unrolled(path, pace.loop or 1, split.warnings.append), pace) if path else ()
+    )
     with ExitStack() as files:
         writers = {
             name: capture.CaptureWriter(files.enter_context(open_output(file)))
@@ -102,10 +99,30 @@ def split_capture(
             if number % capture.PROGRESS_PACKETS == 0:
                 split.start_ns = split.start_ns if number else time_ns
                 tell(f"splitting {path}: {number:,} packets")
-            course = course_of(frame)
+            course, split.end_ns = course_of(frame), time_ns
             split.courses[course] += 1
             if course in ways:
                 writers[ways[course]].write(time_ns, frame, wire_length)
+            else:
+                split.local_bytes += frames.ip_length(frame, wire_length)
     for course, way in ways.items():
         split.written[way] += split.courses[course]
     return split
+
+
+def add_load(split: Split, load: Load, near: Network, folder: Path, tell: capture.Tell) -> None:
+    seconds = load.seconds or (split.end_ns - split.start_ns) / 1e9 or SECONDS_DEFAULT
+    load.check(seconds, folder)
+    shift_ns = split.start_ns - synthesis.START_NS
+    for direction, path in split.files.items():
+        made = heapq.merge(*load.sources(direction, near, seconds, folder), key=itemgetter(0))
+        shifted = ((time_ns + shift_ns, frame, length) for time_ns, frame, length in made)
+        number = 0
+        with open_output(path) as file:
+            writer = capture.CaptureWriter(file)
+            for record in heapq.merge(capture.read_frames(path), shifted, key=itemgetter(0)):
+                writer.write(*record)
+                if (number := number + 1) % capture.PROGRESS_PACKETS == 0:
+                    tell(f"making the {direction} load: {number:,} packets")
+        split.courses[direction] += number - split.written[direction]
+        split.written[direction] = number
