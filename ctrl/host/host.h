@@ -101,6 +101,7 @@ int link_change_address(struct netlink *netlink, uint16_t type, uint32_t index,
 void settings_prepare_link(const struct link *link);
 /* Those without which it carries nothing. */
 void settings_mend_link(const char *name, enum link_kind kind);
+void settings_follow_rp_filter(const char *name);
 bool settings_has_ipv6(const char *name);
 bool settings_forwards(unsigned version);
 void settings_forward_ipv6(bool on);

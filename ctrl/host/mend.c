@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/netconf.h>
 #include <search.h>
 
 #include "ctrl/host/linux/steering.h"
@@ -116,6 +117,22 @@ static bool is_own_route(const struct nlmsghdr *message)
 	       metric != METRIC_DEFAULT_GUARD;
 }
 
+static void follow_rp_filter(const void *node, VISIT visit, __rte_unused int depth)
+{
+	if (visit == postorder || visit == leaf)
+		settings_follow_rp_filter((*(struct link *const *)node)->name);
+}
+
+static void note_setting(const struct mender *mender, const struct nlmsghdr *message)
+{
+	const struct nlattr *table[NETCONFA_MAX + 1] = {};
+
+	netlink_index_message(message, sizeof(struct netconfmsg), table, NETCONFA_MAX);
+	if (table[NETCONFA_RP_FILTER] &&
+	    (int)netlink_number(table[NETCONFA_IFINDEX]) == NETCONFA_IFINDEX_ALL)
+		twalk(mender->host->links, follow_rp_filter);
+}
+
 static int note(const struct nlmsghdr *message, void *context)
 {
 	struct mender *mender = context;
@@ -125,6 +142,8 @@ static int note(const struct nlmsghdr *message, void *context)
 		mender->lost |= SYNC_MACHINE;
 	if (type == RTM_NEWLINK || type == RTM_DELLINK)
 		note_link(mender, message);
+	else if (type == RTM_NEWNETCONF)
+		note_setting(mender, message);
 	else if (type == RTM_DELADDR)
 		note_lost_address(mender, message);
 	else if (message->nlmsg_pid != sync_port(mender->host->sync) &&
@@ -176,7 +195,7 @@ struct mender *mender_create(struct host *host)
 {
 	static const int groups[] = {RTNLGRP_LINK,	 RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
 				     RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,  RTNLGRP_IPV4_RULE,
-				     RTNLGRP_IPV6_RULE};
+				     RTNLGRP_IPV6_RULE,	 RTNLGRP_IPV4_NETCONF};
 	struct mender *mender = must(malloc(sizeof(*mender)));
 
 	*mender = (struct mender){host, must(netlink_socket(SOCK_NONBLOCK))};

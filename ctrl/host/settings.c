@@ -66,6 +66,13 @@ void settings_mend_link(const char *name, enum link_kind kind)
 		write_setting(6, name, "forwarding", 1);
 }
 
+/* A reply may come by another tunnel. Linux takes the larger of this and "all". */
+void settings_follow_rp_filter(const char *name)
+{
+	write_setting(4, name, "rp_filter",
+		      read_setting(4, "all", "rp_filter") ? RP_FILTER_LOOSE : 0);
+}
+
 /* As a router's interface, whatever the machine's defaults are. */
 void settings_prepare_link(const struct link *link)
 {
@@ -75,9 +82,7 @@ void settings_prepare_link(const struct link *link)
 	if (host_is_linux(link->host) && access("/proc/sys/net/ipv4/ip_forward", W_OK))
 		return;
 
-	/* A reply may come by another tunnel. Linux takes the larger of this and "all". */
-	write_setting(4, name, "rp_filter",
-		      read_setting(4, "all", "rp_filter") ? RP_FILTER_LOOSE : 0);
+	settings_follow_rp_filter(name);
 	write_setting(4, name, "accept_local", 0);
 	write_setting(4, name, "accept_source_route", 0);
 	write_setting(4, name, "send_redirects", 0);

@@ -44,6 +44,7 @@ def test_a_damaged_record_stops_its_own_tunnel_and_is_kept(running):
     running.tunnels = [Tunnel(0), Tunnel(1, sent=0xABC)]
     running.numbers_of_a_run(running.stop)
     (path,) = running.state.iterdir()
+    time.sleep(0.1)  # so that the file's time shows the edit too
     path.write_text(damaged := path.read_text().replace(f" {0xABC:016x}", f" {0xAB:016x}"))
 
     def look_and_stop():
@@ -51,7 +52,8 @@ def test_a_damaged_record_stops_its_own_tunnel_and_is_kept(running):
         assert (stopped["up"], stopped["sas"]) == (False, [])
         assert stopped["reason"].startswith(f"{path}:") and "restore it" in stopped["reason"]
         assert stopped["reason"] in running.log
-        assert running.ask("stats")["warnings"] == [stopped["reason"]]
+        damage, edit = running.ask("stats")["warnings"]
+        assert damage == stopped["reason"] and "changed since a gateway wrote it" in edit
         running.stop()
 
     assert running.numbers_of_a_run(look_and_stop) == [4, 5, 6]

@@ -128,6 +128,10 @@ def test_reply_may_come_by_another_tunnel_under_a_strict_reverse_path_filter(lab
     add_routes(sites.east, f"{WEST_SUBNET} dev vpn2")
     assert sites.west_host.ping(EAST_HOST[4]) == 3
     assert sites.west.ping(EAST_HOST[4], options=f"-I {WEST_LAN[4]}") == 3
+    for machines, ours in (0, "0"), (1, "2"):
+        sites.west.sysctl({"net.ipv4.conf.all.rp_filter": machines})
+        setting = "cat /proc/sys/net/ipv4/conf/vpn2/rp_filter"
+        wait_until(lambda o=ours, s=setting: sites.west.run(s).strip() == o, "it to follow")
 
 
 def test_reload_adds_renames_readdresses_and_removes_interfaces(lab):
