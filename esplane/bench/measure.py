@@ -117,8 +117,7 @@ def delay(tester: Tester, pps: float, seconds: float) -> Json:
     return result
 
 
-def step(tester: Tester, pps: float, seconds: float) -> Json:
-    trial = tester.trial(seconds, pps, QUEUE_PACKETS)
+def step(tester: Tester, pps: float, trial: Json) -> Json:
     counts = {name: trial[name] for name in WIRE_COUNTS if tester.rig.devices}
     offered = trial["sent"] + trial.get("missed", 0)
     return {"offered_mpps": pps / 1e6, "packets": offered, "lost": trial["lost"], **counts}
@@ -128,7 +127,8 @@ def frame_loss(tester: Tester, top_pps: float, seconds: float) -> list[Json]:
     """RFC 2544 26.3: down in tenths of the top rate, until two trials in a row lose nothing."""
     points: list[Json] = []
     for tenths in range(CURVE_STEPS, 0, -1):
-        point = step(tester, top_pps * tenths / CURVE_STEPS, seconds)
+        pps = top_pps * tenths / CURVE_STEPS
+        point = step(tester, pps, tester.flood(seconds, pps, QUEUE_PACKETS))
         points.append(point | {"loss": point["lost"] / max(point["packets"], 1)})
         if len(points) > 1 and not (points[-1]["lost"] or points[-2]["lost"]):
             break
@@ -140,7 +140,7 @@ def rfc2544(tester: Tester, ceiling_pps: float, seconds: float) -> Json:
     steps = []
 
     def loses(pps: float) -> bool:
-        steps.append(step(tester, pps, seconds))
+        steps.append(step(tester, pps, tester.trial(seconds, pps, QUEUE_PACKETS)))
         return bool(steps[-1]["lost"])
 
     pps = search(ceiling_pps, lambda pps: not all(loses(pps) for _ in range(ATTEMPTS)))

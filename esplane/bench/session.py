@@ -87,7 +87,7 @@ class Session:
 
     def search_wire(self, tester: WireTester, head: Json, top: Json) -> None:
         pps, by_tester = 1e6 * top["mpps"], top["limited_by"] == "tester"
-        seconds = wire_rates.long_seconds(self.seconds, pps)
+        seconds = wire_rates.curve_seconds(self.seconds, top)
         entry = self.search(tester, head, pps, pps if by_tester else CURVE_TOP * pps, seconds)
         failed = [step for step in entry["steps"] if step["lost"]]
         passed = [step for step in entry["steps"] if not step["lost"]]

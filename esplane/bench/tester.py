@@ -168,6 +168,10 @@ class Tester:
         self.check(counts, samples)
         return counts
 
+    def flood(self, seconds: float, pps: float, queue: int | None = None) -> Json:
+        """A trial at a rate that is meant to be too high."""
+        return self.trial(seconds, pps, queue)
+
 
 Kind = TypeVar("Kind", bound=Tester)
 

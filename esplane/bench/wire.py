@@ -114,6 +114,9 @@ class WireTester(Tester):
         """Without a `queue`, it is for the delay."""
         return self.checked_run(seconds, pps=pps, timed=queue is None)
 
+    def flood(self, seconds: float, pps: float, queue: int | None = None) -> Json:
+        return self.checked_run(seconds, pps=pps, flood=True)
+
     def checked_run(self, seconds: float, **plan: Any) -> Json:
         counts, samples = self.run(seconds, **plan)
         self.check(counts, samples)

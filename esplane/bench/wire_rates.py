@@ -28,6 +28,7 @@ class Flood:
     forwarded: float
     lost: int
     tester_dropped: int
+    absorbed: float  # packets that a queue or a burst allowance let through besides
     behind: bool  # packets were still coming out well after the last went in
 
     @property
@@ -55,19 +56,25 @@ def steady_pps(marks: list[list[float]], seconds: float, frame_bytes: float) -> 
 
 
 def flood(tester: WireTester, pps: float, seconds: float) -> Flood:
-    trial = tester.checked_run(seconds, pps=pps, flood=True)
+    trial = tester.flood(seconds, pps)
     marks, sent = trial["marks"], trial["sent"] / trial["seconds"]
     frame_bytes = fmean(map(len, tester.clear)) + tester.overhead + ETHERNET_HEADER
     behind = bool(marks) and marks[-1][0] - marks[0][0] > 1.1 * trial["seconds"]
     forwarded = steady_pps(marks, trial["seconds"], frame_bytes)
     if not behind and trial["lost"] <= (1 - KEPT_UP) * trial["sent"]:
         forwarded = trial["received"] / trial["seconds"]
-    return Flood(pps, sent, forwarded, trial["lost"], trial["tester_dropped"], behind)
+    absorbed = max(trial["received"] - forwarded * trial["seconds"], 0)
+    return Flood(pps, sent, forwarded, trial["lost"], trial["tester_dropped"], absorbed, behind)
 
 
 def long_seconds(seconds: float, pps: float) -> float:
     """Long enough to empty a burst allowance, and to count to half a percent."""
     return max(min(3 * seconds, LONG_MAX_S), seconds, min(LONG_PACKETS / max(pps, 1), LONG_MAX_S))
+
+
+def curve_seconds(seconds: float, top: Json) -> float:
+    """Long enough that what the device absorbs hides little of an overload."""
+    return max(long_seconds(seconds, 1e6 * top["mpps"]), min(5 * top["absorbed_s"], LONG_MAX_S / 2))
 
 
 def saturate(tester: WireTester, seconds: float) -> Flood:
@@ -106,5 +113,6 @@ def throughput(tester: WireTester, seconds: float) -> Json:
         "clear": rates.side(best.forwarded, clear),
         "protected": protected,
         "offered_mpps": best.sent / 1e6,
+        "absorbed_s": best.absorbed / best.forwarded,
         "limited_by": "device" if by_device else "tester",
     }
