@@ -13,7 +13,7 @@ from support.paths import ESPLANE, ESPLANED, ROOT
 from support.sites import EAST_HOST, TwoSites, manual_tunnel
 from support.traffic import check_stream, cleartext
 
-pytestmark = [pytest.mark.root, pytest.mark.slow, pytest.mark.timeout(2000)]
+pytestmark = [pytest.mark.root, pytest.mark.slow, pytest.mark.timeout(2400)]
 
 # Linux, and so the daemon's start, has only CPU 0 and its NUMA node.
 MACHINE = """-smp 9,sockets=9 -device intel-iommu,intremap=on

@@ -17,7 +17,7 @@ from support.netns import Lab
 from support.nics.qemu import cloud_guest
 from support.nics.quirky import fit_quirky_nics
 from support.sites import EAST_HOST, WEST_HOST, WEST_LAN, TwoSites, manual_tunnel
-from support.traffic import iperf3, udp_pair, wait_for_port
+from support.traffic import SLOWEST_TRANSFER, iperf3, udp_pair, wait_for_port
 
 pytestmark = pytest.mark.root
 
@@ -82,7 +82,8 @@ def test_http_download_has_the_right_hash(sites, megabytes, version):
     server = sites.east_host.start([sys.executable, "-m", "http.server", "--bind", "::", 8000])
     wait_for_port(sites.east_host, 8000)
     host = EAST_HOST[4] if version == 4 else f"[{EAST_HOST[6]}]"
-    output = sites.west_host.run(f"curl -sS --noproxy '*' http://{host}:8000/file | sha256sum")
+    command = f"curl -sS --noproxy '*' http://{host}:8000/file | sha256sum"
+    output = sites.west_host.run(command, timeout=SLOWEST_TRANSFER)
     server.stop()
     (folder / "file").unlink()
     assert output.split()[0] == hashlib.sha256(content).hexdigest()

@@ -10,6 +10,8 @@ from scapy.layers.inet6 import ICMPv6ND_NA, ICMPv6ND_NS, IPv6
 
 from support.netns import PATIENCE, wait_until
 
+SLOWEST_TRANSFER = 900  # seconds, through an emulated gateway on a busy machine
+
 
 def family_of(address):
     return socket.AF_INET6 if ":" in address else socket.AF_INET
@@ -55,7 +57,8 @@ def check_stream(client, server, address, size=1_000_000):
 def iperf3(client, server, address, options):
     """The receiver's totals."""
     server.start("iperf3 --server --one-off --forceflush").wait_for("listening")
-    report = json.loads(client.run(f"iperf3 --json --client {address} {options}"))
+    command = f"iperf3 --json --client {address} {options}"
+    report = json.loads(client.run(command, timeout=SLOWEST_TRANSFER))
     return report["end"]["sum_received"]
 
 

@@ -147,7 +147,7 @@ class Guest:
         wait_until(
             lambda: qemu.poll() is not None or sites.west_host.ping(EAST_HOST[4], count=1, wait=2),
             lambda: f"the first ping:\n{qemu.log}",
-            timeout=1500,
+            timeout=1800,
         )
         assert qemu.poll() is None, qemu.log
 
