@@ -31,6 +31,8 @@ PREPARED = f"""
 {NODE}/{POOL}/free_hugepages = 256
 /proc/self/net/dev = eth7: 0 0
 """
+ONE_ARM = {"device": "eth7", "role": "both", "address": "203.0.113.1/24"}
+QAT = ["vendor = 0x8086", "device = 0x37c9", "class = 0x0b4000", "iommu_group -> 9"]
 NO_IOMMU = f"{NIC}/iommu_group gone\n{NIC}/driver gone\n"
 NO_DMAR = "/sys/firmware/acpi/tables/DMAR gone\n"
 BARE_METAL = "/proc/cpuinfo = flags : sse4_2 aes pclmulqdq avx2\n"
@@ -101,6 +103,9 @@ def test_fresh_machine_needs_hugepages_and_both_nics_bound(tmp_path):
             {"lan": UUID.upper()},
         ),
         # Neither hugepages nor an IOMMU.
+        (NO_DMAR, {"ports": "linux"}),
+        ("/proc/self/net/dev = eth7: 0", {"ports": {"net": ONE_ARM}}),
+        ("/proc/self/net/dev = eth7: 0\n" + NO_DMAR, {"lan": "eth7", "wan": "net_null0"}),
         (
             "/proc/self/net/dev = eth7: 0\n" + NO_DMAR,
             {"lan": "net_af_packet0,iface=eth7", "wan": "net_null0"},
@@ -166,6 +171,12 @@ CASES = {
         "/sys/class/net/eth7/queues/rx-0 =\n/sys/class/net/eth7/queues/rx-1 =",
         {"lan": "net_af_xdp0,iface=eth7"},
         r"fault.*ethtool -L eth7 combined 1 .*queues: 2",
+    ),
+    "interface by name": ("", {"lan": "eth9"}, r"fault.*no interface eth9"),
+    "QAT": (
+        "".join(f"/sys/bus/pci/devices/0000:3d:01.0/{line}\n" for line in QAT),
+        {"crypto_engine": "cryptodev", "crypto_devices": ["0000:3d:01.0"]},
+        r"fault \| crypto.*--bind=vfio-pci 0000:3d:01.0",
     ),
     "memif": ("", {"lan": "net_memif0", "lacking": "net_memif"}, r"install librte-net-memif\d\d$"),
 }

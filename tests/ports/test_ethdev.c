@@ -1,8 +1,10 @@
 /* A port on net_quirky, without a wire: what RX and TX get from it, and what buffers it keeps. */
 #include "tests/support/cmocka.h"
 
+#include "dataplane/net/ethernet.h"
 #include "dataplane/ports/eal.h"
 #include "dataplane/ports/ethdev/ethdev.h"
+#include "dataplane/ports/ethdev/queues.h"
 
 #define LARGE_BUFFERS 256
 
@@ -85,6 +87,58 @@ static void a_ring_that_frees_late_holds_no_large_buffer(void **state __rte_unus
 	assert_true(rte_mempool_full(buffers.large));
 }
 
+#define FLOWS 20
+#define SOURCE 26 /* in a frame: the flow, and then its packet's number */
+#define NUMBER 40
+
+static struct {
+	const struct port *queue;
+	uint32_t next;
+} flows[FLOWS];
+static unsigned seed = 1;
+
+static unsigned take_a_few(struct port *queue, struct rte_mbuf **frames, unsigned count,
+			   uint64_t now __rte_unused)
+{
+	unsigned wanted = rand_r(&seed) % 3 ? rand_r(&seed) % 40 : 0,
+		 taken = RTE_MIN(count, wanted);
+
+	for (unsigned i = 0; i < taken; i++) {
+		const uint8_t *frame = buffer_data(frames[i]);
+		unsigned flow = get32(frame + SOURCE);
+
+		flows[flow].queue = flows[flow].queue ?: queue;
+		assert_ptr_equal(flows[flow].queue, queue);
+		assert_int_equal(get32(frame + NUMBER), flows[flow].next++);
+	}
+	rte_pktmbuf_free_bulk(frames, taken);
+	return taken;
+}
+
+static void leave_open(struct port *queue __rte_unused)
+{
+}
+
+static void full_queues_leave_each_flow_in_its_order(void **state __rte_unused)
+{
+	static const struct port_ops ops = {.transmit = take_a_few, .close = leave_open};
+	static struct port queues[] = {{&ops}, {&ops}, {&ops}};
+	struct rte_mbuf *frames[25 * FLOWS];
+
+	port = queues_join((struct port *[]){queues, queues + 1, queues + 2}, 3, 3);
+	for (unsigned i = 0; i < RTE_DIM(frames); i++) {
+		uint8_t *frame = memset(buffer_data(frames[i] = buffer_take(&buffers, 64)), 0, 64);
+
+		put16(frame + LINK_MACS, RTE_ETHER_TYPE_IPV4);
+		put32(frame + SOURCE, i % FLOWS);
+		put32(frame + NUMBER, i / FLOWS);
+	}
+	for (unsigned sent = 0; sent < RTE_DIM(frames);)
+		sent += port->ops->transmit(port, frames + sent, RTE_DIM(frames) - sent, 0);
+	for (unsigned flow = 0; flow < FLOWS; flow++)
+		assert_int_equal(flows[flow].next, 25);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -93,6 +147,7 @@ int main(void)
 		cmocka_unit_test_teardown(a_second_ring_for_jumbo_frames_stays_within_the_budget,
 					  close_port),
 		cmocka_unit_test_teardown(a_ring_that_frees_late_holds_no_large_buffer, close_port),
+		cmocka_unit_test_teardown(full_queues_leave_each_flow_in_its_order, close_port),
 	};
 	const struct buffer_plan plan = {9026, 3 * ETHDEV_BUFFERS, LARGE_BUFFERS};
 	char error[256];
