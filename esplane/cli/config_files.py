@@ -45,10 +45,14 @@ Dumper.add_representer(Hex, Dumper.represent_hex)
 Dumper.add_representer(OneLine, Dumper.represent_one_line)
 
 
+def as_text(comment: str, settings: dict[str, Any]) -> str:
+    body = yaml.dump(settings, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=200)
+    return "".join(f"# {line}\n" for line in comment.splitlines()) + body
+
+
 def checked_text(comment: str, settings: dict[str, Any], source: str) -> str:
     """The text of a file that the daemon accepts. `source` is what to blame if it does not."""
-    body = yaml.dump(settings, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=200)
-    text = "".join(f"# {line}\n" for line in comment.splitlines()) + body
+    text = as_text(comment, settings)
     try:
         daemon.call("check", "-c", "/dev/stdin", stdin=text)
     except InputError as error:

@@ -30,7 +30,7 @@ COMMANDS = {
     "check": Entry("cli.check:check", "Validate a configuration."),
     "schema": Entry("cli.schema:schema", "Print a JSON Schema of the configuration, for editors."),
     "doctor": Entry("cli.doctor.command:doctor", "Check this machine for a configuration."),
-    "import": Entry("cli.xfrm.command:import_", "Make a configuration from Linux's IPsec state."),
+    "import": Entry("cli.importing:import_", "Make a configuration from another gateway's."),
     "export": Entry("cli.key_export:export", "Write a configuration's keys for other tools."),
     "run": Entry("cli.run:run", "Run the gateway until SIGTERM or SIGINT."),
     "clean": Entry("cli.clean:clean", "Remove what a stopped gateway left in Linux."),

@@ -6,6 +6,7 @@
 #include <openssl/x509v3.h>
 
 #define SECURITY_LEVEL 2 /* 112 bits: RSA-2048, and no SHA-1 (RFC 8247 3.1.1, 3.2) */
+#define ISSUERS_MAX 32
 #define SUBJECT_SHOWN_MAX 120
 #define UNLESS_LEGACY ", which only legacy_algorithms admits"
 
@@ -115,6 +116,29 @@ static STACK_OF(X509) * collect(auth_cfg_t *from, auth_rule_t wanted)
 	return all;
 }
 
+/* A peer leaves out the authorities that charon has asked for, which are all that it knows. */
+static void add_known_issuers(STACK_OF(X509) * all)
+{
+	for (int i = 0; i < sk_X509_num(all) && i < ISSUERS_MAX; i++) {
+		chunk_t der;
+
+		X509_NAME_get0_der(X509_get_issuer_name(sk_X509_value(all, i)),
+				   (const uint8_t **)&der.ptr, &der.len);
+		identification_t *name = identification_create_from_encoding(ID_DER_ASN1_DN, der);
+		enumerator_t *each = lib->credmgr->create_cert_enumerator(lib->credmgr, CERT_X509,
+									  KEY_ANY, name, TRUE);
+		certificate_t *issuer;
+		X509 *parsed;
+
+		while (each->enumerate(each, &issuer) && (parsed = to_openssl(issuer))) {
+			X509_add_cert(all, parsed, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP);
+			X509_free(parsed);
+		}
+		each->destroy(each);
+		name->destroy(name);
+	}
+}
+
 static bool has_issuer_among(STACK_OF(X509) * all, X509 *certificate)
 {
 	for (int i = 0; X509_self_signed(certificate, FALSE) != 1 && i < sk_X509_num(all); i++)
@@ -160,6 +184,9 @@ static int validate(X509_STORE_CTX *context, bool legacy)
 static bool build_chain(struct verdict *verdict, X509 *peer, auth_cfg_t *shown)
 {
 	STACK_OF(X509) *intermediates = collect(shown, AUTH_HELPER_IM_CERT);
+
+	X509_add_cert(intermediates, peer, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_PREPEND);
+	add_known_issuers(intermediates);
 	X509_STORE *anchors = choose_anchors(certificate_rules(verdict->config), intermediates);
 	X509_STORE_CTX *context = X509_STORE_CTX_new();
 

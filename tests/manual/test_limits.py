@@ -83,7 +83,7 @@ LIMITS = {
     "interfaces in a pcapng": "INTERFACES_MAX",
     "packets in a generated load": "LOOPS_MAX",
     "duration of a generated load": "",
-    "file for esplane import": "DUMP_BYTES_MAX",
+    "file for esplane import": "IMPORT_BYTES_MAX",
 }
 PACKET_LIMITS = {
     "IP packet": "IP_LENGTH_MAX",

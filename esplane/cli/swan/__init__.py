@@ -1,0 +1,1 @@
+"""Tunnels from the files of strongSwan and libreswan."""
