@@ -63,7 +63,8 @@ static void handle_death(struct charon *charon)
 		     WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 	else if (!*charon->fault)
 		fail(charon->fault,
-		     "charon did not start: it needs libstrongswan-standard-plugins, and a plugin "
+		     "charon did not start: it needs libstrongswan-standard-plugins, "
+		     "libstrongswan-extra-plugins, and a plugin "
 		     "of esplane's that was built for its version; `make` sees to both");
 	if (was_ready && clock_now() - charon->started > STEADY_TIME)
 		charon->failures = 0;

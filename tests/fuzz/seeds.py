@@ -137,7 +137,7 @@ def config():
         tunnel % settings
         for settings in (
             "ike: {psk_file: psk}, interface: {name: a, address: 169.254.0.1/30}",
-            "ike: {certificate: certificate, private_key: key, ca: certificate, remote_id: b}",
+            "ike: {certificate: certificate, ca: certificate, remote_id: CN=å}",
             "ike: {psk: a}, mode: transport, lifetime: {soft: {bytes: 9}, hard: {seconds: 9}}",
         )
     ]

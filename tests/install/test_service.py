@@ -27,7 +27,8 @@ def debian(package, tmp_path_factory):
     system.run(f"""
         apt-get update
         DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-            systemd {PACKAGE} charon-systemd libstrongswan-standard-plugins
+            systemd {PACKAGE} charon-systemd libstrongswan-standard-plugins \
+                libstrongswan-extra-plugins
     """)
     yield system
     shutil.rmtree(system.root)

@@ -84,6 +84,7 @@ LIMITS = {
     "packets in a generated load": "LOOPS_MAX",
     "duration of a generated load": "",
     "file for esplane import": "IMPORT_BYTES_MAX",
+    "includes or also": "INCLUDE_DEPTH_MAX",
 }
 PACKET_LIMITS = {
     "IP packet": "IP_LENGTH_MAX",
