@@ -66,7 +66,7 @@ def test_vf_is_given_the_tags_of_both_ports_that_share_it_and_again_after_a_rese
     west.run("ip link delete lan; ip link delete wan")
     lab.switch("switch", (west, "eth0"), (sites.west_host, "eth0"), (east, "wan"))
     sites.west_host.address("eth0", *with_lengths(WEST_HOST), via=WEST_LAN.values())
-    nic = QuirkyNic(west, "eth0", reset_mac=1)
+    nic = QuirkyNic(west, "eth0", reset_mac=1, slow_reset=1)
     for port in west.config["ports"].values():
         port |= {"device": nic.device, "queues": 2}
     for gateway in sites.gateways:
@@ -76,6 +76,9 @@ def test_vf_is_given_the_tags_of_both_ports_that_share_it_and_again_after_a_rese
     assert {frame[Dot1Q].vlan for frame in frames} == {7}
 
     nic.signal("reset")
+    wait_until(lambda: not west.has_carrier("esp-lan"), "the reset")
+    wait_for_log(west, "port wan: the link is down")
+    nic.signal("resume")
     wait_for_log(west, "port wan: the link is up")
     wait_until(lambda: west.has_carrier("esp-lan") and west.has_carrier("esp-wan"), "the carriers")
     sites.west_host.run("ip neighbour flush all")
@@ -96,7 +99,7 @@ def test_traffic_comes_back_in_order_after_each_kind_of_reset(lab):
     sites = TwoSites(lab)
     west = sites.west
     west.config["ports"]["wan"]["vlan"] = sites.east.config["ports"]["wan"]["vlan"] = 9
-    nic = QuirkyNic(west, "wan", queues=2, reset_ms=600, reset_failures=1)
+    nic = QuirkyNic(west, "wan", queues=2, slow_reset=1, reset_failures=1)
     sites.start()
     sender, listener = udp_pair(sites.west_host, sites.east_host, EAST_HOST[4])
     listener.settimeout(0.01)
@@ -119,12 +122,14 @@ def test_traffic_comes_back_in_order_after_each_kind_of_reset(lab):
 
     with sites.east.capture("wan", "vlan and not esp and not arp and not ip6") as frames:
         wait_until(stream, "the first datagram")
-        for times, kind in enumerate(["reset", "hang", "recover"], 1):
+        # The first reset fails once.
+        faults = [("reset", "resume", "resume"), ("hang", "resume"), ("recover", "recover")]
+        for times, (kind, *endings) in enumerate(faults, 1):
             nic.signal(kind)
             stream_until("port wan: the link is down", times)
             assert west.ask("stats")["packets"]["in"] > 0
-            if kind == "recover":
-                nic.signal(kind)
+            for then in endings:
+                nic.signal(then)
             stream_until("port wan: the link is up", times)
             before = len(arrived)
             wait_until(lambda n=before: stream() and len(arrived) > n, f"datagrams after {kind}")
@@ -133,7 +138,6 @@ def test_traffic_comes_back_in_order_after_each_kind_of_reset(lab):
     log = west.process.log
     assert log.count("the device is being reset") == 2
     assert "it has stopped answering (DPDK: USER1: Keep alive timeout)" in log
-    assert log.count("the reset failed, and is tried until it works: it is busy") == 1
 
 
 def start_on(running, arguments, **settings):
@@ -157,7 +161,7 @@ def test_gateway_stops_while_a_reset_keeps_failing(running):
     process = start_on(running, f"signals={running.socket.parent},reset_failures=9999")
     process.wait_for("ready")
     (running.socket.parent / "reset").touch()
-    process.wait_for("the reset failed")
+    process.wait_for("the reset failed, and is tried until it works: it is busy")
     running.stop()
 
 

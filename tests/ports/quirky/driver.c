@@ -109,11 +109,20 @@ static int start(struct rte_eth_dev *dev)
 			       rte_lcore_id(), watch, dev);
 }
 
+static bool take_signal(const struct quirky *self, const char *name)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "%s/%s", self->quirks.signals, name);
+	return unlink(path) == 0;
+}
+
 static int reset(struct rte_eth_dev *dev)
 {
 	struct quirky *self = of(dev);
 
-	usleep(self->quirks.reset_ms * 1000);
+	while (self->quirks.slow_reset && !take_signal(self, "resume"))
+		usleep(LOOK_MICROSECONDS);
 	if (self->quirks.reset_failures) {
 		self->quirks.reset_failures--;
 		return -EAGAIN;
@@ -125,14 +134,6 @@ static int reset(struct rte_eth_dev *dev)
 	dev->data->dev_configured = false;
 	self->dead = false;
 	return 0;
-}
-
-static bool take_signal(const struct quirky *self, const char *name)
-{
-	char path[128];
-
-	snprintf(path, sizeof(path), "%s/%s", self->quirks.signals, name);
-	return unlink(path) == 0;
 }
 
 /* On DPDK's interrupt thread, where a VF hears from its PF. */
@@ -242,7 +243,7 @@ static void read_quirks(const struct rte_kvargs *list, struct quirks *quirks)
 	NUMBER(untrusted);
 	NUMBER(groups);
 	NUMBER(refuses_vlans);
-	NUMBER(reset_ms);
+	NUMBER(slow_reset);
 	NUMBER(reset_failures);
 	NUMBER(reset_mac);
 }

@@ -27,7 +27,8 @@ struct quirks {
 	unsigned untrusted;   /* a VF: promiscuous and all-multicast succeed, and do nothing */
 	unsigned groups;      /* the length of its multicast list */
 	unsigned refuses_vlans; /* as a VF does that its owner has put on one */
-	unsigned reset_ms, reset_failures;
+	unsigned slow_reset;	/* a reset lasts until there is a file named resume */
+	unsigned reset_failures;
 	unsigned reset_mac; /* a reset changes its MAC; with 2, for good */
 };
 
