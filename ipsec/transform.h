@@ -65,4 +65,4 @@ void ipsec_protect_end(struct transformer *transformer, struct ipsec_packet *pac
 void ipsec_unprotect_begin(struct transformer *transformer, struct ipsec_packet *packets,
 			   unsigned count, struct job_list *esp);
 void ipsec_unprotect_end(struct transformer *transformer, struct ipsec_packet *packets,
-			 const struct job_list *esp);
+			 struct job_list *esp);

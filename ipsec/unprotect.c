@@ -177,63 +177,56 @@ ALWAYS_INLINE enum drop_reason finish_esp(struct transformer *transformer,
 	return leave_general(transformer, packet, index, payload);
 }
 
-/* All that comes before ESP's jobs. Returns how many it made. */
-ALWAYS_INLINE unsigned prepare_all(struct transformer *transformer, struct ipsec_packet *packets,
-				   unsigned count, struct job_list *esp, bool *suspect)
+ALWAYS_INLINE bool has_ah(const struct ipsec_packet *packets, unsigned count)
 {
-	bool any_ah = false;
-	unsigned jobs = 0;
-
-	for (unsigned i = 0; i < count; i++)
-		any_ah |= packets[i].sa && packets[i].sa->ah.key;
-	if (any_ah)
-		open_ah(transformer, packets, count);
-	for (unsigned i = 0; i < count; i++) {
-		if (!packets[i].sa || !packets[i].offset)
-			continue;
-		packets[i].verdict = DROP_MALFORMED;
-		if (!esp_prepare_open(&packets[i], &esp->jobs[jobs]))
-			continue;
-		*suspect |= resync_before(transformer, packets[i].sa, LAYER_ESP, &esp->jobs[jobs]);
-		esp->owners[jobs++] = i;
-	}
-	return jobs;
-}
-
-ALWAYS_INLINE void finish_all(struct transformer *transformer, struct ipsec_packet *packets,
-			      const struct job_list *esp, unsigned jobs, bool suspect)
-{
-	for (unsigned job = 0; job < jobs; job++) {
-		unsigned i = esp->owners[job];
-
-		packets[i].verdict = finish_esp(transformer, &packets[i], i, &esp->jobs[job]);
-		if (RARELY(packets[i].verdict))
-			suspect = true;
-	}
-	if (RARELY(suspect))
-		resync_after(esp, packets, LAYER_ESP, jobs);
-}
-
-void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
-{
-	bool suspect = false;
-	unsigned jobs = prepare_all(transformer, packets, count, &transformer->list, &suspect);
-
-	transformer_run_jobs(transformer, CRYPTO_OPEN, jobs);
-	finish_all(transformer, packets, &transformer->list, jobs, suspect);
+	for (const struct ipsec_packet *packet = packets; packet < packets + count; packet++)
+		if (packet->sa && packet->sa->ah.key)
+			return true;
+	return false;
 }
 
 void ipsec_unprotect_begin(struct transformer *transformer, struct ipsec_packet *packets,
 			   unsigned count, struct job_list *esp)
 {
-	bool suspect = false;
+	struct crypto_job *job = esp->jobs;
+	uint8_t *owner = esp->owners;
 
-	esp->count = prepare_all(transformer, packets, count, esp, &suspect);
-	esp->unusual = suspect;
+	if (has_ah(packets, count))
+		open_ah(transformer, packets, count);
+	esp->unusual = false;
+	for (unsigned i = 0; i < count; i++) {
+		if (!packets[i].sa || !packets[i].offset)
+			continue;
+		if (RARELY(!esp_prepare_open(&packets[i], job))) {
+			packets[i].verdict = DROP_MALFORMED;
+			continue;
+		}
+		if (resync_before(transformer, packets[i].sa, LAYER_ESP, job++))
+			esp->unusual = true;
+		*owner++ = i;
+	}
+	esp->count = owner - esp->owners;
 }
 
-void ipsec_unprotect_end(struct transformer *transformer, struct ipsec_packet *packets,
-			 const struct job_list *esp)
+/* Each half has the registers to itself. */
+__attribute__((noinline)) void ipsec_unprotect_end(struct transformer *transformer,
+						   struct ipsec_packet *packets,
+						   struct job_list *esp)
 {
-	finish_all(transformer, packets, esp, esp->count, esp->unusual);
+	for (unsigned job = 0, jobs = esp->count; job < jobs; job++) {
+		unsigned i = esp->owners[job];
+
+		packets[i].verdict = finish_esp(transformer, &packets[i], i, &esp->jobs[job]);
+		if (RARELY(packets[i].verdict))
+			esp->unusual = true;
+	}
+	if (RARELY(esp->unusual))
+		resync_after(esp, packets, LAYER_ESP, esp->count);
+}
+
+void ipsec_unprotect(struct transformer *transformer, struct ipsec_packet *packets, unsigned count)
+{
+	ipsec_unprotect_begin(transformer, packets, count, &transformer->list);
+	transformer_run_jobs(transformer, CRYPTO_OPEN, transformer->list.count);
+	ipsec_unprotect_end(transformer, packets, &transformer->list);
 }

@@ -235,7 +235,7 @@ void worker_inbound_begin(struct worker *worker, struct batch *batch, struct job
 	ipsec_unprotect_begin(worker->transformer, batch->packets, batch->count, esp);
 }
 
-void worker_inbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp)
+void worker_inbound_end(struct worker *worker, struct batch *batch, struct job_list *esp)
 {
 	ipsec_unprotect_end(worker->transformer, batch->packets, esp);
 	deliver_all(worker, batch);

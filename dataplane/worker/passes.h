@@ -13,7 +13,7 @@ void worker_inbound(struct worker *worker, struct batch *batch);
 void worker_outbound_begin(struct worker *worker, struct batch *batch, struct job_list *esp);
 void worker_outbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp);
 void worker_inbound_begin(struct worker *worker, struct batch *batch, struct job_list *esp);
-void worker_inbound_end(struct worker *worker, struct batch *batch, const struct job_list *esp);
+void worker_inbound_end(struct worker *worker, struct batch *batch, struct job_list *esp);
 COLD void worker_stall_at_random(struct worker *worker);
 
 /* False if memory is short. Free it even then. */
