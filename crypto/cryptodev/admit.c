@@ -38,12 +38,14 @@ static void move_to_mbufs(struct trial *trial)
 
 static bool run_on_device(struct trial *trial, unsigned device)
 {
+	struct cryptodev_work work = {trial->direction, TRIAL_JOBS, trial->packets.jobs};
 	struct crypto_job *failed[TRIAL_JOBS];
 
-	cryptodev_batch_begin(trial->batch, trial->direction, device);
-	for (unsigned i = 0; i < TRIAL_JOBS; i++)
-		cryptodev_batch_add(trial->batch, &trial->packets.jobs[i], trial->mbufs[i],
-				    trial->sessions[i % TRIAL_KEYS]);
+	for (unsigned i = 0; i < TRIAL_JOBS; i++) {
+		work.mbufs[i] = trial->mbufs[i];
+		work.sessions[i] = trial->sessions[i % TRIAL_KEYS];
+	}
+	cryptodev_batch_begin(trial->batch, &work, device);
 	for (uint64_t waited = 0; !cryptodev_batch_advance(trial->batch);
 	     waited += POLL_MICROSECONDS) {
 		if (waited >= CRYPTODEV_PATIENCE_SECONDS * 1000000)

@@ -4,6 +4,7 @@
 #include "crypto/cryptodev/private.h"
 #include "crypto/icv.h"
 #include "crypto/iv.h"
+#include "crypto/sort.h"
 
 /* DPDK's layout for CCM leaves room in front of both, for the first block and the length. */
 #define CCM_NONCE_OFFSET 1
@@ -58,27 +59,14 @@ void cryptodev_batch_destroy(struct cryptodev_batch *batch)
 	free(batch);
 }
 
-void cryptodev_batch_begin(struct cryptodev_batch *batch, enum crypto_direction direction,
-			   unsigned turn)
-{
-	batch->device = turn % batch->owner->device_count;
-	const struct device *device = &batch->owner->devices[batch->device];
-
-	batch->queue = &device->queues[batch->worker % device->queue_count];
-	batch->direction = direction;
-	batch->count = batch->offered = 0;
-	atomic_store_explicit(&batch->back, 0, memory_order_relaxed);
-}
-
 /* RFC 3686 4 and RFC 4106 4, which the other combined modes follow. Only CTR reads the count. */
-static void write_iv(struct cryptodev_batch *batch, struct crypto_job *job, uint8_t iv[16])
+static void write_iv(const struct cryptodev_batch *batch, const struct crypto_job *job,
+		     uint8_t iv[16])
 {
 	static const uint8_t first_block[] = {0, 0, 0, 1};
 	const struct crypto_key *key = job->key;
 
 	if (key_is_cbc(key)) {
-		if (batch->direction == CRYPTO_SEAL)
-			iv_write_unpredictable(&batch->ivs, &job, 1);
 		memcpy(iv, job_iv(job), 16);
 	} else if (key->iv_length) {
 		if (batch->direction == CRYPTO_SEAL)
@@ -134,8 +122,8 @@ static void describe_separate(struct rte_crypto_op *op, const struct crypto_job 
 	sym->auth.digest.phys_addr = rte_pktmbuf_iova_offset(sym->m_src, hashed);
 }
 
-void cryptodev_batch_add(struct cryptodev_batch *batch, struct crypto_job *job,
-			 struct rte_mbuf *mbuf, const struct cryptodev_session *session)
+static void add(struct cryptodev_batch *batch, struct crypto_job *job, struct rte_mbuf *mbuf,
+		const struct cryptodev_session *session)
 {
 	struct rte_crypto_op *op = batch->operations[batch->count++];
 	struct operation *own = own_part(op);
@@ -153,6 +141,49 @@ void cryptodev_batch_add(struct cryptodev_batch *batch, struct crypto_job *job,
 		describe_combined(op, job);
 	else
 		describe_separate(op, job);
+}
+
+/* For each run of jobs with one cipher. */
+static void draw_cbc_ivs(struct iv_source *ivs, struct crypto_job *const *jobs, unsigned count)
+{
+	for (unsigned first = 0, end; first < count; first = end) {
+		const struct crypto_key *key = jobs[first]->key;
+
+		for (end = first + 1;
+		     end < count && jobs[end]->key->cipher_mode == key->cipher_mode;)
+			end++;
+		if (key_is_cbc(key))
+			iv_write_unpredictable(ivs, jobs + first, end - first);
+	}
+}
+
+unsigned cryptodev_batch_begin(struct cryptodev_batch *batch, const struct cryptodev_work *work,
+			       unsigned turn)
+{
+	const struct device *device = &batch->owner->devices[turn % batch->owner->device_count];
+	struct crypto_job *jobs[CRYPTO_BATCH_MAX];
+	uint32_t lengths_differ = 0;
+	unsigned count = 0;
+
+	batch->device = device - batch->owner->devices;
+	batch->queue = &device->queues[batch->worker % device->queue_count];
+	batch->direction = work->direction;
+	batch->count = batch->offered = 0;
+	atomic_store_explicit(&batch->back, 0, memory_order_relaxed);
+	for (unsigned i = 0; i < work->count; i++) {
+		jobs[count] = &work->jobs[i];
+		count += work->sessions[i] != NULL;
+		lengths_differ |= work->jobs[i].length ^ work->jobs[0].length;
+	}
+	/* For the lanes of the ipsec-mb drivers. */
+	if (count && lengths_differ && !key_is_combined(jobs[0]->key))
+		sort_longest_first(jobs, count);
+	if (work->direction == CRYPTO_SEAL)
+		draw_cbc_ivs(&batch->ivs, jobs, count);
+	for (unsigned i = 0; i < count; i++)
+		add(batch, jobs[i], work->mbufs[jobs[i] - work->jobs],
+		    work->sessions[jobs[i] - work->jobs]);
+	return count;
 }
 
 static void take_back(struct rte_crypto_op *op)

@@ -18,6 +18,15 @@ struct cryptodev_session; /* one key, on each of them */
 struct cryptodev_batch;	  /* belongs to one thread at a time */
 struct rte_mbuf;
 
+/* The jobs and the mbufs must stay until their batch's end. */
+struct cryptodev_work {
+	enum crypto_direction direction;
+	unsigned count;
+	struct crypto_job *jobs;
+	struct rte_mbuf *mbufs[CRYPTO_BATCH_MAX]; /* their offsets and lengths are overwritten */
+	struct cryptodev_session *sessions[CRYPTO_BATCH_MAX]; /* NULL leaves the job out */
+};
+
 struct cryptodev_plan {
 	const char *const *devices; /* PCI addresses, or vdevs with their arguments */
 	unsigned device_count;
@@ -58,12 +67,9 @@ void cryptodev_session_destroy(struct cryptodev_session *session);
 struct cryptodev_batch *cryptodev_batch_create(struct cryptodev *cryptodev, unsigned worker);
 /* Takes NULL. */
 void cryptodev_batch_destroy(struct cryptodev_batch *batch);
-/* Turns that follow each other go to different devices. */
-void cryptodev_batch_begin(struct cryptodev_batch *batch, enum crypto_direction direction,
-			   unsigned turn);
-/* The job lies in the mbuf, whose offset and lengths are overwritten. Both stay until the end. */
-void cryptodev_batch_add(struct cryptodev_batch *batch, struct crypto_job *job,
-			 struct rte_mbuf *mbuf, const struct cryptodev_session *session);
+/* Turns that follow each other go to different devices. Returns how many jobs it has taken. */
+unsigned cryptodev_batch_begin(struct cryptodev_batch *batch, const struct cryptodev_work *work,
+			       unsigned turn);
 /* Offers the device what it has not taken, and collects. Never waits. True once all is back. */
 bool cryptodev_batch_advance(struct cryptodev_batch *batch);
 /* Whether the device's queue has had no room for some of it. */

@@ -50,24 +50,25 @@ static void run_on_cpu(struct transformer *transformer, enum crypto_direction di
 
 static void hand_over(struct worker *worker, struct flight *flight, const struct batch *batch)
 {
-	enum crypto_direction direction = flight->direction == OUTBOUND ? CRYPTO_SEAL : CRYPTO_OPEN;
 	bool usable = !cryptodev_is_given_up(worker->plan.cryptodev);
 	struct crypto_job *kept[BATCH_MAX];
+	struct cryptodev_work work;
 	unsigned kept_count = 0;
 
-	cryptodev_batch_begin(flight->operations, direction, worker->offload->turn++);
-	for (unsigned i = 0; i < flight->esp.count; i++) {
+	work.direction = flight->direction == OUTBOUND ? CRYPTO_SEAL : CRYPTO_OPEN;
+	work.count = flight->esp.count;
+	work.jobs = flight->esp.jobs;
+	for (unsigned i = 0; i < work.count; i++) {
 		unsigned owner = flight->esp.owners[i];
-		const struct cryptodev_session *session = batch->packets[owner].sa->session;
 
-		if (session && usable)
-			cryptodev_batch_add(flight->operations, &flight->esp.jobs[i],
-					    batch->mbufs[owner], session);
-		else
-			kept[kept_count++] = &flight->esp.jobs[i];
+		work.mbufs[i] = batch->mbufs[owner];
+		work.sessions[i] = usable ? batch->packets[owner].sa->session : NULL;
+		if (!work.sessions[i])
+			kept[kept_count++] = &work.jobs[i];
 	}
-	shared_add(worker->stats.offloaded, flight->esp.count - kept_count);
-	run_on_cpu(worker->transformer, direction, kept, kept_count);
+	shared_add(worker->stats.offloaded,
+		   cryptodev_batch_begin(flight->operations, &work, worker->offload->turn++));
+	run_on_cpu(worker->transformer, work.direction, kept, kept_count);
 }
 
 /* While the device's queue is full no batch is claimed, so the ring fills and then RX waits. */
