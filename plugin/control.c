@@ -143,6 +143,8 @@ static status_t act(ike_sa_t *sa, enum wire_notice_kind kind)
 			return SUCCESS;
 		sa->queue_task(sa, &ike_dpd_create(TRUE)->task);
 		return sa->initiate(sa, NULL, NULL);
+	case WIRE_REAUTHENTICATE:
+		return sa->reauth(sa);
 	case WIRE_WITHDRAW:
 		return sa->get_state(sa) == IKE_CONNECTING && !sa->get_message_id(sa, TRUE)
 			       ? DESTROY_ME

@@ -28,5 +28,7 @@ void open_ike_sockets(void);
 void relay_attach(void);
 extern listener_t session_listener;
 extern credential_set_t shared_keys;
+/* Of the key that the peer has just used, or 0. */
+uint32_t proven_psk_tag(ike_sa_t *sa);
 void attach_certificates(bool loading);
 void recheck_certificates(void);

@@ -216,8 +216,10 @@ static void report_up(ike_sa_t *sa, uint32_t rekeyed)
 
 	call.number = rekeyed;
 	call.peer.newest_session = newest_session;
+	call.peer.psk_tag = proven_psk_tag(sa);
 	call.peer.initial_contact = !rekeyed && initial_contact;
-	snprintf(call.text, WIRE_TEXT_MAX, "%P", sa->get_proposal(sa));
+	snprintf(call.text, WIRE_TEXT_MAX, "%P%s", sa->get_proposal(sa),
+		 sa->has_condition(sa, COND_PPK) ? "/PPK" : "");
 	snprintf(call.peer.local_id, WIRE_TEXT_MAX, "%Y", sa->get_my_id(sa));
 	snprintf(call.peer.remote_id, WIRE_TEXT_MAX, "%Y", sa->get_other_id(sa));
 	call_daemon(&call, NULL);

@@ -36,6 +36,7 @@ enum {
 static const char settings[] =
 	"charon-systemd {\n"
 	"load = random nonce x509! openssl! pem pkcs1 pkcs8 pubkey revocation! curl! kdf hmac xcbc "
+	"ml "
 	"esplane! kernel-netlink socket-default! vici!\n"
 	"journal {\n default = -1\n }\n"
 	"install_routes = no\n"
@@ -45,6 +46,8 @@ static const char settings[] =
 	"retransmit_base = 1.5\n"
 	"retransmit_limit = 2\n"
 	"retransmit_tries = 1800\n"
+	"make_before_break = yes\n"
+	"max_packet = 65535\n"
 	"half_open_timeout = 15\n"
 	"block_threshold = 100\n"
 	"ikesa_table_size = 1024\n"

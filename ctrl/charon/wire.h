@@ -17,6 +17,7 @@
 #define WIRE_PSK_MAX 1024
 #define WIRE_DIGEST_LENGTH 32
 #define WIRE_PART_LENGTH 4096
+#define WIRE_SECRETS_MAX 2
 #define WIRE_TEXT_MAX 256
 #define WIRE_SELECTORS_MAX 255 /* RFC 7296 3.13 */
 /* A request is sent again after 0.4, 1, 1.9 and 3.3 s, and from then on every 2 s. */
@@ -30,7 +31,8 @@ enum wire_call_kind {
 	WIRE_MOVE_SA,	   /* spi, moved */
 	WIRE_QUERY_SA,	   /* spi; replies with use */
 	WIRE_DELETE_SA,	   /* spi */
-	WIRE_GET_PSK,	   /* replies with psk, and its length in number */
+	WIRE_GET_PSK,	   /* replies with secrets, the one to prove ourselves with first */
+	WIRE_GET_PPK,	   /* likewise; with no connection, whether any has one */
 	WIRE_GET_TRUST,	   /* number: an offset in the lists; replies with trust */
 	WIRE_IS_FIRST,	   /* whether to send INITIAL_CONTACT */
 	WIRE_SESSION_UP,   /* peer; number: the session that it rekeys, or 0; text: the proposal */
@@ -114,6 +116,7 @@ struct wire_call {
 		struct {
 			char local_id[WIRE_TEXT_MAX], remote_id[WIRE_TEXT_MAX];
 			uint32_t newest_session; /* of all that charon has begun */
+			uint32_t psk_tag;	 /* of the key that the peer proved itself with */
 			uint8_t initial_contact;
 		} peer;
 	};
@@ -128,6 +131,12 @@ struct wire_trust {
 	uint8_t digest[WIRE_DIGEST_LENGTH], part[WIRE_PART_LENGTH];
 };
 
+struct wire_secret {
+	uint32_t length; /* 0 if there is none */
+	uint32_t tag;	 /* tells it from the connection's other keys, past and present */
+	uint8_t bytes[WIRE_PSK_MAX];
+};
+
 struct wire_reply {
 	uint32_t done, number;
 	union {
@@ -135,7 +144,7 @@ struct wire_reply {
 			uint64_t bytes, packets, idle_seconds;
 		} use;
 		struct wire_trust trust;
-		uint8_t psk[WIRE_PSK_MAX];
+		struct wire_secret secrets[WIRE_SECRETS_MAX];
 	};
 };
 
@@ -149,6 +158,7 @@ enum wire_notice_kind {
 	/* About an IKE SA: handle. */
 	WIRE_INITIATE, /* child; with no handle on a new IKE SA, from destination to peer if set */
 	WIRE_PROBE,
+	WIRE_REAUTHENTICATE,
 	WIRE_WITHDRAW, /* ends it unless the peer has answered IKE_SA_INIT */
 	WIRE_DELETE,
 	WIRE_ABANDON, /* the same, without waiting for the peer */

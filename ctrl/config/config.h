@@ -147,8 +147,16 @@ enum revocation {
 	REVOCATION_STRICT,
 };
 
+struct config_ppk {
+	const char *id; /* NULL if there is none */
+	struct config_bytes key;
+	bool required;
+};
+
 struct config_ike {
 	struct config_bytes psk;
+	struct config_bytes second_psk; /* accepted too, while a key is being changed */
+	struct config_ppk ppk;
 
 	const struct config_files *certificate_files, *key_files, *ca_files, *crl_files;
 	struct config_bytes passphrase;

@@ -11,18 +11,13 @@
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
 #include "ctrl/ike/requests.h"
+#include "ctrl/ike/secrets.h"
 #include "ctrl/ike/waiters.h"
 #include "ctrl/util/list.h"
 #include "ctrl/util/prefixes.h"
 
-static int compare_bytes(const struct config_bytes *a, const struct config_bytes *b)
-{
-	return a->length == b->length && a->length ? memcmp(a->data, b->data, a->length)
-						   : ORDER(a->length, b->length);
-}
-
-/* Everything that goes into an IKE SA, but for its lifetime. */
-static int compare_settings(const void *one, const void *other)
+/* Everything that goes into an IKE SA, but for its lifetime and the pre-shared keys. */
+static int compare_terms(const void *one, const void *other)
 {
 	const struct config_tunnel *a = connection_config(one);
 	const struct config_tunnel *b = connection_config(other);
@@ -33,7 +28,7 @@ static int compare_settings(const void *one, const void *other)
 		compare_texts(x->local_id, y->local_id),
 		compare_texts(x->remote_id, y->remote_id),
 		compare_texts(x->proposals, y->proposals),
-		compare_bytes(&x->psk, &y->psk),
+		secrets_compare_ppks(x, y),
 		certificates_compare(x, y),
 		ORDER(x->dpd_seconds, y->dpd_seconds),
 		ORDER(a->udp_encap, b->udp_encap),
@@ -43,6 +38,13 @@ static int compare_settings(const void *one, const void *other)
 		if (orders[i])
 			return orders[i];
 	return 0;
+}
+
+static int compare_settings(const void *one, const void *other)
+{
+	return compare_terms(one, other)
+		       ?: secrets_compare_psks(connection_config(one)->ike,
+					       connection_config(other)->ike);
 }
 
 static struct connection *pin(struct connection *connection)
@@ -103,6 +105,8 @@ static void connection_destroy(struct connection *connection)
 	if (connection->loading && ike->charon.vici)
 		vici_forget(ike->charon.vici, connection);
 	ike_sas_forget(connection);
+	if (connection->key_timer)
+		event_free(connection->key_timer);
 	tdelete(connection, &ike->by_name, compare_texts);
 	tdelete(connection, &ike->by_settings, compare_settings);
 	LIST_REMOVE(connection, link);
@@ -191,6 +195,27 @@ static bool is_unchanged(const struct ike_tunnel *tunnel)
 	return same;
 }
 
+/* A connection lives on if its tunnels all add or remove a key in the same way, and keep one. */
+static void rotate_keys(struct connection *connection)
+{
+	const struct ike_tunnel *tunnel = LIST_FIRST(&connection->tunnels);
+	const struct connection next = {.pinned = tunnel ? tunnel->base->config : NULL};
+	void **tree = &connection->ike->by_settings;
+
+	if (!tunnel || !next.pinned->ike || compare_terms(&next, connection) ||
+	    !secrets_share_a_psk(next.pinned->ike, connection->pinned->ike) ||
+	    tfind(&next, tree, compare_settings))
+		return;
+	while ((tunnel = LIST_NEXT(tunnel, link)))
+		if (!tunnel->base->config->ike ||
+		    compare_settings(&next, &(struct connection){.pinned = tunnel->base->config}))
+			return;
+	tdelete(connection, tree, compare_settings);
+	connection->pinned = next.pinned;
+	must(tsearch(connection, tree, compare_settings));
+	secrets_review(connection);
+}
+
 static void remove_empty_connections(struct ike *ike)
 {
 	for (struct connection *each = LIST_FIRST(&ike->pinned), *next; each; each = next) {
@@ -226,6 +251,9 @@ void connections_apply(struct ike *ike)
 	bool touches_charon = !LIST_EMPTY(&ike->pinned);
 
 	*ike->refusal = '\0';
+	for (struct connection *each = LIST_FIRST(&ike->pinned); each;
+	     each = LIST_NEXT(each, pinned_link))
+		rotate_keys(each);
 	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		struct ike_tunnel *tunnel = gateway->tunnels[i]->ike;
 

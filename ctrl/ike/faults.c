@@ -3,6 +3,7 @@
 #include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/initiate.h"
+#include "ctrl/ike/secrets.h"
 #include "ctrl/ike/waiters.h"
 
 /* Each is the peer's address, then before, the plugin's text and after. */
@@ -73,6 +74,8 @@ static void blame_connection(struct connection *connection, const struct wire_ca
 	struct ike_sa *ike_sa = ike_sa_find(connection, call->session);
 	enum wire_fault fault = call->number;
 
+	if (fault == FAULT_OUR_AUTHENTICATION && secrets_try_second(connection, call))
+		return;
 	if (connection->call && connection->call->id == call->session) {
 		ike_sa = connection->call;
 		/* A peer that is starting up has no proposals at all. */

@@ -27,6 +27,7 @@ static void free_ike_sa(struct ike_sa *ike_sa)
 void ike_sa_abandon(struct ike_sa *ike_sa)
 {
 	request_of(ike_sa, WIRE_ABANDON);
+	calls_proceed(ike_sa->connection);
 	free_ike_sa(ike_sa);
 }
 
@@ -128,6 +129,7 @@ static struct ike_sa *add_ike_sa(struct connection *connection, const struct wir
 	ike_sa->connection = connection;
 	ike_sa->initiator = call->initiator;
 	ike_sa->established = clock_now();
+	ike_sa->psk_tag = call->peer.psk_tag;
 	ike_sa->newest_session = call->peer.newest_session;
 	LIST_INSERT_HEAD(&connection->ike_sas, ike_sa, link);
 	return ike_sa;

@@ -25,16 +25,34 @@ static const char *const default_esp[] = {COMBINED "-" GROUPS, SEPARATE "-" GROU
 					  SEPARATE, NULL};
 static const char *const default_ah[] = {HASHES "-" GROUPS, HASHES, NULL};
 
+/*
+ * Most peers that cut SHA-256 to 96 bits negotiate it as the standard one. That can be offered
+ * unless the tunnel has the real one too, and otherwise there is only strongSwan's private number.
+ */
+static bool cuts_sha256(const struct config_protocol *protocol)
+{
+	const char *text = protocol->proposal_text ?: "", *at = strstr(text, "sha256");
+
+	if (!at)
+		return false;
+	while (at && !strncmp(at, "sha256_96", strlen("sha256_96")))
+		at = strstr(at + 1, "sha256");
+	return !at;
+}
+
 static void add_proposals(struct evbuffer *message, const struct config_tunnel *config,
 			  bool offer_esn)
 {
 	const struct config_protocol *protocol = config->ah.present ? &config->ah : &config->esp;
 	const char *const *defaults = config->ah.present ? default_ah : default_esp;
 	const char *numbers = offer_esn ? "-esn-noesn" : "";
+	bool cut = cuts_sha256(protocol);
 
+	vici_add(message, "sha256_96", cut ? "yes" : "no");
 	vici_begin_list(message, config->ah.present ? "ah_proposals" : "esp_proposals");
 	for (uint32_t i = 0; i < protocol->proposal_count; i++)
-		vici_add(message, NULL, "%s", protocol->proposals[i].text);
+		vici_add(message, NULL, "%s%s", protocol->proposals[i].text,
+			 cut && strstr(protocol->proposals[i].text, "sha256") ? "-sha256" : "");
 	if (!protocol->proposal_count && config->ike->first_group)
 		vici_add(message, NULL, "%s-%s%s", config->ah.present ? HASHES : COMBINED,
 			 config->ike->first_group, numbers);
@@ -185,6 +203,10 @@ static void add_peer(struct evbuffer *message, const struct connection *connecti
 	     text = strchr(text, ',') + 1)
 		vici_add_bytes(message, NULL, text, strcspn(text, ","));
 	vici_end_list(message);
+	if (ike->ppk.id) {
+		vici_add(message, "ppk_id", "%s", ike->ppk.id);
+		vici_add(message, "ppk_required", ike->ppk.required ? "yes" : "no");
+	}
 	vici_add(message, "version", "2");
 	vici_add(message, "mobike", "no");
 	vici_add(message, "unique", "never"); /* ike_sas.c sees to it, within a connection */

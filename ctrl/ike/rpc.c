@@ -5,8 +5,7 @@
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/faults.h"
 #include "ctrl/ike/ike_sas.h"
-
-static_assert(WIRE_PSK_MAX >= CONFIG_PSK_MAX, "a reply holds any key");
+#include "ctrl/ike/secrets.h"
 
 /* A peer chooses some of this text, which goes into logs and JSON. */
 static void make_printable(char text[WIRE_TEXT_MAX])
@@ -43,14 +42,7 @@ static bool answer_about_sa(struct ike *ike, const struct wire_call *call, struc
 static bool answer_about_ike_sa(struct connection *connection, struct wire_call *call,
 				struct wire_reply *reply)
 {
-	const struct config_bytes *psk = &connection_config(connection)->ike->psk;
-
 	switch (call->kind) {
-	case WIRE_GET_PSK:
-		reply->number = psk->length;
-		if (psk->data)
-			memcpy(reply->psk, psk->data, psk->length);
-		return psk->data;
 	case WIRE_GET_TRUST:
 		return certificates_describe_trust(connection, call->number, &reply->trust);
 	case WIRE_IS_FIRST:
@@ -89,6 +81,9 @@ static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *r
 	case WIRE_QUERY_SA:
 	case WIRE_DELETE_SA:
 		return answer_about_sa(ike, call, reply);
+	case WIRE_GET_PSK:
+	case WIRE_GET_PPK:
+		return secrets_answer(ike, connection, call, reply);
 	case WIRE_FAULT:
 		if (call->number < FAULTS && (connection || !*call->connection))
 			report_fault(ike, connection, call);

@@ -64,7 +64,7 @@ struct connection {
 	struct ip_address resolved; /* the last address that the peer's host name had */
 	struct name_lookup *lookup;
 	char *last_remote_id;
-	struct event *turn, *duplicate_timer;
+	struct event *turn, *duplicate_timer, *key_timer;
 	uint64_t next_recall; /* clock_now() */
 	unsigned loading;     /* requests that charon has yet to answer */
 	bool stale;	      /* charon has not been told of its present tunnels */

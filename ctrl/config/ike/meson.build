@@ -3,5 +3,6 @@ config_sources += files(
   'certificates.c',
   'files.c',
   'identity.c',
+  'keys.c',
   'section.c',
   'spelling.c')

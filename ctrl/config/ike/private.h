@@ -46,3 +46,9 @@ key_writer write_passphrase;
 bool names_certificates(const struct config_ike *ike);
 /* Once the whole section, which node is, has been read. Also for one without certificates. */
 void finish_certificates(struct reader *reader, const struct node *node, struct config_ike *ike);
+
+/* keys.c */
+key_reader read_psk, read_psk_file;
+key_writer write_psk, write_psk_file;
+key_comparer same_psk, same_psk_file;
+extern const struct section ppk_section;

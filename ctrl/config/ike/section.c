@@ -5,47 +5,6 @@
 static const char *const starts[] = {
 	[START_ON_TRAFFIC] = "traffic", [START_ALWAYS] = "always", [START_NEVER] = "never", NULL};
 
-/* As in strongSwan and libreswan, 0x begins a key in hex. */
-static void finish_psk(struct reader *reader, const struct node *node, struct config_bytes *psk)
-{
-	const struct node text = {.text = psk->data, NODE_TEXT, node->line, psk->length};
-
-	if (psk->length > 2 && psk->length % 2 == 0 && !strncmp(psk->data, "0x", 2) &&
-	    strspn(psk->data + 2, "0123456789abcdefABCDEF") == psk->length - 2)
-		psk->length = node_hex(reader, &text, (const uint8_t **)&psk->data);
-	if (!psk->length || psk->length > CONFIG_PSK_MAX)
-		reader_fail(reader, node->line, "the key must have from 1 to %d bytes",
-			    CONFIG_PSK_MAX);
-	check_secret(reader, node->line, psk->data, psk->length, psk->path);
-}
-
-static void read_psk(struct reader *reader, const struct node *node, void *field)
-{
-	struct config_bytes *psk = field;
-
-	read_text(reader, node, &psk->data);
-	psk->length = strlen(psk->data);
-	finish_psk(reader, node, psk);
-}
-
-static void read_psk_file(struct reader *reader, const struct node *node, void *field)
-{
-	struct config_bytes *psk = field;
-
-	if (psk->data)
-		reader_fail(reader, node->line, "remove either psk or psk_file");
-	if (!read_credential_file(reader, node, psk))
-		return;
-	size_t line = strcspn(psk->data, "\r\n");
-
-	if (line + strspn(psk->data + line, "\r\n") != psk->length)
-		reader_fail(reader, node->line,
-			    "the file of psk_file must hold the key alone, as one line of UTF-8");
-	psk->data = reader_keep_text(reader, "%.*s", (int)line, psk->data);
-	psk->length = line;
-	finish_psk(reader, node, psk);
-}
-
 static void read_identity(struct reader *reader, const struct node *node, void *field)
 {
 	if (strlen(node_text(reader, node)) > CONFIG_IDENTITY_MAX)
@@ -55,31 +14,15 @@ static void read_identity(struct reader *reader, const struct node *node, void *
 		*(const char **)field = "%any";
 }
 
-static json_t *write_psk(const struct value *value)
-{
-	const struct config_bytes *psk = value->field;
-
-	if (!psk->data || psk->path)
-		return NULL;
-	bool plain = strncmp(psk->data, "0x", 2) != 0;
-
-	for (size_t i = 0; i < psk->length; i++)
-		plain &= psk->data[i] >= ' ' && psk->data[i] <= '~';
-	return plain ? json_stringn(psk->data, psk->length) : hex_to_json(psk->data, psk->length);
-}
-
-/* Between two files, the difference is psk_file's. */
-static bool same_psk(const struct value *a, const struct value *b)
-{
-	const struct config_bytes *x = a->field, *y = b->field;
-
-	return ((x->path || !x->data) && (y->path || !y->data)) || same_credential(a, b);
-}
-
 static const struct key ike_keys[] = {
-	{"psk", "The pre-shared key: text, or hex after 0x.",
+	{"psk", "The pre-shared key: text, hex after 0x or base64 after 0s. One, or a list of two.",
 	 KEY(struct config_ike, psk, read_psk, write_psk, same_psk), .secret = true},
-	{"psk_file", "A file that holds the pre-shared key.", KEY_FILE(psk, read_psk_file)},
+	{"psk_file", "A file that holds the pre-shared key. One, or a list of two.",
+	 KEY(struct config_ike, psk, read_psk_file, write_psk_file, same_psk_file),
+	 ONLY_IF(struct config_ike, psk.path)},
+	{"ppk", "A post-quantum pre-shared key (RFC 8784).",
+	 KEY_SECTION(struct config_ike, ppk, read_nested, &ppk_section),
+	 ONLY_IF(struct config_ike, ppk.id)},
 	CERTIFICATE_KEYS,
 	{"local_id", "This gateway's identity.",
 	 KEY_TEXT(struct config_ike, local_id, read_identity)},
