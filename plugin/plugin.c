@@ -93,11 +93,13 @@ static bool attach(plugin_t *plugin, plugin_feature_t *feature, bool loading, vo
 	attach_certificates(loading);
 	if (loading) {
 		charon->bus->add_listener(charon->bus, &session_listener);
+		charon->bus->add_listener(charon->bus, &refusal_listener);
 		lib->credmgr->add_set(lib->credmgr, &shared_keys);
 		lib->watcher->add(lib->watcher, WIRE_NOTICE_FD, WATCHER_READ, take_notice, NULL);
 	} else {
 		lib->watcher->remove(lib->watcher, WIRE_NOTICE_FD);
 		lib->credmgr->remove_set(lib->credmgr, &shared_keys);
+		charon->bus->remove_listener(charon->bus, &refusal_listener);
 		charon->bus->remove_listener(charon->bus, &session_listener);
 	}
 	return TRUE;

@@ -6,6 +6,8 @@
 
 #include "ctrl/charon/wire.h"
 
+#define FIRST_STATUS_NOTIFY 16384 /* RFC 7296 3.10.1 */
+
 /* Adds the current IKE SA's number, and waits. False if esplaned refused. */
 bool call_daemon(struct wire_call *call, struct wire_reply *reply);
 struct wire_call about_session(enum wire_call_kind kind, ike_sa_t *sa);
@@ -26,7 +28,7 @@ kernel_ipsec_t *kernel_create(void);
 void open_ike_sockets(void);
 /* Does nothing unless WIRE_RELAY_FD is a socket. */
 void relay_attach(void);
-extern listener_t session_listener;
+extern listener_t session_listener, refusal_listener;
 extern credential_set_t shared_keys;
 /* Of the key that the peer has just used, or 0. */
 uint32_t proven_psk_tag(ike_sa_t *sa);

@@ -4,8 +4,6 @@
 
 #include <encoding/payloads/notify_payload.h>
 
-#define FIRST_STATUS_NOTIFY 16384 /* RFC 7296 3.10.1 */
-
 /* One thread takes a message from its arrival to its outcome. */
 static _Thread_local bool initial_contact, in_response, answering_for_child, blamed;
 static _Atomic uint32_t newest_session;
@@ -45,12 +43,13 @@ void report(ike_sa_t *sa, enum wire_fault fault, const char *format, ...)
 	struct wire_call call = about_session(WIRE_FAULT, sa);
 	va_list arguments;
 
-	if (fault > FAULT_SILENT_PEER && blamed)
+	if (fault > FAULT_UNFINISHED && blamed)
 		return;
 	blamed = TRUE;
 	call.number = fault;
 	va_start(arguments, format);
-	vsnprintf(call.text, WIRE_TEXT_MAX, format, arguments);
+	if (vsnprintf(call.detail, WIRE_DETAIL_MAX, format, arguments) >= WIRE_DETAIL_MAX)
+		memcpy(call.detail + WIRE_DETAIL_MAX - sizeof("..."), "...", sizeof("..."));
 	va_end(arguments);
 	call_daemon(&call, NULL);
 }
@@ -98,12 +97,8 @@ static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list argu
 	case ALERT_RETRANSMIT_SEND_CLEARED:
 		report_unanswered(sa, 0);
 		break;
-	case ALERT_LOCAL_AUTH_FAILED:
-		report(sa, FAULT_OUR_AUTHENTICATION, "");
-		break;
-	case ALERT_PEER_AUTH_FAILED:
-		report(sa, sa->get_peer_cfg(sa) ? FAULT_PEER_AUTHENTICATION : FAULT_PEER_IDENTITY,
-		       "%Y", sa->get_other_id(sa));
+	case ALERT_INSTALL_CHILD_SA_FAILED:
+		blamed = TRUE; /* esplaned knows why */
 		break;
 	case ALERT_PROPOSAL_MISMATCH_IKE:
 		report(sa, in_response ? FAULT_OUR_IKE_PROPOSALS : FAULT_PEER_IKE_PROPOSALS,
@@ -134,7 +129,7 @@ static void report_refusal(ike_sa_t *sa, message_t *response, notify_type_t type
 	case SINGLE_PAIR_REQUIRED:
 		report(sa, FAULT_OUR_SELECTORS, "");
 		break;
-	case AUTHENTICATION_FAILED: /* has an alert */
+	case AUTHENTICATION_FAILED: /* refusals.c */
 	case INVALID_KE_PAYLOAD:    /* charon recovers from these three */
 	case TEMPORARY_FAILURE:
 	case CHILD_SA_NOT_FOUND:
@@ -192,6 +187,8 @@ static void on_request_sent(ike_sa_t *sa, message_t *request)
 static bool on_message(listener_t *this, ike_sa_t *sa, message_t *message, bool incoming,
 		       bool plain)
 {
+	if (incoming)
+		blamed = FALSE;
 	if (!sa || !plain)
 		return TRUE;
 	if (incoming && sa->get_state(sa) == IKE_ESTABLISHED)
@@ -201,7 +198,6 @@ static bool on_message(listener_t *this, ike_sa_t *sa, message_t *message, bool 
 	if (incoming) {
 		initial_contact = message->get_notify(message, INITIAL_CONTACT);
 		in_response = !message->get_request(message);
-		blamed = FALSE;
 		if (in_response)
 			read_response(sa, message);
 	} else if (message->get_request(message)) {

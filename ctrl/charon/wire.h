@@ -19,6 +19,7 @@
 #define WIRE_PART_LENGTH 4096
 #define WIRE_SECRETS_MAX 2
 #define WIRE_TEXT_MAX 256
+#define WIRE_DETAIL_MAX 1024
 #define WIRE_SELECTORS_MAX 255 /* RFC 7296 3.13 */
 /* A request is sent again after 0.4, 1, 1.9 and 3.3 s, and from then on every 2 s. */
 #define WIRE_RETRANSMITS_LATE 2
@@ -39,13 +40,14 @@ enum wire_call_kind {
 	WIRE_SESSION_DOWN, /* also for one that never came up */
 	WIRE_INITIATING,   /* number: WIRE_INITIATE's reqid; session 0 if it could not be done */
 	WIRE_UNANSWERED,   /* number: a request's retransmissions, or 0 now that it is answered */
-	WIRE_FAULT,	   /* number: an enum wire_fault; text */
+	WIRE_FAULT,	   /* number: an enum wire_fault; detail */
 };
 
-/* Each names what its text holds. */
+/* Each names what its detail holds. */
 enum wire_fault {
 	FAULT_SLOW_PEER,
 	FAULT_SILENT_PEER,
+	FAULT_UNFINISHED,
 	/* The rest come from a message. */
 	FAULT_OUR_AUTHENTICATION,
 	FAULT_PEER_AUTHENTICATION, /* its identity */
@@ -58,7 +60,17 @@ enum wire_fault {
 	FAULT_PEER_PROPOSALS, /* its offer */
 	FAULT_OUR_SELECTORS,
 	FAULT_PEER_SELECTORS, /* its offer */
-	FAULT_OTHER,	      /* the notification's name */
+	FAULT_OUR_IDENTITY,   /* the one that it asked for */
+	FAULT_PEER_METHOD,    /* of authentication */
+	FAULT_NO_PPK,
+	FAULT_PEER_PPK, /* its name */
+	FAULT_VIRTUAL_ADDRESS,
+	FAULT_IKEV1,
+	FAULT_STRANGER,
+	FAULT_UNREADABLE, /* the exchange */
+	FAULT_DELETED,
+	FAULT_WE_REFUSED, /* the notification's name */
+	FAULT_OTHER,	  /* the notification's name */
 	FAULTS,
 };
 
@@ -109,6 +121,7 @@ struct wire_call {
 	uint32_t spi;
 	union {
 		struct wire_keys keys;
+		char detail[WIRE_DETAIL_MAX];
 		struct {
 			struct wire_host source, destination;
 			uint8_t udp;

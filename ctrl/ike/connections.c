@@ -310,7 +310,11 @@ static void loaded(void *context, const struct vici_answer *answer)
 
 	connection->loading--;
 	if (*answer->errmsg && !connection->refused)
-		note_refusal(connection, answer->errmsg);
+		note_refusal(connection, strstr(answer->errmsg, "proposals") &&
+							 *connection->ike->charon.built_for == '5'
+						 ? "a proposal is beyond its version 5; additional "
+						   "key exchanges, such as ke1_, need version 6"
+						 : answer->errmsg);
 	consider_all(connection);
 }
 

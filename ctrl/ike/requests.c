@@ -21,9 +21,20 @@
 static const char default_ike[] = COMBINED "-" PRFS "-" FIRST_GROUP "," COMBINED "-" PRFS "-" GROUPS
 					   "," SEPARATE "-" GROUPS ",";
 /* Those without a group come last, for a peer that cannot rekey with forward secrecy. */
-static const char *const default_esp[] = {COMBINED "-" GROUPS, SEPARATE "-" GROUPS, COMBINED,
-					  SEPARATE, NULL};
-static const char *const default_ah[] = {HASHES "-" GROUPS, HASHES, NULL};
+static const char default_esp[] =
+	COMBINED "-" GROUPS "," SEPARATE "-" GROUPS "," COMBINED "," SEPARATE ",";
+static const char default_ah[] = HASHES "-" GROUPS "," HASHES ",";
+
+const char *ike_proposals(const struct config_tunnel *config)
+{
+	return config->ike->proposals ?: default_ike;
+}
+
+const char *child_proposals(const struct config_tunnel *config)
+{
+	return config->ah.present ? config->ah.proposal_text ?: default_ah
+				  : config->esp.proposal_text ?: default_esp;
+}
 
 /*
  * Most peers that cut SHA-256 to 96 bits negotiate it as the standard one. That can be offered
@@ -44,7 +55,7 @@ static void add_proposals(struct evbuffer *message, const struct config_tunnel *
 			  bool offer_esn)
 {
 	const struct config_protocol *protocol = config->ah.present ? &config->ah : &config->esp;
-	const char *const *defaults = config->ah.present ? default_ah : default_esp;
+	const char *defaults = protocol->proposal_count ? "" : child_proposals(config);
 	const char *numbers = offer_esn ? "-esn-noesn" : "";
 	bool cut = cuts_sha256(protocol);
 
@@ -56,8 +67,8 @@ static void add_proposals(struct evbuffer *message, const struct config_tunnel *
 	if (!protocol->proposal_count && config->ike->first_group)
 		vici_add(message, NULL, "%s-%s%s", config->ah.present ? HASHES : COMBINED,
 			 config->ike->first_group, numbers);
-	for (; !protocol->proposal_count && *defaults; defaults++)
-		vici_add(message, NULL, "%s%s", *defaults, numbers);
+	for (; *defaults; defaults = strchr(defaults, ',') + 1)
+		vici_add(message, NULL, "%.*s%s", (int)strcspn(defaults, ","), defaults, numbers);
 	vici_end_list(message);
 }
 
@@ -199,8 +210,7 @@ static void add_peer(struct evbuffer *message, const struct connection *connecti
 					: "%any");
 	vici_end_list(message);
 	vici_begin_list(message, "proposals");
-	for (const char *text = ike->proposals ? ike->proposals : default_ike; *text;
-	     text = strchr(text, ',') + 1)
+	for (const char *text = ike_proposals(config); *text; text = strchr(text, ',') + 1)
 		vici_add_bytes(message, NULL, text, strcspn(text, ","));
 	vici_end_list(message);
 	if (ike->ppk.id) {

@@ -3,6 +3,9 @@
 
 #include "ctrl/ike/ike_sas.h"
 
+/* The configured ones, or else the defaults. Each is followed by a comma. */
+const char *ike_proposals(const struct config_tunnel *config);
+const char *child_proposals(const struct config_tunnel *config);
 /* What charon is told of the tunnel's children. The caller frees it. */
 struct evbuffer *tunnel_child_config(const struct gateway_tunnel *tunnel);
 /* Adds its requests to loading, and calls back for each. False if there is too much to tell. */

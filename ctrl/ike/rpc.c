@@ -3,14 +3,14 @@
 #include "ctrl/ike/calls/liveness.h"
 #include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
-#include "ctrl/ike/faults.h"
+#include "ctrl/ike/faults/faults.h"
 #include "ctrl/ike/ike_sas.h"
 #include "ctrl/ike/secrets.h"
 
 /* A peer chooses some of this text, which goes into logs and JSON. */
-static void make_printable(char text[WIRE_TEXT_MAX])
+static void make_printable(char *text, size_t size)
 {
-	text[WIRE_TEXT_MAX - 1] = '\0';
+	text[size - 1] = '\0';
 	for (; *text; text++)
 		if (*text < ' ' || *text > '~')
 			*text = '?';
@@ -52,8 +52,8 @@ static bool answer_about_ike_sa(struct connection *connection, struct wire_call 
 	case WIRE_UNANSWERED:
 		return liveness_report(connection, call);
 	case WIRE_SESSION_UP:
-		make_printable(call->peer.local_id);
-		make_printable(call->peer.remote_id);
+		make_printable(call->peer.local_id, WIRE_TEXT_MAX);
+		make_printable(call->peer.remote_id, WIRE_TEXT_MAX);
 		ike_sa_up(connection, call);
 		return true;
 	case WIRE_SESSION_DOWN:
@@ -85,6 +85,7 @@ static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *r
 	case WIRE_GET_PPK:
 		return secrets_answer(ike, connection, call, reply);
 	case WIRE_FAULT:
+		make_printable(call->detail, WIRE_DETAIL_MAX);
 		if (call->number < FAULTS && (connection || !*call->connection))
 			report_fault(ike, connection, call);
 		return true;
@@ -95,7 +96,7 @@ static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *r
 
 void answer_call(struct ike *ike, struct wire_call *call, struct wire_reply *reply)
 {
-	make_printable(call->text);
-	make_printable(call->connection);
+	make_printable(call->text, WIRE_TEXT_MAX);
+	make_printable(call->connection, WIRE_TEXT_MAX);
 	reply->done = answer(ike, call, reply);
 }

@@ -38,7 +38,7 @@ struct ike_child *child_find(const struct ike *ike, uint32_t reqid)
 
 void tunnel_set_reason(struct ike_tunnel *tunnel, const char *format, ...)
 {
-	char reason[CONFIG_ERROR_MAX];
+	char reason[REASON_MAX];
 	va_list arguments;
 
 	va_start(arguments, format);

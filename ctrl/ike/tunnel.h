@@ -10,6 +10,7 @@
 #include "ctrl/util/timer.h"
 
 #define IKE_NAME_MAX (CONFIG_NAME_MAX + 24)
+#define REASON_MAX (2 * WIRE_DETAIL_MAX)
 #define NO_ANSWER "does not answer; check its address, and that UDP 500 and 4500 pass"
 
 enum attempt {

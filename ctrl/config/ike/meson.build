@@ -5,4 +5,5 @@ config_sources += files(
   'identity.c',
   'keys.c',
   'section.c',
-  'spelling.c')
+  'spelling.c',
+  'strongswan.c')

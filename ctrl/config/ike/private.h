@@ -52,3 +52,6 @@ key_reader read_psk, read_psk_file;
 key_writer write_psk, write_psk_file;
 key_comparer same_psk, same_psk_file;
 extern const struct section ppk_section;
+
+/* strongswan.c. Once the tunnel has all its selectors. */
+void check_against_strongswan(struct reader *reader, const struct config_tunnel *tunnel);

@@ -105,4 +105,5 @@ void check_ike_selectors(struct reader *reader, const struct config_tunnel *tunn
 		reader_fail(reader, tunnel->line,
 			    "IKE takes at most %d networks on each side, with those of policies",
 			    CONFIG_IKE_NETWORKS_MAX);
+	check_against_strongswan(reader, tunnel);
 }

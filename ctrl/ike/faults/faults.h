@@ -1,4 +1,4 @@
-/* Words charon's faults for the user, and finds the tunnels that each is about. */
+/* Finds the tunnels that each of charon's faults is about. */
 #pragma once
 
 #include "ctrl/ike/tunnel.h"
