@@ -74,6 +74,21 @@ static void check_in(ike_sa_t *sa, status_t status)
 		charon->ike_sa_manager->checkin(charon->ike_sa_manager, sa);
 }
 
+static void set_hosts(ike_sa_t *sa, struct wire_notice *notice)
+{
+	host_t *ours = host_from_wire(&notice->destination), *peer = host_from_wire(&notice->peer);
+	host_t *routed = ours->is_anyaddr(ours)
+				 ? charon->kernel->get_source_addr(charon->kernel, peer, NULL)
+				 : NULL;
+
+	if (routed) {
+		routed->set_port(routed, ours->get_port(ours));
+		ours->destroy(ours);
+	}
+	sa->set_my_host(sa, routed ?: ours);
+	sa->set_other_host(sa, peer);
+}
+
 static ike_sa_t *create_session(peer_cfg_t *peer, struct wire_notice *notice)
 {
 	ike_sa_t *sa = charon->ike_sa_manager->create_new(charon->ike_sa_manager, IKEV2, TRUE);
@@ -81,10 +96,7 @@ static ike_sa_t *create_session(peer_cfg_t *peer, struct wire_notice *notice)
 	if (!sa)
 		return NULL;
 	sa->set_peer_cfg(sa, peer);
-	if (notice->peer.version) {
-		sa->set_my_host(sa, host_from_wire(&notice->destination));
-		sa->set_other_host(sa, host_from_wire(&notice->peer));
-	}
+	set_hosts(sa, notice);
 	charon->ike_sa_manager->checkout_new(charon->ike_sa_manager, sa);
 	charon->bus->set_sa(charon->bus, sa);
 	return sa;

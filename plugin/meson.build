@@ -3,8 +3,8 @@ fetched = meson.project_build_root() / 'strongswan'
 fetched_version = run_command('cat', fetched / 'version', check: false).stdout().strip()
 strongswan_libraries = '/usr/lib/ipsec'
 
-plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'refusals.c', 'sessions.c',
-  'shared_keys.c')
+plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'privileges.c', 'refusals.c',
+  'sessions.c', 'shared_keys.c')
 plugin_sources += files('certificates/admission.c', 'certificates/chain.c',
   'certificates/recheck.c', 'certificates/trust.c')
 strongswan = disabler()

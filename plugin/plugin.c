@@ -4,8 +4,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <threading/thread.h>
@@ -151,12 +149,12 @@ __attribute__((visibility("default"))) plugin_t *esplane_plugin_create(void)
 	struct wire_call hello = {WIRE_HELLO, WIRE_VERSION, STRONGSWAN_VERSION};
 	struct wire_reply reply;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	prctl(PR_SET_DUMPABLE, 0); /* a core dump would hold the keys */
+	guard_process();
 	/* Not call_daemon(): in another version of strongSwan, its structures may differ. */
 	if (send(WIRE_CALL_FD, &hello, sizeof(hello), MSG_NOSIGNAL) < 0 ||
 	    recv(WIRE_CALL_FD, &reply, sizeof(reply), 0) != sizeof(reply) || !reply.done)
 		return NULL;
+	arrange_privileges();
 	lib->streams->add_service(lib->streams, WIRE_VICI_SCHEME, listen_privately);
 	relay_attach();
 	return &plugin;

@@ -24,6 +24,11 @@ void offer_same_selectors(ike_sa_t *sa, message_t *request);
 /* Whether this thread is answering a request for a new child SA. */
 bool is_answering_for_child(void);
 
+/* Ends charon with esplaned, and keeps its memory from other processes. */
+void guard_process(void);
+/* Has charon change user and give up every capability, once its plugins are loaded. */
+void arrange_privileges(void);
+
 kernel_ipsec_t *kernel_create(void);
 void open_ike_sockets(void);
 /* Does nothing unless WIRE_RELAY_FD is a socket. */

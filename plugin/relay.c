@@ -2,6 +2,7 @@
 /* With `ports: linux`, esplaned has IKE's UDP ports. This stands in for charon's own sockets. */
 #include "plugin/plugin.h"
 
+#include <pthread.h>
 #include <sys/uio.h>
 #include <threading/thread.h>
 #include <unistd.h>
@@ -71,21 +72,27 @@ static socket_t *create_socket(void)
 	return &relay;
 }
 
+/* For IPv4 and IPv6. Marking a socket takes a capability, which charon has only as it starts. */
+static int route_probes[2];
+
 /* By the routes that the port's sockets take. charon's own lookup would see those into tunnels. */
 static host_t *get_source(kernel_interface_t *this, host_t *destination, host_t *preferred)
 {
-	int fd = socket(destination->get_family(destination), SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	static pthread_mutex_t one_probe = PTHREAD_MUTEX_INITIALIZER;
+	int fd = route_probes[destination->get_family(destination) == AF_INET6];
 	struct sockaddr_storage own;
 	host_t *source = NULL;
 
-	if (!setsockopt(fd, SOL_SOCKET, SO_MARK, &(int){OUTER_MARK}, sizeof(int)) &&
+	pthread_mutex_lock(&one_probe);
+	/* A socket keeps its source until it is disconnected. */
+	if (!connect(fd, &(sockaddr_t){AF_UNSPEC}, sizeof(sockaddr_t)) &&
 	    !connect(fd, destination->get_sockaddr(destination),
 		     *destination->get_sockaddr_len(destination)) &&
 	    !getsockname(fd, (sockaddr_t *)&own, &(socklen_t){sizeof(own)})) {
 		source = host_create_from_sockaddr((sockaddr_t *)&own);
 		source->set_port(source, 0);
 	}
-	close(fd);
+	pthread_mutex_unlock(&one_probe);
 	return source;
 }
 
@@ -99,5 +106,9 @@ void relay_attach(void)
 	while (recv(WIRE_RELAY_FD, NULL, 0, MSG_DONTWAIT) >= 0)
 		continue; /* what came for the charon before */
 	charon->socket->add_socket(charon->socket, create_socket);
+	for (int i = 0; i < 2; i++) {
+		route_probes[i] = socket(i ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+		setsockopt(route_probes[i], SOL_SOCKET, SO_MARK, &(int){OUTER_MARK}, sizeof(int));
+	}
 	charon->kernel->get_source_addr = get_source;
 }

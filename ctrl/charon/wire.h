@@ -169,7 +169,7 @@ enum wire_notice_kind {
 	WIRE_PEER_MOVED, /* to peer */
 	WIRE_RECHECK,	 /* every peer's certificate */
 	/* About an IKE SA: handle. */
-	WIRE_INITIATE, /* child; with no handle on a new IKE SA, from destination to peer if set */
+	WIRE_INITIATE, /* child; with no handle on a new IKE SA, from destination to peer */
 	WIRE_PROBE,
 	WIRE_REAUTHENTICATE,
 	WIRE_WITHDRAW, /* ends it unless the peer has answered IKE_SA_INIT */

@@ -1,6 +1,6 @@
 #include "ctrl/ike/certificates.h"
 
-#include <openssl/asn1.h>
+#include <openssl/x509.h>
 
 #include "ctrl/util/prefixes.h"
 
@@ -95,6 +95,32 @@ void certificates_load(struct connection *connection, vici_callback *callback)
 		connection->loading +=
 			vici_request(vici, "load-cert", message, callback, connection);
 	}
+}
+
+/* charon knows a key by the SHA-1 of its public half. */
+void certificates_unload(const struct connection *connection)
+{
+	const struct config_ike *ike = connection_config(connection)->ike;
+	const uint8_t *der = (const uint8_t *)ike->certificate.data;
+	const struct connection *other;
+	uint8_t digest[SHA_DIGEST_LENGTH];
+
+	if (!der)
+		return;
+	LIST_FOREACH(other, &connection->ike->connections, link)
+		if (other != connection &&
+		    !compare_der(&ike->private_key, &connection_config(other)->ike->private_key))
+			return;
+	X509 *certificate = must(d2i_X509(NULL, &der, (long)ike->certificate.length));
+	struct evbuffer *message = must(evbuffer_new());
+
+	X509_pubkey_digest(certificate, EVP_sha1(), digest, NULL);
+	char *id = must(OPENSSL_buf2hexstr(digest, sizeof(digest)));
+
+	vici_add(message, "id", "%s", id);
+	vici_request(connection->ike->charon.vici, "unload-key", message, NULL, NULL);
+	OPENSSL_free(id);
+	X509_free(certificate);
 }
 
 bool certificates_describe_trust(const struct connection *connection, uint32_t offset,

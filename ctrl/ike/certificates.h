@@ -10,6 +10,8 @@ void certificates_add_party(struct evbuffer *message, const struct connection *c
 			    bool local);
 /* Adds its requests to loading, and calls back for each. */
 void certificates_load(struct connection *connection, vici_callback *callback);
+/* Takes its private key from charon, unless another connection has the same. */
+void certificates_unload(const struct connection *connection);
 /* The answer to WIRE_GET_TRUST. False if the connection has no certificates. */
 bool certificates_describe_trust(const struct connection *connection, uint32_t offset,
 				 struct wire_trust *trust);

@@ -100,8 +100,10 @@ static void connection_destroy(struct connection *connection)
 {
 	struct ike *ike = connection->ike;
 
-	if (ike->charon.ready)
+	if (ike->charon.ready) {
 		request_unload(connection);
+		certificates_unload(connection);
+	}
 	if (connection->loading && ike->charon.vici)
 		vici_forget(ike->charon.vici, connection);
 	ike_sas_forget(connection);

@@ -102,7 +102,7 @@ static void cut_off(uint32_t session, const char *cause)
 	struct wire_call call = about_session(WIRE_FAULT, sa);
 
 	call.number = FAULT_CUT_OFF;
-	snprintf(call.text, WIRE_TEXT_MAX, "%s", cause);
+	snprintf(call.detail, WIRE_DETAIL_MAX, "%s", cause);
 	sa->delete (sa, TRUE);
 	charon->ike_sa_manager->checkin_and_destroy(charon->ike_sa_manager, sa);
 	call_daemon(&call, NULL);

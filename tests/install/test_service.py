@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.root, pytest.mark.timeout(3600)]
 
 CONFIG = "/etc/esplane/esplane.yaml"
 PACKAGE = "/root/esplane.deb"
-CAPABILITIES = 0x7401  # CHOWN, NET_BIND_SERVICE, NET_ADMIN, NET_RAW and IPC_LOCK
+CAPABILITIES = 0x74E0  # KILL, SETGID, SETUID, NET_BIND_SERVICE, NET_ADMIN, NET_RAW and IPC_LOCK
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +102,9 @@ def test_it_starts_confined_reloads_and_stops(machine):
     assert json.loads(machine.run(f"esplane show stats --json -c {CONFIG}"))["packets"]["out"] >= 12
     daemon = machine.unit("MainPID")
     charon = machine.run(f"cat /proc/{daemon}/task/{daemon}/children")
+    confined = machine.run(f"cat /proc/{charon}/status")
+    assert f"Uid:\t{machine.run('id -u esplane-ike').strip()}\t" in confined
+    assert f"CapPrm:\t{0:016x}" in confined
     for pid in daemon, charon:
         status = machine.run(f"cat /proc/{pid}/status")
         assert f"CapBnd:\t{CAPABILITIES:016x}" in status

@@ -96,7 +96,8 @@ void liveness_distrust(struct ike_tunnel *tunnel)
 	LIST_FOREACH(sa, &tunnel->base->sas, link)
 		if (sa->ike && sa->ike->ike_sa && sa->ike->ike_sa->standing == TRUSTED) {
 			request_of(sa->ike->ike_sa, WIRE_PROBE);
-			doubt(sa->ike->ike_sa, clock_now());
+			if (can_initiate(tunnel->base->config)) /* or nothing would end the doubt */
+				doubt(sa->ike->ike_sa, clock_now());
 		}
 }
 
