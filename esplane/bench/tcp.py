@@ -43,7 +43,7 @@ SWANCTL = """connections {{ bench {{
     local_ts = {site.lan}.0/24
     remote_ts = {peer.lan}.0/24
     esp_proposals = {proposal}
-    start_action = trap
+    start_action = {action}
   }} }}
 }} }}
 secrets {{ ike {{ secret = {secret} }} }}
@@ -192,7 +192,13 @@ def start_libipsec(network: Network) -> None:
         )
         settings.write_text(STRONGSWAN.format(uri=f"unix://{vici}"))
         connections.write_text(
-            SWANCTL.format(site=site, peer=peer, proposal=PROPOSAL, secret=secret)
+            SWANCTL.format(
+                site=site,
+                peer=peer,
+                proposal=PROPOSAL,
+                secret=secret,
+                action=("none", "start")[index],
+            )
         )
         charon = daemon.find_program().with_name("charon")
         program = str(charon) if charon.exists() else "/usr/sbin/charon-systemd"

@@ -18,7 +18,7 @@ def usable(tunnel: Json, way: str) -> Json | None:
         for side in ("local_ts", "remote_ts")
     }
     keyed = sections and all(way in section for section in sections.values())
-    if not keyed or ":" in tunnel["local"] or not all(selectors.values()):
+    if not keyed or ":" in tunnel.get("local", ":") or not all(selectors.values()):
         return None
     ports = ("local_port", "remote_port") * tunnel["udp_encap"]
     return {

@@ -34,13 +34,13 @@ def obstacle(tunnel: dict[str, Any]) -> str | None:
 
 
 def wireshark_rows(tunnel: dict[str, Any]) -> list[str]:
-    esp, local, remote = tunnel["esp"], tunnel["local"], tunnel["remote"]
+    esp, local, remote = tunnel["esp"], tunnel.get("local", "*"), tunnel["remote"]
     suite = keys.suite_of(esp["proposal"][0])
     rows = []
     for direction, source, destination in (("out", local, remote), ("in", remote, local)):
         if sa := esp.get(direction):
             columns = (
-                f"IPv{ipaddress.ip_address(local).version}",
+                f"IPv{ipaddress.ip_address(remote).version}",
                 source,
                 destination,
                 f"{sa['spi']:#010x}",

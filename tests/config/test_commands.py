@@ -68,6 +68,13 @@ def test_init_gives_manual_keys_no_counter_mode_and_extended_numbers(tmp_path):
         assert site["tunnels"][0]["esp"]["proposal"] == ["aes256-sha256-esn"]
 
 
+def test_init_leaves_linux_its_ports_and_gives_the_public_addresses_as_identities(tmp_path):
+    a, b = initialised(tmp_path, "--ports", "Linux", "--wan", "198.18.0.1", "198.19.0.1")
+    (west,), (east,) = a["tunnels"], b["tunnels"]
+    assert (a["ports"], "local" in west, west["remote"]) == ("linux", False, "198.19.0.1")
+    assert west["ike"]["local_id"] == east["ike"]["remote_id"] == "198.18.0.1"
+
+
 def test_init_writes_nothing_if_either_file_exists(tmp_path):
     (tmp_path / "site-b.yaml").write_text("mine")
     assert "already exists" in esplane("init", cwd=tmp_path, status=2).stderr
@@ -81,6 +88,7 @@ def test_init_writes_nothing_if_either_file_exists(tmp_path):
         ("--manual --proposal rot13", "rot13"),
         ("--lan 10.0.0.0/8 10.1.0.0/16", "overlap"),
         ("--names ../a b", "no /"),
+        ("--ports linux --wan-device eth0 eth0", "Linux sees to that"),
     ],
 )
 def test_init_refuses_what_would_not_work(tmp_path, flags, cause):

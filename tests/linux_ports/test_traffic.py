@@ -72,9 +72,21 @@ def test_links_that_cannot_offload_and_a_narrow_path_carry_tcp(lab):
     assert ike.status(sites.west, "t0")["path_mtu"] == 1300
 
 
-def test_manual_keys_follow_the_machines_address(lab):
-    sites = LinuxSites(lab).join(manual_tunnel(udp_encap=True)).start()
-    assert sites.west_host.ping(EAST_HOST[4], 1) == 1
+def behind_any_address(lab):
+    names = {"local_id": "west", "remote_id": "east"}
+    sites = LinuxSites(lab).join(ike.ike_tunnel(names, udp_encap=True))
+    east = sites.east.config["tunnels"][0]
+    east |= {"remote": "any", "ike": east["ike"] | {"local_id": "east", "remote_id": "west"}}
+    return sites
+
+
+@pytest.mark.parametrize("keys", ["manual", "ike"])
+def test_a_tunnel_without_local_follows_the_machines_address(lab, keys):
+    if keys == "ike":
+        sites = ike.start(behind_any_address(lab))
+    else:
+        sites = LinuxSites(lab).join(manual_tunnel(udp_encap=True)).start()
+    wait_until(lambda: sites.west_host.ping(EAST_HOST[4], 1, wait=1), "the tunnel")
     sites.west.run("ip -4 address flush dev wan")
     sites.west.address("wan", "203.0.113.9/25", via=[WEST_ROUTER[4]])
     with sites.internet.capture("west", "udp port 4500") as frames:
@@ -97,10 +109,7 @@ def test_ike_makes_a_full_tunnel_and_the_machine_stays_reachable(lab, outer):
 
 
 def test_ike_and_esp_share_port_4500_behind_a_nat(lab):
-    names = {"local_id": "west", "remote_id": "east"}
-    sites = LinuxSites(lab).join(ike.ike_tunnel(names))
-    east = sites.east.config["tunnels"][0]
-    east |= {"remote": "any", "ike": east["ike"] | {"local_id": "east", "remote_id": "west"}}
+    sites = behind_any_address(lab)
     ike.masquerade(sites.internet, "east")
     ike.start(sites).west.ask("up", name="branch")
     with ike.lossless_stream(sites.west_host, sites.east_host):

@@ -14,7 +14,7 @@ void default_local(struct reader *reader, const struct node *node, struct config
 static void check_local_networks(struct reader *reader, const struct config_tunnel *tunnel,
 				 struct lookup *seen, uint32_t *count)
 {
-	for (uint32_t i = 0; !tunnel->interface && i < tunnel->local_ts.count; i++) {
+	for (uint32_t i = 0; i < tunnel->local_ts.count; i++) {
 		const struct ip_prefix *prefix = &tunnel->local_ts.items[i];
 		const uint64_t identity[] = {prefix->address.bits.words[0],
 					     prefix->address.bits.words[1], prefix->address.version,

@@ -73,14 +73,16 @@ static int compare_claims(const void *left, const void *right)
 	return prefix_order(&a->local, &b->local) ?: prefix_order(&a->remote, &b->remote);
 }
 
-claim_list claims_find(const struct config *config, const struct survey *survey)
+claim_list claims_find(const struct config *config, const struct survey *survey, bool routed)
 {
 	claim_list claims = {};
 
 	for (const struct config_tunnel *tunnel = config->tunnels;
 	     tunnel < config->tunnels + config->tunnel_count; tunnel++)
-		for (uint32_t i = 0; !tunnel->interface && i < tunnel->own_selector_count; i++)
-			add_selector(&claims, tunnel, &tunnel->selectors.items[i], survey);
+		for (uint32_t i = 0; !tunnel->interface != routed && i < tunnel->own_selector_count;
+		     i++)
+			if (!routed || tunnel->selectors.items[i].remote_length)
+				add_selector(&claims, tunnel, &tunnel->selectors.items[i], survey);
 	list_sort(&claims, compare_claims);
 	return claims;
 }

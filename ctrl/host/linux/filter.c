@@ -4,7 +4,7 @@
  *
  * A connection's labels say how it has met the tunnels:
  *   127  a tunnel brought it, so its replies are for the far side
- *   126  it went into a tunnel, so its replies are from the far side
+ *   126  its replies are from the far side
  *   125  as 127, by the TUN that has no routes in the main table
  *   124  as 127, and it was let out by an uplink
  *   123  it is the gateway's own ESP or IKE
@@ -41,7 +41,7 @@ static const char *const rules[] = {
 	"iif != lo jump steer",
 	"}",
 	"chain output { type route hook output priority 100",
-	"meta mark != $outer oif != lo oifgroup != $tunnel jump steer",
+	"meta mark != $outer oif != lo jump steer",
 	"}",
 
 	/* What comes in, before and after any DNAT. */
@@ -56,14 +56,19 @@ static const char *const rules[] = {
 	"ip6 saddr ::ffff:0:0/96 counter drop",
 	"icmp type redirect counter drop",
 	"icmpv6 type { nd-router-advert, nd-redirect } counter drop",
+	"ct direction reply ct label set 126",
 	"ct direction original ct label set 127",
 	"ct direction original iifname " POLICY_LINK_NAME " ct label set 125",
 	"}",
 	"chain in_clear {",
 	"jump stays_on_its_link",
 	"ct state related meta l4proto { icmp, icmpv6 } jump errors_in_clear",
+	"jump routes_in",
 	"jump policies_in",
 	"jump tunnels_in",
+	"iifname @uplinks jump routed_in",
+	/* In a reload the routes are still the old ones. */
+	"fib saddr oifname " POLICY_LINK_NAME " counter drop",
 	"}",
 	"chain errors_in_clear {",
 	"ct direction original ct label 127 counter drop",
@@ -88,7 +93,7 @@ static const char *const rules[] = {
 	"chain out_of_tunnel {",
 	"ip@ daddr @local# ip@ daddr @beside# accept",
 	"ct direction original ct status dnat ip@ daddr @beside# ct label set 124 accept",
-	"ct direction original ip@ saddr @breakout# ct label set 124 accept",
+	"ct direction original iifname @breaking_out ip@ saddr @breakout# ct label set 124 accept",
 	"counter drop",
 	"}",
 
@@ -105,8 +110,10 @@ static const char *const rules[] = {
 	"meta mark $protect counter drop",
 	"oifname @uplinks ct direction reply ct label 127 counter drop",
 	"ct state invalid meta l4proto { icmp, icmpv6 } ip@ daddr @far# jump stray_errors",
+	"jump routes_out",
 	"jump policies_out",
 	"jump tunnels_out",
+	"oifname @uplinks jump routed_out",
 	"}",
 	"chain stray_errors {",
 	"icmp type { destination-unreachable, time-exceeded, parameter-problem } counter drop",
@@ -149,33 +156,30 @@ enum network_kind {
 	LOCAL,
 	FAR,
 	BREAKOUT,
-	ROUTED_LOCAL,
-	ROUTED_FAR,
 	NETWORK_KINDS,
 };
+
+static bool breaks_out(const struct config_tunnel *tunnel, uint32_t selector)
+{
+	return selector < tunnel->own_selector_count && tunnel->names_local_ts &&
+	       selector_breaks_out(&tunnel->selectors.items[selector]);
+}
 
 static void note_selector(prefix_list *lists, const struct config_tunnel *tunnel, uint32_t index)
 {
 	const struct selector *selector = &tunnel->selectors.items[index];
-	bool is_own = index < tunnel->own_selector_count;
 
 	if (selector->local_length)
 		*list_add(&lists[LOCAL]) = selector_local(selector);
-	if (is_own && tunnel->names_local_ts && selector_breaks_out(selector))
+	if (breaks_out(tunnel, index))
 		*list_add(&lists[BREAKOUT]) = selector_remote(selector);
-	if (!selector->remote_length)
-		return;
-	*list_add(&lists[FAR]) = selector_remote(selector);
-	if (is_own && tunnel->interface) {
-		*list_add(&lists[ROUTED_LOCAL]) = selector_local(selector);
-		*list_add(&lists[ROUTED_FAR]) = selector_remote(selector);
-	}
+	if (selector->remote_length)
+		*list_add(&lists[FAR]) = selector_remote(selector);
 }
 
 static void write_networks(FILE *out, const struct config *config, const struct survey *survey)
 {
-	static const char *const names[NETWORK_KINDS] = {"local", "far", "breakout", "routed_local",
-							 "routed_far"};
+	static const char *const names[NETWORK_KINDS] = {"local", "far", "breakout"};
 	prefix_list lists[NETWORK_KINDS] = {};
 
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
@@ -205,7 +209,13 @@ static void write_names(FILE *out, const struct firewall *firewall, const struct
 		write_name(out, firewall->uplinks.items[i].text);
 	}
 	fputs(firewall->uplinks.count ? "}; }\n" : "}\n", out);
-	fprintf(out, "set own_ports { type inet_service; elements = { %u, %u, ", IKE_PORT,
+	fputs("set breaking_out { type ifname; elements = { lo, ",
+	      out); /* nft takes no empty list */
+	for (uint32_t i = 0; i < config->tunnel_count; i++)
+		for (uint32_t j = 0; j < config->tunnels[i].own_selector_count; j++)
+			if (breaks_out(&config->tunnels[i], j))
+				write_name(out, config->tunnels[i].interface ?: POLICY_LINK_NAME);
+	fprintf(out, "}; }\nset own_ports { type inet_service; elements = { %u, %u, ", IKE_PORT,
 		NAT_T_PORT);
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (config->tunnels[i].local_port != NAT_T_PORT)
@@ -234,35 +244,6 @@ static void write_policies(FILE *out, const struct config *config, const char *c
 	fputs("}\n", out);
 }
 
-static void write_claim_sets(FILE *out, const claim_list *claims)
-{
-	for (const struct claim *first = claims->items, *claim = first;
-	     first < claims->items + claims->count; first = claim) {
-		prefix_list remotes = {};
-		char name[32];
-
-		for (const struct claim *end = claims_next_local(claims, first); claim < end;
-		     claim++)
-			*list_add(&remotes) = claim->remote;
-		snprintf(name, sizeof(name), "claimed%td_", first - claims->items);
-		firewall_write_set(out, name, first->local.address.version, &remotes);
-		free(remotes.items);
-	}
-}
-
-static void write_claims(FILE *out, const claim_list *claims, const char *local, const char *remote,
-			 const char *action)
-{
-	char text[IP_ADDRESS_TEXT_MAX];
-
-	for (const struct claim *first = claims->items; first < claims->items + claims->count;
-	     first = claims_next_local(claims, first))
-		fprintf(out, "%1$s %2$s %3$s/%4$u %1$s %5$s @claimed%6$td_%7$u %8$s\n",
-			first->local.address.version == 4 ? "ip" : "ip6", local,
-			ip_address_format(&first->local.address, text), first->local.length, remote,
-			first - claims->items, first->local.address.version, action);
-}
-
 static bool has_routed_tunnels(const struct config *config)
 {
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
@@ -271,32 +252,18 @@ static bool has_routed_tunnels(const struct config *config)
 	return false;
 }
 
-static void write_tunnels(FILE *out, const struct config *config, const struct survey *survey,
-			  const claim_list *claims)
+/* What is routed into a tunnel is its own, whatever a bypass policy says. */
+static void write_routes(FILE *out, const struct config *config, const struct survey *survey)
 {
-	bool routes = has_routed_tunnels(config);
-
-	write_claim_sets(out, claims);
-	fputs("chain tunnels_in {\n", out);
-	write_claims(out, claims, "daddr", "saddr", "counter drop");
-	if (routes && survey->tunnels.count) {
-		fputs("fib saddr oif { ", out);
-		for (uint32_t i = 0; i < survey->tunnels.count; i++)
-			fprintf(out, "%u, ", survey->tunnels.items[i]);
-		fputs(" } counter drop\n"
-		      "iifname != @uplinks accept\n"
-		      "fib saddr oif missing counter drop\n",
-		      out);
-		write_line(out, "ip@ saddr @local# ip@ saddr @beside# accept");
-		write_line(out, "ip@ daddr @routed_local# ip@ saddr @routed_far# counter drop");
-	}
-	fputs("}\nchain tunnels_out {\n", out);
-	write_claims(out, claims, "saddr", "daddr", "goto leaks");
-	if (routes) {
-		fputs("oifname != @uplinks accept\n", out);
-		write_line(out, "ip@ daddr @local# ip@ daddr @beside# accept");
-		write_line(out, "ip@ saddr @routed_local# ip@ daddr @routed_far# counter drop");
-	}
+	fputs("chain routes_in {\n", out);
+	for (uint32_t i = 0; i < survey->tunnels.count; i++)
+		fprintf(out, "%s%u, ", i ? "" : "fib saddr oif { ", survey->tunnels.items[i]);
+	if (survey->tunnels.count)
+		fputs("} counter drop\n", out);
+	/* A guard shows as no route. */
+	if (has_routed_tunnels(config))
+		fputs("iifname @uplinks fib saddr oif missing counter drop\n", out);
+	fputs("}\nchain routes_out {\n", out);
 	if (survey->tunnels_all[0])
 		fputs("oifname @uplinks ip daddr != @beside4 counter drop\n", out);
 	if (survey->tunnels_all[1])
@@ -304,9 +271,36 @@ static void write_tunnels(FILE *out, const struct config *config, const struct s
 	fputs("}\n", out);
 }
 
+/* A set for each local network, and the chains NAME_in and NAME_out, which look in each. */
+static void write_claims(FILE *out, const char *name, const claim_list *claims)
+{
+	for (const struct claim *claim = claims->items; claim < claims->items + claims->count;) {
+		const struct claim *end = claims_next_local(claims, claim);
+		const struct ip_prefix *local = &claim->local;
+		char set[32], text[IP_ADDRESS_TEXT_MAX];
+		prefix_list remotes = {};
+
+		snprintf(set, sizeof(set), "%s%td_", name, claim - claims->items);
+		for (; claim < end; claim++)
+			*list_add(&remotes) = claim->remote;
+		firewall_write_set(out, set, local->address.version, &remotes);
+		free(remotes.items);
+		fprintf(out,
+			"chain %1$s_in {\n%2$s daddr %3$s/%4$u %2$s saddr @%5$s%6$u counter "
+			"drop\n}\n"
+			"chain %1$s_out {\n%2$s saddr %3$s/%4$u %2$s daddr @%5$s%6$u goto "
+			"leaks\n}\n",
+			name, local->address.version == 4 ? "ip" : "ip6",
+			ip_address_format(&local->address, text), local->length, set,
+			local->address.version);
+	}
+	fprintf(out, "chain %1$s_in {\n}\nchain %1$s_out {\n}\n", name);
+}
+
 char *filter_write(const struct firewall *firewall, const struct config *config,
 		   const struct survey *survey, const claim_list *claims)
 {
+	claim_list routed = claims_find(config, survey, true);
 	size_t size;
 	char *text;
 	FILE *out = must(open_memstream(&text, &size));
@@ -322,7 +316,10 @@ char *filter_write(const struct firewall *firewall, const struct config *config,
 		       "goto protect");
 	write_policies(out, config, "policies_in", INBOUND, "accept", "counter drop");
 	write_policies(out, config, "policies_out", OUTBOUND, "accept", "goto leaks");
-	write_tunnels(out, config, survey, claims);
+	write_routes(out, config, survey);
+	write_claims(out, "tunnels", claims);
+	write_claims(out, "routed", &routed);
+	free(routed.items);
 	fclose(out);
 	return text;
 }

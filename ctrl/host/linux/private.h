@@ -12,7 +12,7 @@
 
 /* survey.c: the machine as it is now. */
 struct survey {
-	LIST_OF(uint32_t) tunnels; /* the indexes of the gateway's interfaces, sorted */
+	LIST_OF(uint32_t) tunnels; /* the indexes of the routed tunnels' interfaces, sorted */
 	LIST_OF(struct ip_address) addresses;
 	/* The networks that routes name, on the uplinks and on the machine's other interfaces. */
 	prefix_list beside, inside;
@@ -26,7 +26,7 @@ struct survey survey_take(struct netlink *netlink, struct firewall *firewall,
 			  const struct config *config);
 void survey_free(struct survey *survey);
 
-/* claims.c: the traffic of the tunnels that have no interface. */
+/* claims.c: the traffic that the tunnels' own selectors name. */
 struct claim {
 	struct ip_prefix local, remote;
 	bool gives_source; /* the machine's own connections to remote are to start from local */
@@ -35,8 +35,8 @@ typedef LIST_OF(struct claim) claim_list;
 
 /* Whether no router forwards to it. */
 bool prefix_is_on_one_link(const struct ip_prefix *prefix);
-/* Sorted by local, and then by remote. */
-claim_list claims_find(const struct config *config, const struct survey *survey);
+/* Of the routed tunnels or of the others. Sorted by local, and then by remote. */
+claim_list claims_find(const struct config *config, const struct survey *survey, bool routed);
 /* Where the claims of first's local network end. */
 const struct claim *claims_next_local(const claim_list *claims, const struct claim *first);
 

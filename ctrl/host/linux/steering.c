@@ -76,7 +76,6 @@ static void add_common(struct plan *plan, unsigned version)
 		{PRIORITY_PAST, all, BYPASS_MARK, .target = PRIORITY_END},
 		{PRIORITY_MARKED, all, REROUTE_MARK, TABLE_MARKED},
 		{PRIORITY_OUTER, all, OUTER_MARK, TABLE_OUTER},
-		{PRIORITY_OUTER, all, BYPASS_MARK, TABLE_OUTER},
 	};
 
 	for (unsigned i = 0; i < RTE_DIM(rules); i++)
@@ -143,7 +142,7 @@ bool steering_apply(struct own_routes *own, struct firewall *firewall, const str
 		    char error[CONFIG_ERROR_MAX])
 {
 	struct survey survey = survey_take(&own->netlink, firewall, config);
-	claim_list claims = claims_find(config, &survey);
+	claim_list claims = claims_find(config, &survey, false);
 	bool done = firewall_load(firewall, filter_write(firewall, config, &survey, &claims),
 				  filter_write_ike_ports(sockets), rules_again, error) &&
 		    route(own, config, &survey, &claims, routes_again, error);

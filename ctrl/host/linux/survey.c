@@ -14,6 +14,7 @@ struct main_route {
 
 struct reading {
 	struct survey survey;
+	uint32_t policy_link;
 	LIST_OF(struct main_route) routes;
 	LIST_OF(struct ip_address) peers; /* sorted */
 };
@@ -34,7 +35,8 @@ static void read_link(const struct nlmsghdr *message, void *context)
 	const struct nlattr *table[IFLA_MAX + 1] = {};
 
 	netlink_index_message(message, sizeof(*header), table, IFLA_MAX);
-	if (netlink_number(table[IFLA_GROUP]) == firewall_group(0, SIDE_TUNNEL))
+	if (netlink_number(table[IFLA_GROUP]) == firewall_group(0, SIDE_TUNNEL) &&
+	    strcmp(mnl_attr_get_str(table[IFLA_IFNAME]), POLICY_LINK_NAME) != 0)
 		*list_add(&((struct reading *)context)->survey.tunnels) = header->ifi_index;
 }
 
@@ -77,6 +79,8 @@ static void add_path(struct reading *reading, struct main_route route, uint32_t 
 {
 	route.own.interface = interface;
 	route.own.gateway = netlink_address(table[RTA_GATEWAY]);
+	if (interface == reading->policy_link)
+		return;
 	if (route.way == IN_CLEAR && reading->survey.tunnels.count &&
 	    bsearch(&interface, reading->survey.tunnels.items, reading->survey.tunnels.count,
 		    sizeof(interface), compare_numbers))
@@ -197,7 +201,7 @@ static void sort_out(struct reading *reading, struct firewall *firewall)
 struct survey survey_take(struct netlink *netlink, struct firewall *firewall,
 			  const struct config *config)
 {
-	struct reading reading = {};
+	struct reading reading = {.policy_link = if_nametoindex(POLICY_LINK_NAME) ?: UINT32_MAX};
 
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		*list_add(&reading.peers) = config->tunnels[i].remote;

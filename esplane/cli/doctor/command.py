@@ -18,7 +18,7 @@ from esplane.toolkit.options import config_option
 
 def devices_of(config: configs.Config) -> list[Device]:
     """Ports that share a device count once."""
-    ports = {} if config["ports"] == "linux" else config["ports"]
+    ports = configs.ports_of(config)
     devices = [
         Device(f"port {name}", port["device"], port["queues"]) for name, port in ports.items()
     ]

@@ -11,7 +11,7 @@ from esplane.replay.fates import INBOUND, OUTBOUND
 from esplane.replay.pair import classes
 from esplane.replay.pair.link import Link
 from esplane.toolkit import daemon, keys
-from esplane.toolkit.configs import Config, as_yaml, mirrored, tunnels_called
+from esplane.toolkit.configs import Config, as_yaml, mirrored, ports_of, tunnels_called
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import Network
 from esplane.toolkit.outputs import write_text
@@ -98,10 +98,10 @@ def not_bypassed(inside: Sequence[Network], policies: Sequence[Config]) -> list[
 
 
 def make_site(model: Config, tunnel: Config) -> Config:
-    ports = model.get("ports", {}).values()
+    ports = ports_of(model).values()
     unwritten = LIVE_MTU if any("device" in port for port in ports) else None
     mtus = (port.get("mtu", unwritten) for port in ports if port["role"] != "lan")
-    wan_mtu = min(filter(None, mtus), default=None)
+    wan_mtu = min(filter(None, mtus), default=LIVE_MTU if model.get("ports") == "linux" else None)
     policies = [
         policy | {"tunnel": tunnel["name"]} if "tunnel" in policy else policy
         for policy in model.get("policies", [])
