@@ -213,7 +213,7 @@ bool isolate_undo(struct netlink *netlink, const struct config *config,
 {
 	struct device device;
 
-	for (unsigned i = 0; i < config->port_count; i++) {
+	for (unsigned i = 0; i < config->written_port_count; i++) {
 		uint32_t index = interface_of(&config->ports[i], &device);
 
 		if (!index)

@@ -184,8 +184,11 @@ json_t *describe_tunnel(const struct gateway *gateway, const struct gateway_tunn
 	json_t *object = json_pack(
 		"{so sb ss ss ss so so so so so}", "name", text_json(config->name), "up", up,
 		"state", up ? "up" : "down", "keying", config->ike ? "ike" : "manual", "mode",
-		mode_of(tunnel), "local", address_json(&config->local), "remote", remote,
-		"interface", text_json(config->interface), "mtu",
+		mode_of(tunnel), "local",
+		address_json(sending && ip_address_is_any(&config->local)
+				     ? &sending->sa->path->ends.local
+				     : &config->local),
+		"remote", remote, "interface", text_json(config->interface), "mtu",
 		number_or_null(sending ? dataplane_inner_mtu(gateway->dataplane, sending->sa) : 0),
 		"path_mtu", number_or_null(tunnel->tunnel->settings.path_mtu));
 

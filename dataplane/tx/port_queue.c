@@ -69,7 +69,8 @@ COLD static unsigned transmit_traced(struct tx *tx, struct port_queue *queue, un
 
 	for (unsigned i = 0; i < queue->count; i++) {
 		records[i] = trace_record_of(tx->slow.trace, queue->frames[i]);
-		trace_copy_buffer(records[i], TRACE_LEFT, queue->frames[i], true);
+		trace_copy_buffer(records[i], TRACE_LEFT, queue->frames[i],
+				  !port->of_linux || port->role == PORT_WAN);
 	}
 	unsigned sent = port->ops->transmit(port, queue->frames, queue->count, tx->slow.now);
 

@@ -4,9 +4,11 @@ import socket
 
 import pytest
 from scapy.layers.inet import IP, UDP
+from scapy.utils import rdpcap
 
 from support import ike
 from support.netns import wait_until
+from support.paths import ESPLANE
 from support.sites import (
     EAST_HOST,
     EAST_LAN,
@@ -38,7 +40,10 @@ def watch_for_cleartext(sites):
     ids=["in UDP", "in UDP and IPv6", "bare", "with AH in IPv6"],
 )
 def test_forwarded_and_own_traffic_of_both_versions_crosses(lab, settings):
-    sites = LinuxSites(lab).join(manual_tunnel(**settings)).start()
+    sites = LinuxSites(lab).join(manual_tunnel(**settings))
+    sites.west.sysctl({"net.ipv4.conf.all.rp_filter": 1})
+    sites.east.config["qos"] = {"rate": "1Gbit"}
+    sites.start()
     with watch_for_cleartext(sites) as leaked:
         for version in 4, 6:
             check_stream(sites.west_host, sites.east_host, EAST_HOST[version])
@@ -51,6 +56,41 @@ def test_forwarded_and_own_traffic_of_both_versions_crosses(lab, settings):
     # Each gateway is one hop, as a router is.
     assert "ttl=62" in sites.west_host.run(f"ping -c 1 {EAST_HOST[4]}")
     assert sites.internet.ping(WEST_WAN[4], 1) == 1
+
+
+def test_a_machine_with_one_interface_serves_its_own_subnet_and_no_stranger(lab):
+    """As in a cloud, where the LAN's hosts and the router to the peer are on one link."""
+    sites, neighbour = LinuxSites(lab), lab.host("neighbour")
+    sites.west.run("ip link del lan")
+    lab.cable(neighbour, "eth0", sites.internet, "neighbour")
+    sites.internet.run("""
+        ip link add name subnet up type bridge; ip address flush dev west
+        ip link set west master subnet; ip link set neighbour master subnet
+    """)
+    sites.internet.address("subnet", f"{WEST_ROUTER[4]}/25")
+    neighbour.address("eth0", "203.0.113.10/25", "10.7.0.1/32", via=[WEST_WAN[4]])
+    sites.join(manual_tunnel(local_ts=["203.0.113.8/29", "10.7.0.0/16"])).start()
+    check_stream(neighbour, sites.east_host, EAST_HOST[4])
+    # Only the default route leads to that network, so it could be anybody.
+    with sites.east_host.capture("eth0", "host 10.7.0.1") as let_in:
+        neighbour.ping(EAST_HOST[4], 1, "-I 10.7.0.1", wait=0.2)
+        assert neighbour.ping(EAST_HOST[4], 1) == 1
+    assert not let_in
+    sites.west.run("ip route add 10.7.0.0/16 via 203.0.113.10")
+    wait_until(lambda: neighbour.ping(EAST_HOST[4], 1, "-I 10.7.0.1", wait=1), "the route to count")
+
+
+def test_a_trace_has_each_packet_as_it_came_and_as_it_left(lab):
+    sites = LinuxSites(lab).join(manual_tunnel()).start()
+    assert sites.west_host.ping(EAST_HOST[4], 1) == 1
+    trace = sites.west.start(
+        [ESPLANE, "trace", "-n", 2, "--pcap", "t.pcapng", "-c", sites.west.path]
+    )
+    wait_until(
+        lambda: sites.west_host.ping(EAST_HOST[4], 1) and trace.poll() is not None, "a trace"
+    )
+    sources = {frame[IP].src for frame in rdpcap(str(lab.folder / "t.pcapng"))}
+    assert sources == {WEST_HOST[4], WEST_WAN[4], EAST_WAN[4], EAST_HOST[4]}
 
 
 def test_a_large_udp_frame_arrives_as_the_datagrams_that_it_stood_for(lab):

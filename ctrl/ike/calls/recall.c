@@ -21,13 +21,15 @@ static void call(struct connection *connection)
 
 void recall_peer(struct ike *ike, const struct flow *flow)
 {
-	struct config_tunnel config = {.local = {flow->local, flow->version},
-				       .remote = {flow->remote, flow->version}};
+	struct config_tunnel config = {.local.version = flow->version};
 	const struct connection ends = {.pinned = &config};
-	struct connection **known = tfind(&ends, &ike->by_settings, compare_ends), *each;
+	struct connection **known = NULL, *each;
 
-	if (!known) { /* it may be any of the peers that go by a host name */
-		config.remote = (struct ip_address){};
+	/* It may be any of the peers that go by a host name, and `local` may have been left out. */
+	for (unsigned i = 0; i < 4 && !known; i++) {
+		config.local.bits = i & 1 ? (union ip_bits){} : flow->local;
+		config.remote = i & 2 ? (struct ip_address){}
+				      : (struct ip_address){flow->remote, flow->version};
 		known = tfind(&ends, &ike->by_settings, compare_ends);
 	}
 	if (!known || clock_now() < (*known)->next_recall)

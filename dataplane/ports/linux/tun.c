@@ -30,7 +30,7 @@ struct tun_port {
 	struct tun **tuns; /* by their tunnels' slots, and after those the one for all others */
 	/* RX's: the last frame that it read. */
 	struct segmenter segmenter CACHE_ALIGNED;
-	uint32_t tunnel;
+	uint32_t tunnel, turn;
 	struct {
 		struct virtio_net_hdr offload;
 		uint8_t packet[BUFFER_FRAME_MAX];
@@ -109,14 +109,13 @@ static unsigned receive(struct port *port, struct rte_mbuf **frames,
 	struct tun_port *self = (struct tun_port *)port;
 	struct epoll_event ready[READY_MAX];
 	unsigned count = take_segments(self, frames, room);
+	int ready_count = count < room ? epoll_wait(port->ready_fd, ready, READY_MAX, 0) : 0;
 
-	/* Each gets a share of the room, so that a busy tunnel cannot shut out another. */
-	for (int left = count < room ? epoll_wait(port->ready_fd, ready, READY_MAX, 0) : 0;
-	     left > 0 && count < room; left--) {
-		count += read_tun(self, find(self, ready[left - 1].data.u32), frames + count,
-				  (room - count + left - 1) / left);
-		count += take_segments(self, frames + count, room - count);
-	}
+	/* The first to be read changes each time, so that a busy tunnel cannot starve another. */
+	for (int i = 0; i < ready_count && count < room; i++)
+		count += read_tun(self, find(self, ready[(self->turn + i) % ready_count].data.u32),
+				  frames + count, room - count);
+	self->turn += ready_count > 0;
 	port->next_due = segmenter_has_more(&self->segmenter) ? 0 : NEVER;
 	return count;
 }
