@@ -109,7 +109,7 @@ def test_links_that_cannot_offload_and_a_narrow_path_carry_tcp(lab):
     sites.internet.run("ethtool -K east tx off; ip link set east mtu 1300")
     sites.start()
     check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
-    assert ike.status(sites.west, "t0")["path_mtu"] == 1300
+    wait_until(lambda: ike.status(sites.west, "t0")["path_mtu"] == 1300, "the path's MTU")
 
 
 def behind_any_address(lab):

@@ -63,12 +63,16 @@ static const char *const rules[] = {
 	"chain in_clear {",
 	"jump stays_on_its_link",
 	"ct state related meta l4proto { icmp, icmpv6 } jump errors_in_clear",
-	"jump routes_in",
 	"jump policies_in",
+	"jump routes_in",
 	"jump tunnels_in",
 	"iifname @uplinks jump routed_in",
 	/* In a reload the routes are still the old ones. */
 	"fib saddr oifname " POLICY_LINK_NAME " counter drop",
+	"}",
+	"chain bypassed_in {",
+	"meta mark set $bypass jump routes_in",
+	"accept",
 	"}",
 	"chain errors_in_clear {",
 	"ct direction original ct label 127 counter drop",
@@ -257,12 +261,13 @@ static void write_routes(FILE *out, const struct config *config, const struct su
 {
 	fputs("chain routes_in {\n", out);
 	for (uint32_t i = 0; i < survey->tunnels.count; i++)
-		fprintf(out, "%s%u, ", i ? "" : "fib saddr oif { ", survey->tunnels.items[i]);
+		fprintf(out, "%s%u, ", i ? "" : "fib saddr . mark oif { ",
+			survey->tunnels.items[i]);
 	if (survey->tunnels.count)
 		fputs("} counter drop\n", out);
 	/* A guard shows as no route. */
 	if (has_routed_tunnels(config))
-		fputs("iifname @uplinks fib saddr oif missing counter drop\n", out);
+		fputs("iifname @uplinks fib saddr . mark oif missing counter drop\n", out);
 	fputs("}\nchain routes_out {\n", out);
 	if (survey->tunnels_all[0])
 		fputs("oifname @uplinks ip daddr != @beside4 counter drop\n", out);
@@ -314,7 +319,7 @@ char *filter_write(const struct firewall *firewall, const struct config *config,
 		write_line(out, rules[i]);
 	write_policies(out, config, "steer_policies", OUTBOUND, "meta mark set $bypass accept",
 		       "goto protect");
-	write_policies(out, config, "policies_in", INBOUND, "accept", "counter drop");
+	write_policies(out, config, "policies_in", INBOUND, "goto bypassed_in", "counter drop");
 	write_policies(out, config, "policies_out", OUTBOUND, "accept", "goto leaks");
 	write_routes(out, config, survey);
 	write_claims(out, "tunnels", claims);
