@@ -4,6 +4,7 @@ dataplane_sources = files(
   'tables/fib.c', 'tables/listeners.c',
   'core/fate_log.c',
   'core/buffers.c', 'core/clock.c', 'core/doorbell.c', 'core/histogram.c', 'core/mailbox.c', 'core/trace.c',
+  'core/sampler.c', 'net/monitor_ping.c',
   'net/boundary.c', 'net/boundary_decrypted.c', 'net/fragment.c', 'net/fragment_ports.c',
   'net/icmp.c', 'net/reassembly.c', 'net/slow_path.c',
   'rx/burst.c', 'rx/epoch.c', 'rx/forward.c', 'rx/frame.c', 'rx/idle.c', 'rx/inbound.c',

@@ -72,7 +72,8 @@
 	X(RX_MISSED, "rx_missed", true, "The port's own receive queue overran.", \
 	  "Offer less traffic, or give the gateway more cores.") \
 	X(REASSEMBLED, "reassembled", false, "A fragment that became part of a whole packet.", "") \
-	X(KEEPALIVE, "keepalive", false, "A NAT keepalive (RFC 3948 2.3).", "")
+	X(KEEPALIVE, "keepalive", false, "A NAT keepalive (RFC 3948 2.3).", "") \
+	X(MONITOR_ANSWER, "monitor_answer", false, "The answer to a monitor's ping.", "")
 /* clang-format on */
 
 #define DROP_CONSTANT(constant, ...) DROP_##constant,

@@ -11,7 +11,7 @@ static size_t size_in_bytes(const struct replay_window *window)
 
 bool replay_window_init(struct replay_window *window, uint32_t size, uint64_t last_seen)
 {
-	uint32_t count = 1;
+	uint32_t count = 8; /* a cache line, so that path_counts.h sees past a small window */
 
 	while (count * 64 < size)
 		count *= 2;

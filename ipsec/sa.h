@@ -3,7 +3,7 @@
 
 #include "crypto/crypto.h"
 #include "ipsec/lookup/classifier.h"
-#include "ipsec/replay_window.h"
+#include "ipsec/path_counts.h"
 #include "ipsec/terms.h"
 
 #define IPCOMP_CPI_DEFLATE 2 /* the well-known index, RFC 3173 3.3 */
@@ -122,6 +122,7 @@ struct sa {
 	struct replay_window bundle_window; /* AH's, in a bundle */
 	struct sa_tally *bundle_tally;	    /* only its highest */
 	uint64_t drops[TUNNEL_DROP_REASONS];
+	struct path_counts path_counts;
 
 	/* Written by any worker: a lost update only costs a wasted attempt to compress. */
 	uint32_t compress_failures;

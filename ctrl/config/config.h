@@ -215,6 +215,12 @@ struct config_qos {
 	unsigned class_count, written_class_count;
 };
 
+struct config_monitor {
+	struct ip_address to, from;
+	uint32_t interval_ms, failures;
+	unsigned line;
+};
+
 struct config_tunnel {
 	const char *name;
 	unsigned line;
@@ -243,6 +249,7 @@ struct config_tunnel {
 	struct config_protocol esp, ah;
 	const struct config_ike *ike; /* NULL with manual keys */
 	struct config_tunnel_qos qos;
+	struct config_monitor *monitor; /* NULL for none */
 };
 
 /* A file with keys that every user can read or write: the configuration, or one that it names. */

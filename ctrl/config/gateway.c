@@ -163,6 +163,9 @@ void read_gateway(struct reader *reader, const struct node *root)
 		check_linux_ports(reader, root);
 	list_lan_networks(reader);
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
+		if (config->tunnels[i].monitor)
+			finish_monitor(reader, &config->tunnels[i]);
+	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (config->tunnels[i].ike)
 			check_ike_selectors(reader, &config->tunnels[i]);
 	if (reader->use == CONFIG_FOR_RUN) {

@@ -1,6 +1,6 @@
 config_sources = files(
   'arena.c', 'compare.c', 'config.c', 'crypto.c', 'document.c', 'gateway.c', 'include.c', 'json.c',
-  'policy.c', 'proposal.c', 'protocol.c', 'qos.c',
+  'monitor.c', 'policy.c', 'proposal.c', 'protocol.c', 'qos.c',
   'reader.c', 'secrets.c', 'section.c', 'shadow.c', 'tidy.c', 'tunnel.c')
 config_sources += files('ports/linux.c', 'ports/one_arm.c', 'ports/port.c', 'ports/routes.c',
   'ports/uplinks.c')

@@ -123,6 +123,12 @@ void finish_ike(struct reader *reader, const struct node *node, struct config_tu
 /* Once the policies have added theirs. */
 void check_ike_selectors(struct reader *reader, const struct config_tunnel *tunnel);
 
+/* monitor.c */
+extern const struct section monitor_section;
+key_reader read_monitor;
+/* Once the ports and the tunnel's selectors are known. */
+void finish_monitor(struct reader *reader, const struct config_tunnel *tunnel);
+
 /* linux.c: what `ports: linux` means for the other keys. */
 /* Once the tunnel's keys have been read. */
 void default_local(struct reader *reader, const struct node *node, struct config_tunnel *tunnel);

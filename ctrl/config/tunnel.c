@@ -188,6 +188,8 @@ static const struct key tunnel_keys[] = {
 	 KEY(struct config_tunnel, df, read_df, write_choice), .words = df_choices,
 	 .fallback = "copy"},
 	{"lifetime", "Limits on each SA.", read_lifetime, .section = &lifetime_section},
+	{"monitor", "Ping through the tunnel, and take it for down if nothing answers.",
+	 KEY_POINTER(struct config_tunnel, monitor, read_monitor, &monitor_section)},
 	{"qos", "The tunnel's part in quality of service.",
 	 KEY_SECTION(struct config_tunnel, qos, read_tunnel_qos, &tunnel_qos_section),
 	 ONLY_IF(struct config_tunnel, qos.rate)},

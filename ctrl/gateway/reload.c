@@ -62,6 +62,10 @@ static void end(struct reload *reload, enum reload_result result)
 	struct gateway *gateway = reload->gateway;
 
 	gateway->transition = NULL;
+	if (reload->kind != RELOAD_DRY_RUN) {
+		TELL_SERVICES(gateway, reload_ended, result, &reload->transition.summary,
+			      reload->error);
+	}
 	for (uint32_t i = 0; i < reload->askers.count; i++)
 		reload->askers.items[i].callback(reload->askers.items[i].argument, result,
 						 &reload->transition.summary, reload->error);

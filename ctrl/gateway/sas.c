@@ -49,11 +49,33 @@ struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tun
 	return sa;
 }
 
+/* A new outbound SA is a rekey if another already takes its traffic. */
+static void announce_rekey(const struct gateway *gateway, const struct gateway_sa *sa)
+{
+	const struct selector *first = sa->sa->selectors->items;
+	const struct flow flow = {first->local,
+				  first->remote,
+				  first->local_ports.first,
+				  first->remote_ports.first,
+				  first->version,
+				  first->protocol,
+				  FLOW_PORTS_KNOWN};
+	const struct sa *old = sa_set_find(&sa->tunnel->tunnel->outbound, &flow);
+
+	if (old)
+		gateway_emit(gateway, "rekey", sa->tunnel,
+			     json_pack("{so so}", "spi",
+				       json_sprintf("0x%08x", sa_outer_spi(sa->sa)), "old_spi",
+				       json_sprintf("0x%08x", sa_outer_spi(old))));
+}
+
 void gateway_use_sa(struct gateway *gateway, struct gateway_sa *sa)
 {
 	if (sa->in_use)
 		return;
 	sa->in_use = true;
+	if (sa->sa->direction == OUTBOUND)
+		announce_rekey(gateway, sa);
 	dataplane_add_sa(gateway->dataplane, sa->sa);
 	if (sa->sa->direction == INBOUND)
 		return;
@@ -101,6 +123,9 @@ static void add_counts(struct traffic_counts *counts, const struct sa *sa)
 {
 	counts->packets[sa->direction] += shared_load(sa->packets);
 	counts->bytes[sa->direction] += shared_load(sa->bytes);
+	counts->path.lost += shared_load(sa->path_counts.lost);
+	counts->path.reordered += shared_load(sa->path_counts.reordered);
+	counts->path.duplicated += shared_load(sa->path_counts.duplicated);
 	for (unsigned reason = 0; reason < TUNNEL_DROP_REASONS; reason++)
 		counts->drops[reason] += shared_load(sa->drops[reason]);
 }

@@ -7,6 +7,7 @@
 struct traffic_counts {
 	uint64_t packets[DIRECTIONS], bytes[DIRECTIONS];
 	uint64_t drops[TUNNEL_DROP_REASONS];
+	struct path_counts path;
 };
 
 struct gateway_sa {

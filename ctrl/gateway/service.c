@@ -54,6 +54,13 @@ void services_stop(struct gateway *gateway)
 	}
 }
 
+void gateway_emit(const struct gateway *gateway, const char *event,
+		  const struct gateway_tunnel *tunnel, json_t *details)
+{
+	TELL_SERVICES(gateway, emitted, event, tunnel, details);
+	json_decref(details);
+}
+
 bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR_MAX])
 {
 	*fault = '\0';

@@ -3,7 +3,7 @@
 
 #include "ctrl/gateway/transition.h"
 
-#define SERVICES_MAX 24
+#define SERVICES_MAX 32
 
 struct control_client;
 struct gateway_sa;
@@ -56,6 +56,12 @@ struct service {
 	/* Once for each kind of limit. Past a hard one the SA drops everything. */
 	void (*lifetime_reached)(void *state, struct gateway_sa *sa, bool hard);
 	void (*event)(void *state, const struct dataplane_event *event);
+	/* From gateway_emit(). The details are lent. */
+	void (*emitted)(void *state, const char *event, const struct gateway_tunnel *tunnel,
+			json_t *details);
+	/* A reload has ended, as for its callback. */
+	void (*reload_ended)(void *state, enum reload_result result,
+			     const struct reload_summary *summary, const char *error);
 	/* These add fields to the answers to "tunnels" and "stats". */
 	void (*describe_tunnel)(void *state, const struct gateway_tunnel *tunnel, json_t *object);
 	void (*describe_stats)(void *state, const struct dataplane_stats *stats, json_t *object);
@@ -71,6 +77,13 @@ void gateway_reload_pause(struct gateway *gateway);
 /* Later, from the loop. With an error the reload fails, and this service's abandon is called too.
  */
 void gateway_reload_resume(struct gateway *gateway, const char *error);
+
+/*
+ * Tells whoever follows `esplane events`. event is a literal. details is an object of further
+ * fields, whose reference it takes. The tunnel and the details may be NULL.
+ */
+void gateway_emit(const struct gateway *gateway, const char *event,
+		  const struct gateway_tunnel *tunnel, json_t *details);
 
 /* These call the hook of the same name in each running service. */
 bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR_MAX]);

@@ -34,6 +34,7 @@ struct gateway_tunnel *tunnel_create(struct gateway *gateway, const struct confi
 	tunnel->config = config;
 	tunnel->generation = gateway->generation + 1;
 	tunnel->tunnel = must(dataplane_add_tunnel(gateway->dataplane));
+	tunnel->tunnel->standing = STANDING_NONE; /* no stage can find it yet */
 	return tunnel;
 }
 
@@ -52,6 +53,8 @@ void tunnel_destroy(struct gateway *gateway, struct gateway_tunnel *tunnel)
 	tdelete(tunnel, &gateway->priv->by_name, compare_names);
 	gateway->priv->by_slot[tunnel->tunnel->id & SLOT_MASK] = NULL;
 	dataplane_remove_tunnel(gateway->dataplane, tunnel->tunnel);
+	for (unsigned i = 0; i < OBSTACLES; i++)
+		free(tunnel->obstacles[i]);
 	free(tunnel->past);
 	free(tunnel);
 }

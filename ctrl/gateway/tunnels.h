@@ -5,6 +5,13 @@
 
 #include "ctrl/gateway/gateway.h"
 
+/* What a service may hold against a tunnel that has SAs. The first one is named as the reason. */
+enum obstacle {
+	OBSTACLE_INACTIVE, /* this machine lacks something that the tunnel needs */
+	OBSTACLE_MONITOR,
+	OBSTACLES,
+};
+
 struct gateway_tunnel {
 	const struct config_tunnel *config; /* replaced at each reload */
 	struct tunnel *tunnel;
@@ -16,9 +23,13 @@ struct gateway_tunnel {
 	bool was_watched;
 	struct ike_tunnel *ike;
 	struct manual_tunnel *manual;
+	struct tunnel_health *health;
 	uint64_t path_mtu_learned, last_keepalive; /* clock_now() */
+	bool is_heard;				   /* lately; the monitor's, for tunnel_review() */
 
 	/* The rest is the gateway's own. */
+	char *obstacles[OBSTACLES];
+	bool was_usable;		 /* as last announced */
 	LIST_HEAD(, gateway_sa) retired; /* removed, but packets may still hold them */
 	struct traffic_counts *past;	 /* of SAs that have gone; NULL until one has */
 	uint32_t generation;		 /* of the configuration that added it */

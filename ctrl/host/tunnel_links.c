@@ -1,8 +1,8 @@
 /* The interfaces of routed tunnels. */
 #include "ctrl/host/host.h"
 
-#include "ctrl/gateway/sas.h"
 #include "ctrl/gateway/transition.h"
+#include "ctrl/gateway/usable.h"
 #include "ctrl/host/mirror.h"
 
 #define TUNNEL_LINKS_MAX 4096
@@ -50,7 +50,7 @@ void tunnel_link_refresh(struct host *host, const struct gateway_tunnel *tunnel)
 
 	if (mtu)
 		link_set_mtu(link, RTE_MAX(mtu, IPV6_MTU_MIN));
-	if (link_set_carrier(link, gateway_tunnel_is_up(tunnel)))
+	if (link_set_carrier(link, tunnel_is_usable(host->gateway, tunnel)))
 		mirror_link_changed(host->mirror, link);
 }
 

@@ -2,6 +2,7 @@
 
 #include "ctrl/gateway/sas.h"
 #include "ctrl/gateway/service.h"
+#include "ctrl/report/health.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
 #include "dataplane/core/clock.h"
@@ -106,63 +107,7 @@ static void add_traffic(json_t *object, const struct gateway_tunnel *tunnel)
 	}
 	json_object_set_new(object, "drops", drops_json(counts.drops, TUNNEL_DROP_REASONS));
 	json_object_set_new(object, "sas", sas);
-}
-
-bool sa_lacks_numbers(const struct gateway *gateway, const struct gateway_sa *sa)
-{
-	return *gateway->disk_fault && sa_position(sa->sa) >= sa->sa->reserved;
-}
-
-/* An SA knows where a peer is that the configuration gives no address, or that has moved. */
-static const struct ip_address *peer_of(const struct gateway_tunnel *tunnel)
-{
-	const struct gateway_sa *sa = gateway_outbound_sa(tunnel);
-
-	return sa ? &sa->sa->path->ends.remote : &tunnel->config->remote;
-}
-
-enum sa_path_fault tunnel_path_fault(const struct gateway *gateway,
-				     const struct gateway_tunnel *tunnel)
-{
-	if (!gateway->live)
-		return PATH_OK;
-	return dataplane_path_fault(gateway->dataplane, &tunnel->config->local, peer_of(tunnel));
-}
-
-const char *describe_path_fault(const struct gateway *gateway, const struct gateway_tunnel *tunnel,
-				char text[CONFIG_ERROR_MAX])
-{
-	enum sa_path_fault fault = tunnel_path_fault(gateway, tunnel);
-	char local[IP_ADDRESS_TEXT_MAX], peer[IP_ADDRESS_TEXT_MAX];
-
-	if (fault == PATH_OK)
-		return NULL;
-	ip_address_format(&tunnel->config->local, local);
-	if (fault == PATH_NO_LOCAL_ADDRESS && tunnel->config->uplink_count)
-		fail(text, "the port %s has no address; a DHCP server may have yet to answer",
-		     gateway->config->ports[tunnel->config->uplinks[0]].name);
-	else if (fault == PATH_NO_LOCAL_ADDRESS)
-		fail(text,
-		     "its local address %s is not one of this machine's; unless this is a standby, "
-		     "set local to the WAN port's address, even behind a NAT",
-		     local);
-	else if (fault == PATH_NO_ROUTE)
-		fail(text,
-		     "this machine has no route from %s to %s; check the WAN port's link and "
-		     "gateway",
-		     local, ip_address_format(peer_of(tunnel), peer));
-	else
-		fail(text, "the link of the port that leads to %s is down; check its cable",
-		     ip_address_format(peer_of(tunnel), peer));
-	return text;
-}
-
-bool tunnel_can_send(const struct gateway *gateway, const struct gateway_tunnel *tunnel)
-{
-	const struct gateway_sa *sa = gateway_outbound_sa(tunnel);
-
-	return sa && !sa_lacks_numbers(gateway, sa) &&
-	       tunnel_path_fault(gateway, tunnel) == PATH_OK;
+	describe_health(tunnel, &counts.path, object);
 }
 
 /* The one that the peer agreed to, which need not be the one that was asked for. */
@@ -177,14 +122,11 @@ json_t *describe_tunnel(const struct gateway *gateway, const struct gateway_tunn
 {
 	const struct config_tunnel *config = tunnel->config;
 	const struct gateway_sa *sending = gateway_outbound_sa(tunnel);
-	bool up = tunnel_can_send(gateway, tunnel);
-	char reason[CONFIG_ERROR_MAX];
 	json_t *remote = config->remote_name ? text_json(config->remote_name)
 					     : address_json(&config->remote);
 	json_t *object = json_pack(
-		"{so sb ss ss ss so so so so so}", "name", text_json(config->name), "up", up,
-		"state", up ? "up" : "down", "keying", config->ike ? "ike" : "manual", "mode",
-		mode_of(tunnel), "local",
+		"{so ss ss so so so so so}", "name", text_json(config->name), "keying",
+		config->ike ? "ike" : "manual", "mode", mode_of(tunnel), "local",
 		address_json(sending && ip_address_is_any(&config->local)
 				     ? &sending->sa->path->ends.local
 				     : &config->local),
@@ -194,10 +136,8 @@ json_t *describe_tunnel(const struct gateway *gateway, const struct gateway_tunn
 
 	json_object_set_new(object, "selectors",
 			    selectors_json(config->selectors.items, config->selectors.count));
-	json_object_set_new(object, "reason",
-			    text_json(describe_path_fault(gateway, tunnel, reason)));
 	add_traffic(object, tunnel);
-	services_describe_tunnel(gateway, tunnel, object);
+	json_object_update_new(object, tunnel_status(gateway, tunnel));
 	return object;
 }
 

@@ -1,11 +1,8 @@
 #include "ctrl/report/metrics.h"
 
-#include <inttypes.h>
-
-#include "ctrl/gateway/sas.h"
-#include "ctrl/gateway/service.h"
-#include "ctrl/report/describe.h"
+#include "ctrl/health/health.h"
 #include "ctrl/report/stats.h"
+#include "ctrl/report/tunnel_metrics.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/log.h"
 #include "ctrl/util/log_queue.h"
@@ -16,66 +13,6 @@
 #define BOUND_BITS_MAX 33
 #define TUNNEL_SERIES_MAX 10000u
 #define TUNNELS_A_SLICE 128
-
-/* A metric's lines must stand together, so each is written whole before the next begins. */
-struct writer {
-	struct evbuffer *page;
-	const struct gateway *gateway;
-	const char *name;
-};
-
-#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static void begin(struct writer *writer, const char *name, const char *type, const char *help)
-{
-	writer->name = name;
-	evbuffer_add_printf(writer->page, "# HELP esplane_%s %s\n# TYPE esplane_%s %s\n", name,
-			    help, name, type);
-}
-
-static void write_escaped(struct evbuffer *page, const char *text)
-{
-	for (;;) {
-		size_t plain = strcspn(text, "\\\"\n");
-
-		evbuffer_add(page, text, plain);
-		if (!text[plain])
-			return;
-		evbuffer_add_printf(page, "\\%c", text[plain] == '\n' ? 'n' : text[plain]);
-		text += plain + 1;
-	}
-}
-
-/* labels holds names and values in turn, or is NULL. */
-static void write_series(struct writer *writer, const char *suffix, const char *const *labels)
-{
-	evbuffer_add_printf(writer->page, "esplane_%s%s", writer->name, suffix);
-	for (unsigned i = 0; labels && labels[i]; i += 2) {
-		evbuffer_add_printf(writer->page, "%c%s=\"", i ? ',' : '{', labels[i]);
-		write_escaped(writer->page, labels[i + 1]);
-		evbuffer_add(writer->page, "\"", 1);
-	}
-	evbuffer_add(writer->page, "}", labels != NULL);
-}
-
-static void write_count(struct writer *writer, const char *suffix, const char *const *labels,
-			uint64_t count)
-{
-	write_series(writer, suffix, labels);
-	evbuffer_add_printf(writer->page, " %" PRIu64 "\n", count);
-}
-
-static void write_real(struct writer *writer, const char *suffix, const char *const *labels,
-		       double value)
-{
-	write_series(writer, suffix, labels);
-	evbuffer_add_printf(writer->page, " %.16g\n", value);
-}
-
-static void sample(struct writer *writer, const char *const *labels, uint64_t count)
-{
-	write_count(writer, "", labels, count);
-}
 
 static void single(struct writer *writer, const char *name, const char *type, const char *help,
 		   uint64_t value)
@@ -217,83 +154,6 @@ static void write_ports(struct writer *writer, struct port *const *ports, unsign
 		sample(writer, LABELS("port", ports[i]->name), ports[i]->missed);
 }
 
-static void sample_directions(struct writer *writer, const char *tunnel, const uint64_t *counts)
-{
-	for (unsigned i = 0; i < DIRECTIONS; i++)
-		sample(writer, LABELS("tunnel", tunnel, "direction", direction_names[i]),
-		       counts[i]);
-}
-
-static void write_up(struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	sample(writer, LABELS("tunnel", tunnel->config->name),
-	       tunnel_can_send(writer->gateway, tunnel));
-}
-
-static void write_tunnel_packets(struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	sample_directions(writer, tunnel->config->name, gateway_tunnel_counts(tunnel).packets);
-}
-
-static void write_tunnel_bytes(struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	sample_directions(writer, tunnel->config->name, gateway_tunnel_counts(tunnel).bytes);
-}
-
-static void write_tunnel_drops(struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	struct traffic_counts counts = gateway_tunnel_counts(tunnel);
-
-	for (unsigned reason = DROP_NONE + 1; reason < TUNNEL_DROP_REASONS; reason++)
-		if (counts.drops[reason])
-			sample(writer,
-			       LABELS("tunnel", tunnel->config->name, "reason",
-				      drop_descriptions[reason].name),
-			       counts.drops[reason]);
-}
-
-static json_t *ike_json(const struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	json_t *object = json_object();
-
-	if (tunnel->config->ike)
-		services_describe_tunnel(writer->gateway, tunnel, object);
-	return object;
-}
-
-static void write_ike_state(struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	json_t *ike = ike_json(writer, tunnel);
-	const char *state = json_string_value(json_object_get(ike, "state"));
-
-	if (state)
-		sample(writer, LABELS("tunnel", tunnel->config->name, "state", state), 1);
-	json_decref(ike);
-}
-
-static void write_rekey_time(struct writer *writer, const struct gateway_tunnel *tunnel)
-{
-	json_t *ike = ike_json(writer, tunnel), *seconds = json_object_get(ike, "rekey_in_s");
-
-	if (json_is_number(seconds))
-		write_real(writer, "", LABELS("tunnel", tunnel->config->name),
-			   json_number_value(seconds));
-	json_decref(ike);
-}
-
-static const struct tunnel_metric {
-	const char *name, *type, *help;
-	void (*write)(struct writer *writer, const struct gateway_tunnel *tunnel);
-} tunnel_metrics[] = {
-	{"tunnel_up", "gauge", "1 while the tunnel has a live outbound SA and a path.", write_up},
-	{"tunnel_packets_total", "counter", "Packets carried.", write_tunnel_packets},
-	{"tunnel_bytes_total", "counter", "Clear IP bytes carried.", write_tunnel_bytes},
-	{"tunnel_drops_total", "counter", "A tunnel's drops, without zeros.", write_tunnel_drops},
-	{"tunnel_state", "gauge", "1 for the state that an IKE tunnel is in.", write_ike_state},
-	{"tunnel_rekey_seconds", "gauge", "Time until an IKE tunnel's next rekey.",
-	 write_rekey_time},
-};
-
 static void write_totals(struct writer writer)
 {
 	const struct gateway *gateway = writer.gateway;
@@ -327,7 +187,7 @@ static void write_totals(struct writer writer)
 struct cursor {
 	const struct gateway *gateway;
 	bool has_totals;
-	uint32_t counted, up, down;
+	uint32_t counted, silent, conditions[CONDITIONS];
 	uint32_t metric, listed;
 	uint32_t tunnel_count, tunnel_ids[]; /* as they were at the start */
 };
@@ -351,13 +211,15 @@ static const struct gateway_tunnel *tunnel_at(const struct cursor *cursor, uint3
 
 static void count_tunnels(struct cursor *cursor)
 {
-	uint32_t end = RTE_MIN(cursor->tunnel_count, cursor->counted + 8 * TUNNELS_A_SLICE);
+	uint32_t end = RTE_MIN(cursor->tunnel_count, cursor->counted + 2 * TUNNELS_A_SLICE);
 
 	while (cursor->counted < end) {
 		const struct gateway_tunnel *tunnel = tunnel_at(cursor, cursor->counted++);
 
-		if (tunnel)
-			++*(tunnel_can_send(cursor->gateway, tunnel) ? &cursor->up : &cursor->down);
+		if (!tunnel)
+			continue;
+		cursor->conditions[tunnel_condition(cursor->gateway, tunnel)]++;
+		cursor->silent += tunnel->health->hearing.is_silent;
 	}
 }
 
@@ -386,12 +248,17 @@ bool metrics_write_slice(void *argument, struct evbuffer *page)
 		count_tunnels(cursor);
 	} else if (!cursor->has_totals) {
 		write_totals(writer);
-		begin(&writer, "tunnels", "gauge", "Tunnels that can send, and those that cannot.");
-		sample(&writer, LABELS("state", "up"), cursor->up);
-		sample(&writer, LABELS("state", "down"), cursor->down);
+		begin(&writer, "tunnels", "gauge",
+		      "Tunnels that can send, that wait for traffic or a call, and that have a "
+		      "fault.");
+		sample(&writer, LABELS("state", "up"), cursor->conditions[CONDITION_UP]);
+		sample(&writer, LABELS("state", "idle"), cursor->conditions[CONDITION_IDLE]);
+		sample(&writer, LABELS("state", "down"), cursor->conditions[CONDITION_DOWN]);
+		single(&writer, "tunnels_silent", "gauge", "Tunnels that send and hear nothing.",
+		       cursor->silent);
 		cursor->has_totals = true;
 	} else {
 		list_tunnels(&writer, cursor);
 	}
-	return cursor->metric < RTE_DIM(tunnel_metrics);
+	return tunnel_metrics[cursor->metric].name;
 }

@@ -78,3 +78,20 @@ json_t *spi_json(uint32_t spi)
 {
 	return json_sprintf("0x%08x", spi);
 }
+
+json_t *flow_json(const struct flow *flow, enum direction direction)
+{
+	if (!flow->version)
+		return json_null();
+	const struct ip_address ends[DIRECTIONS] = {{flow->local, flow->version},
+						    {flow->remote, flow->version}};
+	const uint16_t ports[DIRECTIONS] = {flow->local_port, flow->remote_port};
+	unsigned from = direction == INBOUND, to = !from;
+	json_t *object = json_pack("{so so si}", "source", address_json(&ends[from]), "destination",
+				   address_json(&ends[to]), "protocol", flow->protocol);
+
+	if (flow->ports == FLOW_PORTS_KNOWN)
+		json_object_update_new(object, json_pack("{si si}", "source_port", ports[from],
+							 "destination_port", ports[to]));
+	return object;
+}

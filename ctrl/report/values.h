@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "ipsec/address.h"
+#include "ipsec/selector.h"
 
 /* The value on one line, with its newline, for free(). It takes the reference. */
 char *json_line(json_t *value);
@@ -18,3 +18,5 @@ json_t *address_json(const struct ip_address *address);
 json_t *mac_json(const uint8_t mac[6]);
 /* Such as "0x00001001". */
 json_t *spi_json(uint32_t spi);
+/* Its source and destination as in a packet of that direction. Null for version 0. */
+json_t *flow_json(const struct flow *flow, enum direction direction);

@@ -12,6 +12,7 @@ enum exit {
 	EXIT_SEND,    /* the buffer holds the finished frame; for the others, the IP packet */
 	EXIT_FORWARD, /* it needs fragmenting, or a neighbour */
 	EXIT_HOST,
+	EXIT_MONITOR, /* see dataplane/net/monitor_ping.h */
 	EXIT_HAIRPIN, /* back to RX, for the outbound policy */
 };
 

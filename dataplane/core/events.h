@@ -9,6 +9,7 @@ enum event_kind {
 	EVENT_PEER_MOVED,  /* tunnel, spi (inbound), address, udp_port: RFC 7296 2.23 */
 	EVENT_PATH_MTU,	   /* spi (outbound), address (the peer's), mtu: from unproven ICMP */
 	EVENT_UNKNOWN_SPI, /* flow: its addresses, which nothing has proven */
+	EVENT_REFUSAL, /* reason, suppressed, and any of tunnel, spi, sequence, flow, direction */
 	EVENT_KINDS,
 };
 
@@ -20,6 +21,15 @@ struct dataplane_event {
 	uint8_t port;
 	struct ip_address address;
 	struct flow flow;
+	uint8_t reason, direction; /* enum drop_reason; the flow's */
+	uint64_t sequence;
+	uint64_t suppressed; /* refusals for that reason since the last one raised */
+};
+
+struct flow_sample {
+	struct flow flow;
+	uint32_t tunnel, length;
+	uint32_t weight; /* how many packets it stands for */
 };
 
 /* Each has its own allowance, so that a flood of one kind cannot crowd out another. */

@@ -1,4 +1,4 @@
-/* Packets that wait briefly for a neighbour or an SA. One thread's. */
+/* Packets that wait briefly for a neighbour, an SA or their first fragment. One thread's. */
 #pragma once
 
 #include "dataplane/core/arrival_queue.h"
@@ -8,6 +8,7 @@
 #define HOLD_SHARES 256
 #define HOLD_PER_SHARE 128 /* so that one dead neighbour or peer cannot fill it */
 #define HOLD_MAX 1024
+#define AWAITS_FIRST_FRAGMENT UINT64_MAX /* one share for all that came ahead of theirs */
 
 struct hold_queue {
 	struct arrival_queue queue;
@@ -49,6 +50,13 @@ static inline bool hold_queue_keep_order(struct hold_queue *hold, const struct f
 {
 	return hold_queue_is_stale(hold, fib) && hold->shares[hold_share(awaited)] &&
 	       hold_queue_admit(hold, arrival, awaited, now);
+}
+
+/* What some packets may wait for has come. Reviews stay apart, however often this is called. */
+static inline void hold_queue_hurry(struct hold_queue *hold, uint64_t awaited, uint64_t now)
+{
+	if (hold->shares[hold_share(awaited)] && hold->review_at > now + MILLISECOND)
+		hold->review_at = now + MILLISECOND;
 }
 
 static inline bool hold_queue_is_due(const struct hold_queue *hold, const struct fib *fib,

@@ -13,6 +13,7 @@ struct mailbox {
 };
 
 struct mailboxes {
+	struct rte_ring *flow_samples[DIRECTIONS]; /* to the control thread, which polls */
 	/* Of struct arrival. Apart, so that a hub's own packets and its spokes' never crowd each
 	 * other. */
 	struct rte_ring *to_rx;

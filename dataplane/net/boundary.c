@@ -50,14 +50,12 @@ static struct verdict discard(const struct question *q, const struct policy_rule
 ALWAYS_INLINE const struct next_hop *hop_to_remote(const struct question *q, enum port_role side,
 						   const struct flow *flow)
 {
-	return forward_next_hop(q->ports, q->tables->fib, side, flow->version, flow->local,
-				flow->remote);
+	return forward_flow_hop(q->ports, q->tables->fib, side, flow, OUTBOUND);
 }
 
 static const struct next_hop *hop_to_local(const struct question *q, const struct flow *flow)
 {
-	return forward_next_hop(q->ports, q->tables->fib, PORT_LAN, flow->version, flow->remote,
-				flow->local);
+	return forward_flow_hop(q->ports, q->tables->fib, PORT_LAN, flow, INBOUND);
 }
 
 /* Whether only a tunnel may carry the flow, even if none can just now. */
@@ -163,8 +161,10 @@ static bool find_owner(const struct question *q, const struct policy_rule *rule,
 	}
 	if (!is_owned(q, q->flow, rule) || rule_forbids(q->tables->policy, rule))
 		return false;
-	struct tunnel *tunnel = boundary_choose_tunnel(q->tables, q->flow, rule,
-						       hop_to_remote(q, PORT_WAN, q->flow));
+	struct tunnel *tunnel =
+		rule->has_backup ? tunnel_for_flow(q->tables->policy, rule, q->flow)
+				 : boundary_choose_tunnel(q->tables, q->flow, rule,
+							  hop_to_remote(q, PORT_WAN, q->flow));
 
 	*verdict = tunnel ? into(tunnel) : drop(DROP_NO_ROUTE);
 	*q->rule = rule;

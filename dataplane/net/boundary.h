@@ -7,6 +7,7 @@
  *   a tunnel    yes          only if asked for    the one that owns it  yes
  *   Linux       yes          if admitted          the one that owns it  -
  *   gateway     an ICMP error goes back the way that its cause came, or nowhere
+ *   monitor     its pings go into its own tunnel, and their answers end at the gateway
  *
  * A flow is owned by the tunnel that the policy or a route names for it, whether or not that tunnel
  * is up. What is owned is never passed or admitted. A source address must be possible where the
@@ -98,7 +99,7 @@ ALWAYS_INLINE struct tunnel *boundary_choose_tunnel(const struct tables *tables,
 						    const struct next_hop *hop)
 {
 	if (rule->action == POLICY_PROTECT)
-		return rule->tunnel;
+		return tunnel_for_rule(tables->policy, rule);
 	if (hop->kind != HOP_TUNNEL || rule_forbids(tables->policy, rule))
 		return NULL;
 	struct tunnel *tunnel = tables_find_tunnel(tables, hop->tunnel);
@@ -170,8 +171,8 @@ ALWAYS_INLINE enum zone boundary_from_tunnel(const struct boundary *boundary, co
 	struct flow onward = flow_mirror(flow);
 	const struct policy_rule *rule = policy_lookup(tables->policy, &onward);
 
-	return rule->action == POLICY_PROTECT && rule->tunnel != sa->tunnel &&
-			       rule->selector.remote_length
+	return rule->action == POLICY_PROTECT && rule->selector.remote_length &&
+			       !policy_leads_to(tables->policy, rule, sa->tunnel)
 		       ? ZONE_TUNNEL
 		       : ZONE_CLEAR;
 }

@@ -31,19 +31,42 @@ ALWAYS_INLINE bool hop_faces(const struct port_table *ports, const struct next_h
 	return hop_is_port(hop) && ports->roles[hop->port] == side;
 }
 
+/* A side whose port has no address takes whatever is not for Linux or a tunnel. */
+ALWAYS_INLINE const struct next_hop *hop_or_fixed(const struct port_table *ports,
+						  enum port_role side, const struct next_hop *hop)
+{
+	const struct next_hop *fixed = &ports->role_hops[side];
+
+	return fixed->kind == HOP_READY && hop->kind < HOP_HOST ? fixed : hop;
+}
+
 /* The way to a destination that is expected on one side. The FIB may say otherwise. */
 ALWAYS_INLINE const struct next_hop *forward_next_hop(const struct port_table *ports,
 						      const struct fib *fib, enum port_role side,
 						      unsigned version, union ip_bits source,
 						      union ip_bits destination)
 {
-	const struct next_hop *fixed = &ports->role_hops[side];
+	return fib ? hop_or_fixed(ports, side, fib_lookup(fib, version, source, destination))
+		   : &ports->role_hops[side];
+}
 
-	if (!fib)
-		return fixed;
-	const struct next_hop *hop = fib_lookup(fib, version, source, destination);
+/* The same for a flow in that direction, whose ports may choose among a route's hops. */
+ALWAYS_INLINE const struct next_hop *forward_flow_hop(const struct port_table *ports,
+						      const struct fib *fib, enum port_role side,
+						      const struct flow *flow,
+						      enum direction direction)
+{
+	const struct flow sent = direction == OUTBOUND ? *flow : flow_mirror(flow);
+	const struct next_hop *hop =
+		forward_next_hop(ports, fib, side, sent.version, sent.local, sent.remote);
+	uint32_t mask = fib ? fib_hashed_ports(fib, hop, sent.version) : 0;
 
-	return fixed->kind == HOP_READY && hop->kind < HOP_HOST ? fixed : hop;
+	if (!RARELY(mask) || sent.ports != FLOW_PORTS_KNOWN)
+		return hop;
+	return hop_or_fixed(
+		ports, side,
+		fib_lookup_ports(fib, sent.version, sent.local, sent.remote,
+				 ((uint32_t)sent.local_port << 16 | sent.remote_port) & mask));
 }
 
 ALWAYS_INLINE bool hop_is_address_on(const struct port_table *ports, const struct next_hop *hop,

@@ -42,16 +42,18 @@ bool fragment_ports_share(struct fragment_ports *table, struct parsed *fragment,
 	struct datagram_key key = datagram_key(fragment->ip, 0);
 	struct first_fragment *entry = entry_for(table, &key, way);
 	struct flow *flow = &fragment->flow;
+	bool is_known =
+		datagram_key_equal(&entry->key, &key) && entry->way == way && now < entry->deadline;
 
 	if (fragment->layout.later_fragment) {
-		if (!datagram_key_equal(&entry->key, &key) || entry->way != way ||
-		    now >= entry->deadline || (entry->has_last && entry->missing <= 0 && !again))
+		if (!is_known || (entry->has_last && entry->missing <= 0 && !again))
 			return false;
 		flow->local_port = entry->local_port;
 		flow->remote_port = entry->remote_port;
 		flow->protocol = entry->protocol;
 		flow->ports = entry->ports;
-	} else if (!again) {
+	} else if (!again || !is_known || entry->local_port != flow->local_port ||
+		   entry->remote_port != flow->remote_port) {
 		*entry = (struct first_fragment){key,
 						 now + REASSEMBLY_TIMEOUT,
 						 way,

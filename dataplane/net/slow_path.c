@@ -8,7 +8,9 @@
 #define ICMP_BURST 256
 #define EVENTS_PER_SECOND 5000
 #define EVENT_BURST 1024
-#define HINTS_SHARE 16 /* an unknown SPI, which anyone can send, gets so much less */
+#define HINTS_SHARE 16	    /* an unknown SPI, which anyone can send, gets so much less */
+#define AUDITS_PER_SECOND 1 /* of each reason */
+#define AUDIT_BURST 10
 #define HOST_BULK_PER_SECOND 250000
 #define HOST_IKE_PER_SECOND 20000
 #define HOST_NEIGHBOURS_PER_SECOND 5000
@@ -163,6 +165,42 @@ void slow_path_raise(struct slow_path *slow, const struct dataplane_event *event
 	if (rate_limit_allows(&slow->event_limits[event->kind], EVENTS_PER_SECOND / share,
 			      EVENT_BURST / share, slow->now))
 		mailbox_post(&slow->mailboxes->events, event, sizeof(*event));
+}
+
+bool slow_path_wants_audit(struct slow_path *slow, enum drop_reason reason)
+{
+	/* RFC 4301 5.1 and 5.2, RFC 4302 4, RFC 4303 4. */
+	static const bool auditable[DROP_REASONS] = {
+		[DROP_NO_POLICY] = true,
+		[DROP_POLICY_DISCARD] = true,
+		[DROP_UNPROTECTED] = true,
+		[DROP_BAD_SOURCE] = true,
+		[DROP_NO_SA] = true,
+		[DROP_SA_EXPIRED] = true,
+		[DROP_SEQUENCE_EXHAUSTED] = true,
+		[DROP_UNKNOWN_SPI] = true,
+		[DROP_BAD_ICV] = true,
+		[DROP_BAD_PADDING] = true,
+		[DROP_REPLAYED] = true,
+		[DROP_TOO_LATE] = true,
+		[DROP_SELECTOR_MISMATCH] = true,
+	};
+
+	if (!auditable[reason])
+		return false;
+	if (rate_limit_allows(&slow->audits[reason].limit, AUDITS_PER_SECOND, AUDIT_BURST,
+			      slow->now))
+		return true;
+	slow->audits[reason].suppressed++;
+	return false;
+}
+
+void slow_path_audit(struct slow_path *slow, struct dataplane_event event)
+{
+	event.kind = EVENT_REFUSAL;
+	event.suppressed = slow->audits[event.reason].suppressed;
+	slow->audits[event.reason].suppressed = 0;
+	slow_path_raise(slow, &event);
 }
 
 uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, unsigned version,

@@ -19,8 +19,13 @@ struct slow_path {
 	struct trace *trace; /* its stage keeps these two current */
 	uint64_t now;
 	uint64_t generated, to_host;
+	uint64_t random; /* for sample_flows() */
 	uint64_t drops[DROP_REASONS];
 	struct rate_limit host_limits[HOST_TRAFFIC_KINDS], icmp_limit, event_limits[EVENT_KINDS];
+	struct {
+		struct rate_limit limit;
+		uint64_t suppressed;
+	} audits[DROP_REASONS];
 	uint64_t next_resolve[256]; /* by a hash, so that one neighbour cannot use up the events */
 };
 
@@ -38,6 +43,10 @@ void slow_path_fragment(struct slow_path *slow, struct rte_mbuf *mbuf, uint32_t 
 			struct fragments *fragments);
 
 void slow_path_raise(struct slow_path *slow, const struct dataplane_event *event);
+/* Whether to tell of a drop with slow_path_audit(): RFC 4301 would have it so, and it is time. */
+bool slow_path_wants_audit(struct slow_path *slow, enum drop_reason reason);
+/* Raises the event as an EVENT_REFUSAL. */
+void slow_path_audit(struct slow_path *slow, struct dataplane_event event);
 /* Asks Linux for the neighbour of an unresolved hop. Returns a hash of its address. */
 uint64_t slow_path_resolve(struct slow_path *slow, const struct next_hop *hop, unsigned version,
 			   union ip_bits destination);

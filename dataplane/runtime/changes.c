@@ -116,6 +116,14 @@ bool dataplane_routes_changed(struct dataplane *dataplane)
 	return news.watched;
 }
 
+void dataplane_hash_ports(struct dataplane *dataplane, unsigned version, uint32_t mask)
+{
+	struct fib *fib = dataplane->tables.fib;
+
+	if (fib && fib->hashed_ports[version == 6] != mask)
+		shared_store(fib->hashed_ports[version == 6], mask);
+}
+
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos)
 {
 	REPLACE(dataplane, dataplane->tables.qos, qos, release_qos);
@@ -159,6 +167,23 @@ void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
 	tunnel->settings.df = settings->df;
 	shared_store(tunnel->settings.acquires, settings->acquires);
 	dataplane_next_epoch(dataplane, &tunnel->epoch);
+}
+
+void dataplane_set_standing(struct dataplane *dataplane, struct tunnel *tunnel,
+			    enum tunnel_standing standing)
+{
+	shared_store(tunnel->standing, standing);
+	dataplane_next_epoch(dataplane, &tunnel->epoch);
+}
+
+void dataplane_set_pings(struct dataplane *dataplane, struct tunnel *tunnel,
+			 struct ping_record *pings)
+{
+	struct ping_record *old = tunnel->pings;
+
+	shared_publish(tunnel->pings, pings);
+	dataplane_next_epoch(dataplane, NULL);
+	dataplane_defer(dataplane, free, old);
 }
 
 void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel)
@@ -288,4 +313,13 @@ enum sa_path_fault dataplane_path_fault(const struct dataplane *dataplane,
 	if (!hop_is_port(hop))
 		return PATH_NO_ROUTE;
 	return ports->items[hop->port]->link_up ? PATH_OK : PATH_NO_LINK;
+}
+
+uint64_t dataplane_paths_version(const struct dataplane *dataplane)
+{
+	uint64_t version = fib_changes(dataplane->tables.fib);
+
+	for (unsigned i = 0; i < dataplane->ports.count; i++)
+		version = version << 1 | dataplane->ports.items[i]->link_up;
+	return version;
 }

@@ -2,6 +2,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "dataplane/core/sampler.h"
+#include "dataplane/net/monitor_ping.h"
 #include "dataplane/runtime/state.h"
 
 #define TO_RX_SLOTS 4096
@@ -124,6 +126,9 @@ struct dataplane *dataplane_create(const struct dataplane_plan *plan, char *erro
 	mailboxes->hairpin = queue_create(sizeof(struct arrival), HAIRPIN_SLOTS);
 	mailbox_init(&mailboxes->to_host, sizeof(struct host_packet), TO_HOST_SLOTS);
 	mailbox_init(&mailboxes->events, sizeof(struct dataplane_event), EVENT_SLOTS);
+	for (unsigned i = 0; i < DIRECTIONS; i++)
+		mailboxes->flow_samples[i] =
+			queue_create(sizeof(struct flow_sample), FLOW_SAMPLE_SLOTS);
 	dataplane_init_tables(dataplane);
 	if (mailboxes->events.fd >= 0 && mailboxes->to_host.fd >= 0 && watch_ports(dataplane) &&
 	    create_stages(dataplane, plan, &cause))
@@ -196,6 +201,8 @@ void dataplane_destroy(struct dataplane *dataplane)
 	doorbell_close(&dataplane->mailboxes.rx_bell);
 	free(dataplane->mailboxes.to_rx);
 	free(dataplane->mailboxes.hairpin);
+	for (unsigned i = 0; i < DIRECTIONS; i++)
+		free(dataplane->mailboxes.flow_samples[i]);
 	mailbox_free(&dataplane->mailboxes.to_host);
 	mailbox_free(&dataplane->mailboxes.events);
 	free(dataplane);
@@ -257,6 +264,31 @@ void dataplane_inject(struct dataplane *dataplane, enum injection kind, uint32_t
 		dataplane->inject_drops[reason]++;
 }
 
+bool dataplane_ping(struct dataplane *dataplane, struct tunnel *tunnel,
+		    const struct ip_address *from, const struct ip_address *to)
+{
+	struct ping_record *record = tunnel->pings;
+	struct arrival arrival = arrival_from(
+		ORIGIN_REPLY, dataplane->ports.role_hops[PORT_WAN].port, NULL, clock_now());
+	uint8_t ip[PING_BYTES_MAX];
+
+	/* A hub's pings leave room for Linux's packets. */
+	if (rte_ring_count(dataplane->mailboxes.to_rx) >= TO_RX_SLOTS / 4)
+		return false;
+	uint32_t length = monitor_ping_write(ip, from, to, tunnel, arrival.time);
+
+	shared_store(record->round_trips[record->sent % PINGS_AWAITED], 0);
+	shared_publish(record->sent, record->sent + 1);
+	arrival.tunnel = tunnel->id;
+	arrival.flags = ARRIVAL_KEEP_TTL | ARRIVAL_SCHEDULED;
+	dataplane->injected_own++;
+	enum drop_reason reason = inject(dataplane, &arrival, ip, length);
+
+	if (reason)
+		dataplane->inject_drops[reason]++;
+	return true;
+}
+
 static void add_port_stats(const struct port *port, struct dataplane_stats *stats)
 {
 	stats->in += shared_load(port->received) + port->missed;
@@ -293,6 +325,13 @@ void dataplane_read_stats(const struct dataplane *dataplane, struct dataplane_st
 	stats->in_flight = stats->in + stats->generated - stats->out - stats->host;
 	for (unsigned reason = 0; reason < DROP_REASONS; reason++)
 		stats->in_flight -= stats->drops[reason];
+}
+
+unsigned dataplane_take_flow_samples(struct dataplane *dataplane, enum direction direction,
+				     struct flow_sample *samples, unsigned room)
+{
+	return rte_ring_sc_dequeue_burst_elem(dataplane->mailboxes.flow_samples[direction], samples,
+					      sizeof(*samples), room, NULL);
 }
 
 const char *dataplane_crypto_engine(const struct dataplane *dataplane)

@@ -62,12 +62,19 @@ void dataplane_set_fib(struct dataplane *dataplane, struct fib *fib);
  * True if the way to some peer may be another.
  */
 bool dataplane_routes_changed(struct dataplane *dataplane);
+/* Which of source << 16 | destination count in the choice among a route's hops. */
+void dataplane_hash_ports(struct dataplane *dataplane, unsigned version, uint32_t mask);
 /* NULL turns it off. What the old one still holds goes to the new one, in order. */
 void dataplane_set_qos(struct dataplane *dataplane, struct qos *qos);
 
 struct tunnel *dataplane_add_tunnel(struct dataplane *dataplane);
 void dataplane_set_tunnel(struct dataplane *dataplane, struct tunnel *tunnel,
 			  const struct tunnel_settings *settings);
+void dataplane_set_standing(struct dataplane *dataplane, struct tunnel *tunnel,
+			    enum tunnel_standing standing);
+/* Takes a record from malloc(), or NULL for a tunnel that has no monitor. */
+void dataplane_set_pings(struct dataplane *dataplane, struct tunnel *tunnel,
+			 struct ping_record *pings);
 /* Remove its SAs first, and set a policy that does not name it. */
 void dataplane_remove_tunnel(struct dataplane *dataplane, struct tunnel *tunnel);
 
@@ -111,9 +118,16 @@ enum injection {
 void dataplane_inject(struct dataplane *dataplane, enum injection kind, uint32_t target,
 		      const void *data, uint32_t length);
 
+/* Has the tunnel send its monitor's next ping, past any QoS. False if there is no room just now. */
+bool dataplane_ping(struct dataplane *dataplane, struct tunnel *tunnel,
+		    const struct ip_address *from, const struct ip_address *to);
+
 /* Watching. */
 
 void dataplane_read_stats(const struct dataplane *dataplane, struct dataplane_stats *stats);
+/* The more often they are taken, the more there are. */
+unsigned dataplane_take_flow_samples(struct dataplane *dataplane, enum direction direction,
+				     struct flow_sample *samples, unsigned room);
 const char *dataplane_crypto_engine(const struct dataplane *dataplane);
 /* Counts a thread's turns, so one that stands still is stalled. A sleeper turns every 100 ms. */
 uint64_t dataplane_heartbeat(const struct dataplane *dataplane, unsigned thread);
@@ -131,5 +145,7 @@ enum sa_path_fault {
 enum sa_path_fault dataplane_path_fault(const struct dataplane *dataplane,
 					const struct ip_address *local,
 					const struct ip_address *remote);
+/* Another number whenever dataplane_path_fault() may have another answer. */
+uint64_t dataplane_paths_version(const struct dataplane *dataplane);
 /* Traces into a ring of count records, at most 65,536, or stops for 0. Good until the next call. */
 struct trace *dataplane_trace(struct dataplane *dataplane, uint32_t count);

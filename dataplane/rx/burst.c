@@ -124,14 +124,18 @@ ALWAYS_INLINE bool decide_outbound(struct burst *burst, const struct flow *flow,
 
 	if (variant.routed && !same_hosts) {
 		const struct next_hop *route =
-			forward_next_hop(rx->ports, rx->tables.fib, PORT_WAN, flow->version,
-					 flow->local, flow->remote);
+			forward_flow_hop(rx->ports, rx->tables.fib, PORT_WAN, flow, OUTBOUND);
 
 		if (RARELY(route->kind == HOP_HOST || !flow_is_routable(flow) ||
 			   !(variant.decrypted || lan_may_bring(burst, flow))))
 			return false;
-		if (!same_rule || burst->memo.rule->action != POLICY_PROTECT)
+		if (!same_rule || burst->memo.rule->action != POLICY_PROTECT) {
 			follow_rule(burst, flow, route);
+			/* The next packet between these hosts may have other ports. */
+			if (fib_hashed_ports(rx->tables.fib, route, flow->version) &&
+			    burst->memo.rule->action != POLICY_PROTECT)
+				policy_memo_forget(&burst->memo);
+		}
 		burst->source = flow->local;
 		burst->destination = flow->remote;
 		if (hold_queue_is_stale(&rx->held, rx->tables.fib))

@@ -18,7 +18,8 @@ void rx_number(struct rx *rx, struct rx_lane *lane, const struct arrival *arriva
 
 		if (RARELY(reason)) {
 			shared_add(sa->tunnel->drops[reason], 1);
-			rx_drop(rx, arrival, reason);
+			rx_refuse(rx, arrival, reason, &(struct flow){0}, sa->tunnel,
+				  sa_outer_spi(sa));
 			return;
 		}
 		packet->dscp = arrival->dscp;

@@ -74,6 +74,28 @@ void rx_take_frame(struct rx *rx, struct arrival *arrival)
 		rx_take_packet(rx, arrival);
 }
 
+/* Where ports choose among a route's hops, a fragment that went without them would split a flow. */
+static bool waits_for_ports(struct rx *rx, const struct arrival *arrival,
+			    const struct parsed *parsed, const struct policy_rule *rule,
+			    struct verdict verdict)
+{
+	const struct flow *flow = &parsed->flow;
+	const struct fib *fib = rx->tables.fib;
+
+	if (!parsed->layout.later_fragment)
+		hold_queue_hurry(&rx->held, AWAITS_FIRST_FRAGMENT, rx->slow.now);
+	if (flow->ports < FLOW_PORTS_HIDDEN || rule->action == POLICY_PROTECT ||
+	    (verdict.to != ZONE_CLEAR && verdict.to != ZONE_TUNNEL))
+		return false;
+	const struct next_hop *hop =
+		verdict.to == ZONE_CLEAR
+			? verdict.hop
+			: forward_flow_hop(rx->ports, fib, PORT_WAN, flow, OUTBOUND);
+
+	return fib_hashed_ports(fib, hop, flow->version) &&
+	       rx_hold(rx, arrival, AWAITS_FIRST_FRAGMENT);
+}
+
 static void dispatch(struct rx *rx, struct arrival *arrival, struct parsed *parsed)
 {
 	const struct policy_rule *rule;
@@ -81,6 +103,8 @@ static void dispatch(struct rx *rx, struct arrival *arrival, struct parsed *pars
 
 	rx_trace_note(rx, arrival->mbuf, OUTBOUND, NULL, rule,
 		      verdict.to == ZONE_TUNNEL ? verdict.tunnel : NULL);
+	if (RARELY(parsed->layout.fragment) && waits_for_ports(rx, arrival, parsed, rule, verdict))
+		return;
 	if (verdict.skips_qos)
 		arrival->flags |= ARRIVAL_SCHEDULED;
 	switch (verdict.to) {
@@ -98,7 +122,7 @@ static void dispatch(struct rx *rx, struct arrival *arrival, struct parsed *pars
 		slow_path_punt(&rx->slow, arrival, verdict.allowance);
 		break;
 	default:
-		rx_drop(rx, arrival, verdict.reason);
+		rx_refuse(rx, arrival, verdict.reason, &parsed->flow, rule->tunnel, 0);
 	}
 }
 

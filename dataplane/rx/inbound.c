@@ -11,6 +11,17 @@ static bool is_ipsec(uint8_t protocol)
 	return protocol == IPPROTO_ESP || protocol == IPPROTO_AH;
 }
 
+static unsigned spi_offset(uint8_t protocol)
+{
+	return protocol == IPPROTO_UDP ? UDP_HEADER : protocol == IPPROTO_AH ? AH_SPI_OFFSET : 0;
+}
+
+/* Of a packet that is long enough. */
+static uint32_t spi_of(const struct parsed *parsed)
+{
+	return get32(parsed->ip + parsed->layout.payload + spi_offset(parsed->flow.protocol));
+}
+
 /* Takes the packet only if an SA does. */
 static bool to_sa(struct rx *rx, struct arrival *arrival, const struct parsed *parsed)
 {
@@ -21,8 +32,8 @@ static bool to_sa(struct rx *rx, struct arrival *arrival, const struct parsed *p
 	if (parsed->layout.fragment || !(in_udp || is_ipsec(flow->protocol)) ||
 	    parsed->length < offset + ESP_HEADER)
 		return false;
-	uint32_t spi = get32(parsed->ip + offset + (ah ? AH_SPI_OFFSET : 0));
-	struct sa *sa = sa_index_find(rx->tables.sas, spi, ah, flow->version, flow->local);
+	struct sa *sa =
+		sa_index_find(rx->tables.sas, spi_of(parsed), ah, flow->version, flow->local);
 
 	if (!sa || (in_udp && !rx_sa_takes_udp(rx, sa, flow)))
 		return false;
@@ -56,9 +67,7 @@ static void report_path_mtu(struct rx *rx, const struct parsed *parsed, const ui
 	if (!icmp_read_quotation(version, icmp, parsed->ip + parsed->length, &quoted))
 		return;
 	uint8_t protocol = quoted.flow.protocol;
-	unsigned offset = protocol == IPPROTO_UDP  ? UDP_HEADER
-			  : protocol == IPPROTO_AH ? AH_SPI_OFFSET
-						   : 0;
+	unsigned offset = spi_offset(protocol);
 
 	if ((protocol != IPPROTO_UDP && !is_ipsec(protocol)) || quoted.payload_length < offset + 4)
 		return;
@@ -146,6 +155,6 @@ bool rx_take_ipsec(struct rx *rx, struct arrival *arrival, const struct parsed *
 	if (reason == DROP_UNKNOWN_SPI && listening)
 		slow_path_raise(&rx->slow,
 				&(struct dataplane_event){EVENT_UNKNOWN_SPI, .flow = *flow});
-	rx_drop(rx, arrival, reason);
+	rx_refuse(rx, arrival, reason, flow, NULL, reason == DROP_UNKNOWN_SPI ? spi_of(parsed) : 0);
 	return true;
 }

@@ -113,7 +113,7 @@ void rx_protect(struct rx *rx, struct arrival *arrival, const struct parsed *par
 		if (wait_for_sa(rx, arrival, &parsed->flow, tunnel))
 			return;
 		shared_add(tunnel->drops[reason], 1);
-		rx_drop(rx, arrival, reason);
+		rx_refuse(rx, arrival, reason, &parsed->flow, tunnel, sa ? sa_outer_spi(sa) : 0);
 	} else if (arrival->sa->mode == MODE_TRANSPORT && parsed->layout.fragment) {
 		rx_reassemble(rx, arrival, parsed); /* RFC 4303 3.3.4 */
 	} else {

@@ -1,6 +1,7 @@
 /* RX's step: which source is served when, and when a batch is published. */
 #include <stdlib.h>
 
+#include "dataplane/core/sampler.h"
 #include "dataplane/rx/state.h"
 
 #define KEEP_UP_BURSTS 7
@@ -60,6 +61,9 @@ void rx_publish(struct rx *rx, struct rx_lane *lane)
 {
 	unsigned count = lane->open->count;
 
+	if (lane == &rx->lanes[OUTBOUND])
+		sample_flows(rx->slow.mailboxes->flow_samples[OUTBOUND], &rx->slow.random,
+			     lane->open, OUTBOUND);
 	lane->packets += count;
 	lane->was_full = count == BATCH_MAX;
 	lane->open = NULL;

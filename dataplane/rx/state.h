@@ -158,6 +158,20 @@ static inline enum direction rx_direction(const struct rx *rx, const struct arri
 		       : OUTBOUND;
 }
 
+/* Drops it, and may tell the control thread. The tunnel may be NULL, and the SPI 0. */
+static inline void rx_refuse(struct rx *rx, const struct arrival *arrival, enum drop_reason reason,
+			     const struct flow *flow, const struct tunnel *tunnel, uint32_t spi)
+{
+	if (slow_path_wants_audit(&rx->slow, reason))
+		slow_path_audit(&rx->slow,
+				(struct dataplane_event){.reason = reason,
+							 .tunnel = tunnel ? tunnel->id : NO_TUNNEL,
+							 .spi = spi,
+							 .flow = *flow,
+							 .direction = rx_direction(rx, arrival)});
+	rx_drop(rx, arrival, reason);
+}
+
 static inline unsigned rx_lane_room(const struct rx_lane *lane)
 {
 	return lane->open && !lane->backlog.count ? BATCH_MAX - lane->open->count : 0;

@@ -38,6 +38,7 @@ struct next_hop {
 	uint8_t prefix_length;	   /* of Linux's route; for a neighbour, of the on-link one */
 	bool connected;		   /* that route is the subnet of the interface's own address */
 	bool elsewhere; /* HOP_NONE, since it leads to an interface that is not the gateway's */
+	bool multipath; /* it shares its prefix's traffic with others */
 };
 
 /* Immutable. The first count hops share the traffic. The rest are spares, the best first. */
@@ -67,6 +68,7 @@ struct fib {
 	uint64_t changes;	   /* odd during one */
 	struct fib_node *roots[2]; /* IPv4, IPv6 */
 	struct fib_private *priv;
+	uint32_t hashed_ports[2]; /* a mask of source << 16 | destination, for each root */
 };
 
 /* Reading. What these return is good until the reader has seen another epoch. */
@@ -144,19 +146,33 @@ ALWAYS_INLINE const struct hop_set *fib_match(const struct fib *fib, unsigned ve
 	return set;
 }
 
-/* The longest prefix wins, and a hash of the addresses chooses among its hops. Never NULL. */
-ALWAYS_INLINE const struct next_hop *fib_lookup(const struct fib *fib, unsigned version,
-						union ip_bits source, union ip_bits destination)
+/* The longest prefix wins, and a hash of addresses and ports chooses among its hops. Never NULL. */
+ALWAYS_INLINE const struct next_hop *fib_lookup_ports(const struct fib *fib, unsigned version,
+						      union ip_bits source,
+						      union ip_bits destination, uint32_t ports)
 {
 	const struct hop_set *set = fib_match(fib, version, destination);
 
 	if (!RARELY(set->count > 1))
 		return set->hops;
 	uint64_t hash = (source.words[0] + source.words[1]) * 0xd6e8feb86659fd93 +
-			destination.words[0] + destination.words[1];
+			destination.words[0] + destination.words[1] + ports * 0xa0761d6478bd642f;
 
 	hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
 	return &set->hops[(hash >> 32) * set->count >> 32];
+}
+
+ALWAYS_INLINE const struct next_hop *fib_lookup(const struct fib *fib, unsigned version,
+						union ip_bits source, union ip_bits destination)
+{
+	return fib_lookup_ports(fib, version, source, destination, 0);
+}
+
+/* Which bits of a flow's ports would have had a say in the choice of this hop. */
+ALWAYS_INLINE uint32_t fib_hashed_ports(const struct fib *fib, const struct next_hop *hop,
+					unsigned version)
+{
+	return RARELY(hop->multipath) ? shared_load(fib->hashed_ports[version == 6]) : 0;
 }
 
 /* The best default route through the port, even if another wins. Of kind HOP_NONE without one. */

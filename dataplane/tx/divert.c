@@ -1,6 +1,7 @@
 /* What TX does with a packet other than to send it as the worker left it. */
 #include "dataplane/net/boundary.h"
 #include "dataplane/net/ethernet.h"
+#include "dataplane/net/monitor_ping.h"
 #include "dataplane/tx/state.h"
 
 static void send_packet(struct tx *tx, struct tx_lane *lane, const struct next_hop *hop,
@@ -46,6 +47,23 @@ static void forward_protected(struct tx *tx, const struct arrival *arrival, cons
 		send_packet(tx, &tx->lanes[OUTBOUND], arrival->hop, arrival->mbuf, sample);
 }
 
+/* The hop that its ports choose, or NULL if it now waits for the fragment that has them. */
+COLD static const struct next_hop *spread(struct tx *tx, const struct arrival *arrival)
+{
+	struct parsed parsed = {buffer_data(arrival->mbuf), arrival->mbuf->pkt_len};
+
+	ip_read_flow(parsed.ip, parsed.length, INBOUND, &parsed.flow, &parsed.layout);
+	if (parsed.layout.fragment)
+		fragment_ports_share(&tx->fragment_ports, &parsed, arrival->tunnel, true,
+				     tx->slow.now);
+	if (parsed.layout.fragment && !parsed.layout.later_fragment)
+		hold_queue_hurry(&tx->held, AWAITS_FIRST_FRAGMENT, tx->slow.now);
+	if (parsed.flow.ports >= FLOW_PORTS_HIDDEN &&
+	    hold_queue_admit(&tx->held, arrival, AWAITS_FIRST_FRAGMENT, tx->slow.now))
+		return NULL;
+	return forward_flow_hop(tx->ports, tx->fib, PORT_LAN, &parsed.flow, INBOUND);
+}
+
 /* The worker has lowered its TTL. Its offset holds the length that it had on the WAN. */
 static void forward_decrypted(struct tx *tx, struct arrival *arrival)
 {
@@ -53,8 +71,12 @@ static void forward_decrypted(struct tx *tx, struct arrival *arrival)
 	uint32_t length = arrival->mbuf->pkt_len;
 	unsigned version = ip_version(ip);
 	union ip_bits to = ip_destination(ip, version);
-	const struct next_hop *hop = arrival->hop =
+	const struct next_hop *hop =
 		forward_next_hop(tx->ports, tx->fib, PORT_LAN, version, ip_source(ip, version), to);
+
+	if (fib_hashed_ports(tx->fib, hop, version) && !(hop = spread(tx, arrival)))
+		return;
+	arrival->hop = hop;
 	enum forwarding forwarding =
 		hop_faces(tx->ports, hop, PORT_LAN)
 			? forward_check(ip, length, hop, hop->mtu, FORWARD_KEEP_TTL)
@@ -104,6 +126,27 @@ enum drop_reason tx_check_fragment(struct tx *tx, const struct ipsec_packet *pac
 					parsed.ip, parsed.length, &parsed.flow);
 }
 
+/* The flow is the clear packet's where that is what was refused, and otherwise the SA's ends. */
+static void audit(struct tx *tx, const struct ipsec_packet *packet)
+{
+	const struct sa *sa = packet->sa;
+	const struct endpoints *ends = &shared_acquire(sa->path)->ends;
+	struct dataplane_event event = {.reason = packet->verdict,
+					.tunnel = sa->tunnel->id,
+					.spi = sa_outer_spi(sa),
+					.sequence = packet->sequence,
+					.direction = INBOUND};
+	bool is_clear =
+		event.reason == DROP_SELECTOR_MISMATCH || event.reason == DROP_POLICY_DISCARD;
+	struct ip_layout layout;
+
+	if (!is_clear || !ip_read_flow(packet->data, packet->length, INBOUND, &event.flow, &layout))
+		event.flow = (struct flow){ends->local.bits, ends->remote.bits,
+					   .version = ends->local.version,
+					   .protocol = sa->ah.key ? IPPROTO_AH : IPPROTO_ESP};
+	slow_path_audit(&tx->slow, event);
+}
+
 static void drop(struct tx *tx, enum direction direction, const struct ipsec_packet *packet,
 		 const struct arrival *arrival)
 {
@@ -111,12 +154,25 @@ static void drop(struct tx *tx, enum direction direction, const struct ipsec_pac
 
 	if (packet->sa && reason < TUNNEL_DROP_REASONS)
 		shared_add(packet->sa->drops[reason], 1);
+	if (direction == INBOUND && packet->sa && slow_path_wants_audit(&tx->slow, reason))
+		audit(tx, packet);
 	if (direction == INBOUND && (reason == DROP_TTL_EXCEEDED || reason == DROP_TOO_BIG)) {
 		buffer_set(arrival->mbuf, packet->data, packet->length);
 		slow_path_reject(&tx->slow, arrival, reason, arrival->hop->mtu, packet->sa);
 	} else {
 		slow_path_drop(&tx->slow, arrival->mbuf, reason);
 	}
+}
+
+static void take_monitor_ping(struct tx *tx, const struct arrival *ping, const struct sa *sa)
+{
+	enum drop_reason reason = monitor_ping_take(tx->latest, sa->tunnel, ping, tx->slow.now);
+	struct arrival echo = arrival_from(ORIGIN_REPLY, ping->port, ping->mbuf, ping->time);
+
+	echo.tunnel = ping->tunnel;
+	echo.flags = ARRIVAL_KEEP_TTL | ARRIVAL_SCHEDULED;
+	if (reason || !mailbox_send_to_rx(tx->slow.mailboxes, &echo))
+		slow_path_drop(&tx->slow, ping->mbuf, reason ?: DROP_QUEUE_FULL);
 }
 
 void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, unsigned index)
@@ -139,6 +195,8 @@ void tx_divert(struct tx *tx, enum direction direction, struct batch *batch, uns
 		forward_decrypted(tx, &arrival);
 	else if (meta->exit == EXIT_HOST)
 		slow_path_punt(&tx->slow, &arrival, HOST_DECRYPTED);
+	else if (meta->exit == EXIT_MONITOR && packet->sa)
+		take_monitor_ping(tx, &arrival, packet->sa);
 	else
 		tx->hairpins[tx->hairpin_count++] = arrival;
 }

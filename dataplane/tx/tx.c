@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "dataplane/core/sampler.h"
 #include "dataplane/tx/state.h"
 
 #define FIRST_BIN_WIDTH (100 * MICROSECOND)
@@ -93,9 +94,13 @@ static bool meets_limit(struct sa *sa, const struct ipsec_packet *packet)
 }
 
 /* The tally has the number before the packet leaves, so no crash lets it through twice. */
-ALWAYS_INLINE enum drop_reason accept_number(struct replay_window *window, struct sa_tally *tally,
-					     uint64_t sequence)
+ALWAYS_INLINE enum drop_reason accept_number(struct sa *sa, struct replay_window *window,
+					     struct sa_tally *tally, uint64_t sequence)
 {
+	/* In a bundle, AH's window meets the packet first. */
+	if (RARELY(sequence != window->highest + 1) &&
+	    (window != &sa->window || !sa->ah.key || !sa->esp.key))
+		path_counts_note(&sa->path_counts, window, sequence, sa->negotiated);
 	enum drop_reason reason = replay_window_accept(window, sequence);
 
 	if (tally)
@@ -114,10 +119,10 @@ ALWAYS_INLINE void commit_inbound(struct tx *tx, struct ipsec_packet *packet,
 	    (RARELY(shared_acquire(sa->has_extras)) && meets_limit(sa, packet)))
 		reason = DROP_SA_EXPIRED;
 	else if (RARELY(packet->flags & PACKET_BUNDLE_AUTHENTIC))
-		reason = accept_number(&sa->bundle_window, sa->bundle_tally,
+		reason = accept_number(sa, &sa->bundle_window, sa->bundle_tally,
 				       packet->bundle_sequence);
 	if (!reason && packet->flags & PACKET_AUTHENTIC)
-		reason = accept_number(&sa->window, sa->tally, packet->sequence);
+		reason = accept_number(sa, &sa->window, sa->tally, packet->sequence);
 	if (RARELY(meta->checks_ports) && !reason)
 		reason = tx_check_fragment(tx, packet);
 	if (RARELY(reason))
@@ -208,6 +213,9 @@ ALWAYS_INLINE void take_batch(struct tx *tx, enum direction direction, struct ba
 		shared_add(tx->reordered, batch->count);
 	lane->packets += batch->count;
 	lane->classed = batch->classed;
+	if (direction == INBOUND)
+		sample_flows(tx->slow.mailboxes->flow_samples[INBOUND], &tx->slow.random, batch,
+			     INBOUND);
 	if (RARELY(tx->slow.trace))
 		note_in_trace(tx->slow.trace, batch);
 	if (RARELY(fate_log.fates))

@@ -1,5 +1,6 @@
 /* A batch on its way in. Nothing here has a side effect: TX may yet refuse any packet. */
 #include "dataplane/net/boundary.h"
+#include "dataplane/net/monitor_ping.h"
 #include "dataplane/worker/passes.h"
 
 struct view {
@@ -26,8 +27,8 @@ static void note_source(struct ipsec_packet *packet, struct udp_source *source)
 ALWAYS_INLINE enum zone route(const struct view *view, const struct sa *sa, const struct flow *flow,
 			      struct metadata *meta)
 {
-	meta->hop = forward_next_hop(view->boundary.ports, view->tables.fib, PORT_LAN,
-				     flow->version, flow->remote, flow->local);
+	meta->hop =
+		forward_flow_hop(view->boundary.ports, view->tables.fib, PORT_LAN, flow, INBOUND);
 	return boundary_from_tunnel(&view->boundary, sa, flow, meta->hop);
 }
 
@@ -80,6 +81,14 @@ static enum drop_reason deliver_to_linux(const struct view *view, struct rte_mbu
 	return DROP_NONE;
 }
 
+static enum drop_reason deliver_to_monitor(const struct view *view, struct rte_mbuf *mbuf,
+					   const struct ipsec_packet *packet, struct metadata *meta)
+{
+	meta->hop = &view->boundary.ports->role_hops[PORT_LAN]; /* TX expects one */
+	leave_to_tx(mbuf, packet, meta, EXIT_MONITOR);
+	return DROP_NONE;
+}
+
 __attribute__((noinline)) static enum drop_reason deliver_any(const struct view *view,
 							      struct rte_mbuf *mbuf,
 							      const struct ipsec_packet *packet,
@@ -90,6 +99,11 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 
 	if (!ip_read_flow(packet->data, packet->length, INBOUND, &flow, &layout))
 		return DROP_MALFORMED;
+	bool is_icmp = protocol_is_icmp(flow.protocol);
+
+	if (is_icmp && monitor_ping_is_answer(&view->tables, packet->data, packet->length) &&
+	    sa_selects(packet->sa, &flow))
+		return deliver_to_monitor(view, mbuf, packet, meta);
 	if (layout.fragment) {
 		struct flow portless = flow;
 
@@ -105,12 +119,20 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 
 	if (reason)
 		return reason;
+	if (is_icmp && monitor_ping_wants_echo(&view->tables, packet->sa->tunnel, packet->data,
+					       packet->length))
+		return deliver_to_monitor(view, mbuf, packet, meta);
 	if (may_be_tcp_syn(packet->data))
 		worker_clamp_mss(view->worker, packet);
 	if (view->boundary.ports->of_linux)
 		return deliver_to_linux(view, mbuf, packet, meta);
-	return deliver(view, mbuf, packet, meta, flow.version,
-		       route(view, packet->sa, &flow, meta));
+	reason = deliver(view, mbuf, packet, meta, flow.version,
+			 route(view, packet->sa, &flow, meta));
+	/* TX also chooses a fragment's hop, where ports have a say in that. */
+	if (!reason && layout.fragment && meta->exit == EXIT_SEND &&
+	    fib_hashed_ports(view->tables.fib, meta->hop, flow.version))
+		leave_to_tx(mbuf, packet, meta, EXIT_FORWARD);
+	return reason;
 }
 
 /* Packets come in trains. This is the last IPv4 flow of the batch that was sent to the LAN. */

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from esplane.cli.flow_text import describe_flow
 from esplane.report.page import Block, Table, Text
 from esplane.toolkit import units
 
 Answer = dict[str, Any]
+
+TUNNEL_NUMBERS = "MTU,sent,received,lost,reordered,duplicated,RTT,jitter,pings lost,rekey in"
 
 
 def cell(value: object) -> str:
@@ -40,16 +43,42 @@ def digits(number: int | None) -> str | None:
     return None if number is None else str(number)
 
 
+def describe_state(tunnel: Answer) -> str:
+    if tunnel["silent_s"]:
+        return f"{tunnel['state']}, silent"
+    stands_by = tunnel["up"] and tunnel["carrier"] not in (None, tunnel["name"])
+    return f"{tunnel['state']}, standby" if stands_by else str(tunnel["state"])
+
+
+def round_trip(tunnel: Answer, measure: str, figure: str) -> float | None:
+    """A figure of the monitor's, in microseconds, once it has had answers."""
+    figures = tunnel["monitor"] and tunnel["monitor"][measure]
+    return float(figures[figure]) if figures else None
+
+
+def path_cells(tunnel: Answer) -> Answer:
+    cells = {name: count or None for name, count in tunnel["path"].items()}
+    if lost := cells["lost"]:
+        cells["lost"] = f"{lost:,} ({units.share(lost, lost + tunnel['inbound']['packets'])})"
+    for heading, measure in ("RTT", "rtt_us"), ("jitter", "jitter_us"):
+        mean = round_trip(tunnel, measure, "mean")
+        cells[heading] = None if mean is None else units.duration(mean)
+    monitor = tunnel["monitor"]
+    settled = monitor and monitor["lost"] + monitor["answered"]
+    return cells | {"pings lost": monitor and f"{monitor['lost']:,} of {settled:,}"}
+
+
 def tunnel_row(tunnel: Answer) -> Answer:
     return {
         "tunnel": tunnel["name"],
-        "state": tunnel["state"],
+        "state": describe_state(tunnel),
         "local": tunnel["local"],
         "remote": tunnel["remote"] or "any",
         "interface": tunnel["interface"],
         "MTU": digits(tunnel["mtu"]),
         "sent": tunnel["outbound"]["packets"],
         "received": tunnel["inbound"]["packets"],
+        **path_cells(tunnel),
         "rekey in": span(tunnel.get("rekey_in_s")),
         "drops": tunnel["drops"],
     }
@@ -84,9 +113,28 @@ def tunnels(answer: Answer) -> list[Block]:
         if tunnel.get("reason") or tunnel.get("ike")
     )
     return [
-        table("Tunnels", map(tunnel_row, listed), "MTU,sent,received,rekey in"),
+        table("Tunnels", map(tunnel_row, listed), TUNNEL_NUMBERS),
         table("SAs", sas, "sequence,packets,bytes,age"),
-        table("IKE", negotiations),
+        table("Reasons and IKE", negotiations),
+    ]
+
+
+def flows(answer: Answer) -> list[Block]:
+    rows = [
+        {
+            "tunnel": flow["tunnel"],
+            "direction": flow["direction"],
+            "share": f"{flow['share']:.1%}",
+            "rate": units.bit_rate(8 * flow["bytes"] / flow["seconds"]),
+            "packets/s": round(flow["packets"] / flow["seconds"]),
+            "flow": describe_flow(flow),
+        }
+        for flow in answer["flows"]
+    ]
+    if not rows:
+        return [Text("Nothing has been carried in the last 10 seconds.")]
+    return [
+        table("The largest flows of late, estimated from samples", rows, "share,rate,packets/s")
     ]
 
 
@@ -158,6 +206,7 @@ def rates(stats: Answer, earlier: Answer) -> Table:
 
 LISTINGS: dict[str, Callable[[Answer], list[Block]]] = {
     "tunnels": tunnels,
+    "flows": flows,
     "policies": policies,
     "ports": ports,
     "routes": routes,

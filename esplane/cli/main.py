@@ -35,6 +35,7 @@ COMMANDS = {
     "run": Entry("cli.run:run", "Run the gateway until SIGTERM or SIGINT."),
     "clean": Entry("cli.clean:clean", "Remove what a stopped gateway left in Linux."),
     "show": Entry("cli.show:show", "Show the state of the running gateway."),
+    "events": Entry("cli.events:events", "Stream the running gateway's events as JSON lines."),
     "reload": Entry("cli.reload:reload", "Make the running gateway read its configuration again."),
     "trace": Entry("cli.trace:trace", "Show what the gateway does with a packet, and why."),
     "up": Entry("cli.ike:up", "Bring an IKE tunnel up."),

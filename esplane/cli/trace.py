@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import socket as sockets
 import time
 from collections.abc import Generator
 from datetime import datetime
@@ -12,6 +11,7 @@ from typing import Any
 import click
 
 from esplane.captures import pcapng
+from esplane.cli.flow_text import describe_flow
 from esplane.cli.running import find_socket, gateway_options
 from esplane.toolkit import control
 from esplane.toolkit.errors import Failure
@@ -22,11 +22,6 @@ from esplane.toolkit.units import plural
 
 COUNT_MAX = 10_000
 POLL_S = 0.05
-PROTOCOLS = {
-    number: name.removeprefix("IPPROTO_").lower()
-    for name, number in vars(sockets).items()
-    if name.startswith("IPPROTO_")
-}
 
 Packet = dict[str, Any]
 
@@ -61,20 +56,6 @@ def follow(
             control.request(socket, {"command": "trace_end", "id": trace_id})
 
 
-def describe_end(flow: dict[str, Any], end: str) -> str:
-    address, port = str(flow[end]), flow.get(f"{end}_port")
-    if port is None or flow["protocol"] in (sockets.IPPROTO_ICMP, sockets.IPPROTO_ICMPV6):
-        return address
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-
-
-def describe_flow(flow: dict[str, Any] | None) -> str:
-    if not flow:
-        return ""
-    protocol = PROTOCOLS.get(flow["protocol"], f"protocol {flow['protocol']}")
-    return f", {protocol} {describe_end(flow, 'source')} > {describe_end(flow, 'destination')}"
-
-
 def describe_verdict(packet: Packet) -> str:
     if packet["verdict"] == "sent":
         return f"sent on {packet['out_port']} after {packet['delay_us']:.1f} us"
@@ -89,7 +70,7 @@ def tell_story(packet: Packet) -> str:
     source = "the host" if packet["from_host"] else packet["in_port"]
     lines = [
         f"#{packet['number']} {moment:%H:%M:%S.%f} {packet['length']} bytes from {source}"
-        + describe_flow(packet["flow"])
+        + (f", {describe_flow(packet['flow'])}" if packet["flow"] else "")
     ]
     if policy := packet["policy"]:
         origin = f"line {policy['line']}" if policy["line"] else "the default"

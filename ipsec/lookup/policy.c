@@ -115,6 +115,55 @@ static bool add_tunnel_trees(struct policy *policy, uint32_t *indexes)
 	return policy->by_tunnel;
 }
 
+static bool protects(const struct policy_rule *rule)
+{
+	return rule->action == POLICY_PROTECT;
+}
+
+static int by_selector_then_index(const void *left, const void *right, void *context)
+{
+	const struct policy_rule *rules = context;
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+
+	return memcmp(&rules[a].selector, &rules[b].selector, SELECTOR_BYTES) ?: a < b ? -1 : 1;
+}
+
+static void note_primary(struct policy *policy, const struct tunnel *tunnel,
+			 const struct policy_rule *primary)
+{
+	struct tunnel_rules *entry = rules_of(policy, tunnel);
+
+	if (!entry->primary || primary < entry->primary)
+		entry->primary = primary;
+}
+
+/* Chains the protect rules that have one selector, in their order, with each tunnel once. */
+static bool link_backups(struct policy *policy, uint32_t *indexes)
+{
+	uint32_t count = pick(policy, protects, indexes), backups = 0;
+	struct policy_rule *primary = NULL, *last = NULL;
+
+	policy->backups = calloc(policy->count + 1ull, sizeof(*policy->backups));
+	qsort_r(indexes, count, sizeof(*indexes), by_selector_then_index, policy->rules);
+	for (uint32_t i = 0; policy->backups && i < count; i++) {
+		struct policy_rule *rule = &policy->rules[indexes[i]];
+
+		if (!primary || memcmp(&rule->selector, &primary->selector, SELECTOR_BYTES) != 0) {
+			primary = last = rule;
+			backups = 0;
+		} else if (backups < POLICY_BACKUPS_MAX &&
+			   !policy_leads_to(policy, primary, rule->tunnel)) {
+			last->has_backup = true;
+			policy->backups[last - policy->rules] = indexes[i];
+			last = rule;
+			backups++;
+			note_primary(policy, primary->tunnel, primary);
+			note_primary(policy, rule->tunnel, primary);
+		}
+	}
+	return policy->backups;
+}
+
 static bool index_rules(struct policy *policy)
 {
 	uint32_t *indexes = calloc(policy->count + 1ull, sizeof(*indexes));
@@ -124,7 +173,7 @@ static bool index_rules(struct policy *policy)
 		    add_tree(policy, may_protect, indexes, &policy->protecting) &&
 		    add_tree(policy, may_discard, indexes, &policy->discarding) &&
 		    add_tree(policy, claims, indexes, &policy->claiming) &&
-		    add_tunnel_trees(policy, indexes);
+		    add_tunnel_trees(policy, indexes) && link_backups(policy, indexes);
 
 	free(indexes);
 	return made;
@@ -163,6 +212,7 @@ void policy_destroy(struct policy *policy)
 		return;
 	classifier_free(&policy->classifier);
 	free(policy->by_tunnel);
+	free(policy->backups);
 	free(policy);
 }
 
@@ -194,4 +244,10 @@ const struct policy_rule *policy_first_claim(const struct policy *policy, const 
 		*flow);
 
 	return index < policy->count ? &policy->rules[index] : NULL;
+}
+
+const struct policy_rule *policy_primary_of(const struct policy *policy,
+					    const struct tunnel *tunnel)
+{
+	return rules_of(policy, tunnel)->primary;
 }

@@ -4,6 +4,8 @@
 #include "ipsec/lookup/classifier.h"
 #include "ipsec/terms.h"
 
+#define POLICY_BACKUPS_MAX 15 /* of one rule, since a packet may have to look at each */
+
 struct tunnel;
 
 struct policy_rule {
@@ -13,11 +15,13 @@ struct policy_rule {
 	uint8_t action;	       /* enum policy_action */
 	bool conclusive; /* policy_create()'s: it is first for any flow between its prefixes */
 	bool breaks_out; /* what its tunnel brings may go on to the WAN in clear */
+	bool has_backup; /* policy_create()'s: a later one protects the same by another tunnel */
 };
 
 struct tunnel_rules {
 	const struct tunnel *tunnel;
 	struct classifier_tree tree;
+	const struct policy_rule *primary; /* see policy_primary_of() */
 };
 
 struct policy {
@@ -32,6 +36,7 @@ struct policy {
 	struct classifier_tree claiming;	       /* the rules that name any tunnel */
 	struct tunnel_rules *by_tunnel;		       /* open addressing */
 	uint32_t by_tunnel_mask;
+	uint32_t *backups;			  /* for each rule that has one, its index */
 	struct policy_rule rules[] CACHE_ALIGNED; /* the default is rules[count] */
 };
 
@@ -43,6 +48,26 @@ const struct policy_rule *policy_lookup_fragment(const struct policy *policy, st
 /* The first rule for the flow that names this tunnel, or any for NULL. NULL if there is none. */
 const struct policy_rule *policy_first_claim(const struct policy *policy, const struct flow *flow,
 					     const struct tunnel *tunnel);
+
+/* The first rule with a backup that leads to the tunnel, by itself or by a backup, or NULL. */
+const struct policy_rule *policy_primary_of(const struct policy *policy,
+					    const struct tunnel *tunnel);
+
+/* NULL if it has none. The backup may have one in turn. */
+ALWAYS_INLINE const struct policy_rule *policy_backup_of(const struct policy *policy,
+							 const struct policy_rule *rule)
+{
+	return rule->has_backup ? &policy->rules[policy->backups[rule - policy->rules]] : NULL;
+}
+
+/* Whether the rule or one of its backups names the tunnel. */
+ALWAYS_INLINE bool policy_leads_to(const struct policy *policy, const struct policy_rule *rule,
+				   const struct tunnel *tunnel)
+{
+	while (rule && rule->tunnel != tunnel)
+		rule = policy_backup_of(policy, rule);
+	return rule;
+}
 
 /* A hub's, for a spoke that sends it everything. */
 static inline bool selector_breaks_out(const struct selector *selector)
@@ -68,6 +93,13 @@ struct policy_memo {
 ALWAYS_INLINE struct policy_memo policy_memo_empty(void)
 {
 	return (struct policy_memo){.remote.words = {1}};
+}
+
+/* No flow fits it any more, but it keeps its rule. */
+ALWAYS_INLINE void policy_memo_forget(struct policy_memo *memo)
+{
+	memo->remote_mask.words[0] = 0;
+	memo->remote.words[0] = 1;
 }
 
 ALWAYS_INLINE bool policy_memo_holds(const struct policy_memo *memo, const struct flow *flow)

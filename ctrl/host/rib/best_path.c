@@ -166,6 +166,8 @@ static void add_best_hops(hop_list *hops, struct rib *rib, struct choice *choice
 		for (unsigned copy = 0; copy < (least == most ? 1 : copies); copy++)
 			add_hop(hops, rib, choice, best->paths[i]);
 	}
+	for (uint32_t i = 0; i < hops->count; i++)
+		hops->items[i].multipath = best->count > 1;
 	list_sort(hops, compare_hops);
 }
 

@@ -1,5 +1,6 @@
 #include "ctrl/ike/faults/faults.h"
 
+#include "ctrl/gateway/service.h"
 #include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/faults/wording.h"
@@ -12,12 +13,20 @@ static bool refuses_our_child(enum wire_fault fault)
 	return fault == FAULT_OUR_PROPOSALS || fault == FAULT_OUR_SELECTORS || fault == FAULT_OTHER;
 }
 
+static void announce_refusal(const struct ike *ike, const struct gateway_tunnel *tunnel,
+			     enum wire_fault fault, const char *reason)
+{
+	if (fault > FAULT_UNFINISHED && fault != FAULT_DELETED)
+		gateway_emit(ike->gateway, "refusal", tunnel, json_pack("{ss}", "reason", reason));
+}
+
 static void blame(struct ike_tunnel *tunnel, const struct wire_call *call)
 {
 	char reason[REASON_MAX];
 
 	word_fault(call, tunnel, reason);
 	tunnel_set_reason(tunnel, "%s", reason);
+	announce_refusal(tunnel->ike, tunnel->base, call->number, reason);
 }
 
 static void blame_child(struct ike_child *child, const struct wire_call *call)
@@ -117,9 +126,12 @@ void report_fault(struct ike *ike, struct connection *connection, const struct w
 
 	if (connection) {
 		blame_connection(connection, call);
-	} else if (!guess_connection(ike, call) && clock_now() - ike->last_stray_log >= SECOND) {
-		ike->last_stray_log = clock_now();
+	} else if (!guess_connection(ike, call)) {
 		word_fault(call, NULL, reason);
+		announce_refusal(ike, NULL, call->number, reason);
+		if (clock_now() - ike->last_stray_log < SECOND)
+			return;
+		ike->last_stray_log = clock_now();
 		log_warning("IKE: %s", reason);
 	}
 }
