@@ -21,13 +21,24 @@ IS_SLOW = re.compile(r"esplane (bench|sim (explore|dataplane|paper|fit))|--timel
 
 
 def test_every_configuration_passes_the_check():
-    found = [(page.name, block) for page in PAGES for block in blocks(page, "yaml")]
+    pages = [page for page in PAGES if page.name != "tasks.md"]  # whose files are tried together
+    found = [(page.name, block) for page in pages for block in blocks(page, "yaml")]
     assert len(found) >= 10
     for name, block in found:
         is_part_of_a_tunnel = block.startswith(" ")
         indented = textwrap.indent(textwrap.dedent(block), "    ")
         done = check(A_TUNNEL + indented if is_part_of_a_tunnel else block)
         assert done.returncode == 0, f"{name}: {done.stderr}"
+
+
+def test_the_spoke_of_the_tasks_page_joins_its_hub(tmp_path):
+    page = ROOT / "docs/tasks.md"
+    (tmp_path / "spokes.d").mkdir()
+    for name, text in zip(("esplane", "spokes.d/oslo"), blocks(page, "yaml"), strict=True):
+        (tmp_path / f"{name}.yaml").write_text(text)
+    [make_key] = [line for line in shell_lines(page) if "openssl" in line]
+    script = f"{make_key}; {ESPLANE} check -c esplane.yaml"
+    assert "ok, 1 tunnel" in subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True)
 
 
 def commands(page):

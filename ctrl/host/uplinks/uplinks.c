@@ -1,9 +1,9 @@
 #include "ctrl/host/uplinks/uplinks.h"
 
 #include "ctrl/gateway/service.h"
+#include "ctrl/gateway/usable.h"
 #include "ctrl/host/sync.h"
 #include "ctrl/host/uplinks/dhcp.h"
-#include "ctrl/report/describe.h"
 #include "dataplane/core/clock.h"
 
 #define RETRY_AFTER SECOND
