@@ -132,6 +132,8 @@ static bool create_virtual(const struct cryptodev_plan *plan, char *error, size_
 static bool find_devices(struct cryptodev *cryptodev, const struct cryptodev_plan *plan,
 			 char *error, size_t error_size)
 {
+	size_t used = 0;
+
 	for (unsigned i = 0; i < plan->device_count; i++) {
 		char name[NAME_MAX_LENGTH];
 		bool is_pci = name_device(plan->devices[i], name);
@@ -153,7 +155,8 @@ static bool find_devices(struct cryptodev *cryptodev, const struct cryptodev_pla
 
 		cryptodev->devices[cryptodev->device_count++] =
 			(struct device){.id = id, .queue_count = queues};
-		strcat(strcat(cryptodev->names, *cryptodev->names ? ", " : ""), name);
+		used += snprintf(cryptodev->names + used, sizeof(cryptodev->names) - used, "%s%s",
+				 used ? ", " : "", name);
 	}
 	return cryptodev->device_count ||
 	       fault(error, error_size, "each", "is listed as a scheduler's worker");

@@ -35,6 +35,9 @@ struct gateway_sa *gateway_create_sa(struct gateway *gateway, struct gateway_tun
 		return NULL;
 	sa->sa = sa_create(spec, tunnel->tunnel);
 	if (!sa->sa) {
+		log_warning(
+			"tunnel %s: no memory for an SA, or ipsec-mb gives wrong answers for it",
+			tunnel->config->name);
 		free(sa);
 		return NULL;
 	}
