@@ -1,6 +1,7 @@
 """Sequence numbers, the replay window, IVs and lifetimes."""
 
 import itertools
+import os
 import random
 from collections import Counter
 
@@ -195,12 +196,14 @@ def test_extended_numbers_find_their_way_back_after_a_gap(gateway, esp, ah, gap)
     gateway.configure(tunnel)
     peer, clear = Peer(tunnel), tunnel.inbound()
     first = peer.protect(clear, 1)
-    late = [peer.protect(clear, gap * 2**32 + 2 + n) for n in range(600)]
+    # A device may hold 1,024 packets before the first of them is known to be bad.
+    count = 4000 if os.environ.get("CRYPTO_DEVICE") else 600
+    late = [peer.protect(clear, gap * 2**32 + 2 + n) for n in range(count)]
 
     result = gateway.replay(wan=[first, *late, first, late[-1]], workers=1)
 
     assert len(result.lan) > 100 and set(result.lan) == {ip.forwarded(clear)}
-    assert result.drops == {"bad_icv": 602 - len(result.lan), "replayed": 1}
+    assert result.drops == {"bad_icv": count + 2 - len(result.lan), "replayed": 1}
 
 
 def test_forgeries_that_start_the_search_cost_no_good_packet(gateway):
