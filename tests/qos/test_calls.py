@@ -88,13 +88,13 @@ def test_a_pair_points_out_an_idle_class_and_leaves_out_one_that_it_hides(tmp_pa
 
 
 def test_bench_calls_stops_at_what_the_link_can_carry():
-    # A budget that no stall of the machine can break, so that only the link decides.
-    budget = ["--delay-ms", 5000, "--loss-percent", 100]
-    flags = ["--rate", "2Mbit", *budget, "--seconds", 0.2, "--json"]
+    flags = ["--rate", "2Mbit", "--seconds", 0.2, "--json"]
     result = json.loads(esplane("bench", "calls", *flags).stdout)
     # G.711 in aes128-sha1 is 264 bytes, and Ethernet's header 14 more.
     assert (result["calls"], result["limited_by"]) == (2_000_000 // (278 * 8 * 50), "link")
     assert result["steps"][0]["bulk_sent"] > 0
+    # However busy this machine is, voice waits for at most one packet of bulk.
+    assert result["steps"][0]["voice_delay_us"]["max"] <= 1510 * 8 / 2
 
 
 def test_bench_calls_finds_none_within_an_impossible_budget():

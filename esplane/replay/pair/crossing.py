@@ -22,6 +22,7 @@ from esplane.replay.pair.sites import Pair
 from esplane.report.tables import Result
 from esplane.toolkit.outputs import open_output
 
+IP_BYTES_MAX = 65535
 NUMBER = np.dtype("i8")
 # For each frame that reaches the far gateway: its packet's record, and when it did.
 ARRIVAL = np.dtype([("number", "i8"), ("time", "i8")])
@@ -65,7 +66,7 @@ class Crossing:
         )
         for entries in fates.blocks(self.log):
             self.table.note_arrivals(fates.followed(entries), offset_ns)
-        if pair.clamps_mss and self.cut_tcp():
+        if pair.clamps_mss and self.cut_tcp(sender):
             done = self.gateway("protecting", sender, lan_in=self.sent, wan_out=self.wire, **flags)
         arrived = self.carry(offset_ns)
         opened = self.gateway("opening", receiver, wan_in=arrived, lan_out=self.received, **flags)
@@ -80,19 +81,30 @@ class Crossing:
         pace = {"skip_idle": not self.pace.topspeed, "topspeed": self.pace.topspeed}
         return run_pass(config, self.folder, tell, fates=self.log, **flags, **pace)
 
-    def tcp_mtus(self) -> Iterator[Rows]:
+    def giants_mtu(self, sender: Path) -> int:
+        """Offload can make packets larger than IP allows. The gateway is shown a piece of one."""
+        if not any((records["length"] > IP_BYTES_MAX).any() for records in self.table):
+            return 0
+        giants = (one for one in capture.read_frames(self.sent) if len(one[1]) > IP_BYTES_MAX)
+        probe, log = self.scratch("probe.pcap"), self.scratch("probe-fates")
+        with open_output(probe) as file:
+            writer = capture.CaptureWriter(file)
+            for _, piece in islice(Cutter().run((one, IP_BYTES_MAX) for one in giants), 1):
+                writer.write(*piece)
+        run_pass(sender, self.folder, lan_in=probe, fates=log)
+        return max((int(entries["mtu"].max()) for entries in fates.blocks(log)), default=0)
+
+    def tcp_mtus(self, giants_mtu: int) -> Iterator[Rows]:
         """For each TCP packet that the gateway found too large, the MTU. For others, 0."""
-        known = (rows["mtu"][fates.has(rows, fates.TCP)] for rows in self.table)
-        least = min((int(mtus.min()) for mtus in known if len(mtus)), default=0)
         for records in self.table:
             mtus = np.where(fates.has(records, fates.TCP), records["mtu"], 0)
-            # Offload can make a packet larger than IP allows, which the gateway never sees.
-            yield np.where(records["length"] > 0xFFFF, least, mtus)
+            yield np.where(records["length"] > IP_BYTES_MAX, giants_mtu, mtus)
 
-    def cut_tcp(self) -> bool:
-        if not any(mtus.any() for mtus in self.tcp_mtus()):
+    def cut_tcp(self, sender: Path) -> bool:
+        giants_mtu = self.giants_mtu(sender)
+        if not any(mtus.any() for mtus in self.tcp_mtus(giants_mtu)):
             return False
-        mtus = chain.from_iterable(block.tolist() for block in self.tcp_mtus())
+        mtus = chain.from_iterable(block.tolist() for block in self.tcp_mtus(giants_mtu))
         cut = self.cutter.run(zip(capture.read_frames(self.sent), mtus, strict=True))
         self.sent, self.origins = self.scratch("cut.pcap"), self.scratch("origins")
         with open_output(self.sent) as file, open_output(self.origins) as origins:
