@@ -162,7 +162,7 @@ class Account:
         if not (span_ns := self.offered_ns()):
             return None
         # One mean gap is the last packet's own time.
-        return 8e3 * count / (max(span_ns, flow.last_ns - flow.first_ns) + span_ns / (packets - 1))
+        return 8e3 * count / max(span_ns, flow.last_ns - flow.first_ns) * (packets - 1) / packets
 
     def rates(self, way: Way) -> Result:
         flows = [flow for each in self.ways.values() for flow in each.flows.values()]

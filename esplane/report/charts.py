@@ -61,7 +61,7 @@ def distributions(result: Result) -> Iterator[Figure]:
 def delay_by_size(result: Result) -> Figure | None:
     ways = tables.active_directions(result).items()
     series = {name: way["delay_by_size"] for name, way in ways if way.get("delay_by_size")}
-    if not series:
+    if not series or not result["delay_us"]["max"]:  # in virtual time there may be no delay at all
         return None
 
     def draw(axes: Axes) -> None:
@@ -79,7 +79,7 @@ def delay_by_size(result: Result) -> Figure | None:
 
 
 def delay_by_class(result: Result) -> Figure | None:
-    items = [item for item in result.get("classes", []) if item["packets"]]
+    items = [item for item in result.get("classes", []) if item["delay_us"]["max"]]
 
     def draw(axes: Axes) -> None:
         for key, name, marker in ("p50", "median", "o"), ("p99", "p99", "D"), ("max", "max", "|"):

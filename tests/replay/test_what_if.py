@@ -127,6 +127,14 @@ def test_proposals_and_mtus_are_compared_on_the_same_packets(tmp_path):
     )
 
 
+def test_a_file_for_linuxs_ports_is_imitated_and_a_qos_faster_than_the_link_is_named(tmp_path):
+    qos = {"rate": "95Mbit", "classes": [{"name": "all"}]}
+    site = write_config(tmp_path / "site.yaml", [Tunnel()], ports="linux", qos=qos)
+    summary, stats = replay(tmp_path, *VOIP, "-c", site, "--link-rate", "2Mbit")
+    assert stats["wan_mtu"] == 1500
+    assert "Give it a rate of at most 2 Mbit/s" in summary
+
+
 def test_one_gateway_compares_worker_counts(tmp_path, tunnel):
     site = write_config(tmp_path / "site.yaml", [tunnel])
     path = pcap.write_packets(tmp_path / "in.pcap", [tunnel.outbound()])

@@ -115,8 +115,10 @@ def link_fields(direction: str, line: Link, account: Account, streams: Sequence[
     used = flows["wire"].bytes + flows["wire"].packets * line.overhead_bytes
     calls = [one for one in streams if one["direction"] == direction]
     spoken = sum(one["wire_bytes"] + one["pieces"] * line.overhead_bytes for one in calls)
+    mean = account.mean_mbps(flows["wire"], used)
     return asdict(line) | {
-        "used_mbps": account.mean_mbps(flows["wire"], used),
+        # The last packet may hold the line for longer than the mean gap that it is allowed.
+        "used_mbps": mean and min(mean, line.mbps or mean),
         "rtp_mbps": account.mean_mbps(flows["offered"], spoken),
     }
 
@@ -128,11 +130,19 @@ def tcp_fields(crossings: Sequence[Crossing]) -> Result | None:
     return counts | {"mss": sizes} if cutters else None
 
 
-def pair_warnings(split: Split, pair: Pair, crossings: Sequence[Crossing]) -> Iterator[str]:
+def pair_warnings(
+    split: Split, pair: Pair, setup: Setup, crossings: Sequence[Crossing]
+) -> Iterator[str]:
     yield from split.warnings
     for way in crossings:
         yield from (text for done in way.passes for text in done["warnings"])
     records = [way.table for way in crossings]
+    uplink = setup.links[OUTBOUND].mbps if setup.links else None
+    if uplink and pair.qos_mbps and pair.qos_mbps > uplink:
+        yield (
+            "The file's qos: sends faster than this link, so packets queue at the link, where "
+            f"classes do not count. Give it a rate of at most {units.bit_rate(uplink * 1e6)}."
+        )
     if pair.lacks_integrity:
         yield f"{pair.proposal} checks no integrity, so it is unsafe, and its cost has no ICV."
     if not pair.clamps_mss:
@@ -153,7 +163,7 @@ def combine(split: Split, pair: Pair, setup: Setup, crossings: Sequence[Crossing
         local = {"packets": count, "bytes": split.local_bytes}
         more = {"offered": local, "dropped": {STAYS_INSIDE: local}}
         result["account"] = summed([result["account"], more])
-    warnings = list(dict.fromkeys(pair_warnings(split, pair, crossings)))
+    warnings = list(dict.fromkeys(pair_warnings(split, pair, setup, crossings)))
     links = {name: link_fields(name, one, account, streams) for name, one in setup.links.items()}
     return result | {
         "delay_kind": "residence" if setup.pace.topspeed else "end_to_end",

@@ -1,5 +1,6 @@
 """Mirrored configurations for the two gateways, with keys that last for one run."""
 
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from esplane.toolkit.outputs import write_text
 
 PROPOSAL = "aes128-sha1"
 LIVE_MTU = 1500
+QOS_RATE_MIN = 1000
 PLAIN_TUNNEL: Config = {"name": "pair", "esp": {"proposal": [PROPOSAL]}}
 EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 VOICE_CLASS: Config = {"name": "voice", "match": {"dscp": "ef"}, "priority": True}
@@ -42,6 +44,7 @@ class Pair:
     wan_mtu: int | None
     clamps_mss: bool  # as the tunnel that it imitates would
     is_shaped: bool
+    qos_mbps: float | None  # infinite if the file's QoS has no rate
     lacks_integrity: bool
 
 
@@ -164,18 +167,20 @@ def voice_first(link: Link | None) -> Config:
     return {"rate": rate, "overhead": link.overhead_bytes, "classes": [VOICE_CLASS, BULK_CLASS]}
 
 
+def qos_mbps(part: Config) -> float:
+    return int(part["rate"].removesuffix("bit")) / 1e6 if part.get("rate") else math.inf
+
+
 def scaled(part: Any, factor: float) -> Any:
     """With each QoS rate so many times as high."""
     if isinstance(part, list):
         return [scaled(item, factor) for item in part]
     if not isinstance(part, dict):
         return part
-    rate = (
-        {"rate": f"{max(round(int(part['rate'].removesuffix('bit')) * factor), 1000)}bit"}
-        if part.get("rate")
-        else {}
-    )
-    return {key: scaled(value, factor) for key, value in part.items()} | rate
+    part = {key: scaled(value, factor) for key, value in part.items()}
+    if part.get("rate"):
+        part["rate"] = f"{max(round(qos_mbps(part) * 1e6 * factor), QOS_RATE_MIN)}bit"
+    return part
 
 
 def write_pair(
@@ -218,5 +223,6 @@ def write_pair(
         clamps_mss=model["tunnels"][0].get("clamp_mss", True),
         lacks_integrity="ah" not in tunnel
         and not keys.suite_of(tunnel["esp"]["proposal"]).icv_length,
+        qos_mbps=qos_mbps(site["qos"]) if "qos" in site else None,
         is_shaped=any(queue.get("rate") for queue in queues),
     )
