@@ -89,15 +89,16 @@ void fate_write_drop(struct fate_mark mark, enum drop_reason reason)
 void fate_write_sent(struct rte_mbuf **frames, unsigned count, bool to_wan, uint64_t departure)
 {
 	const struct fate_mark own = {FATE_OWN, .traffic_class = FATE_NO_CLASS};
+	struct fate fates[count];
 
-	flockfile(fate_log.fates);
 	for (unsigned i = 0; i < count; i++) {
 		const struct fate_mark *mark = fate_mark_of(frames[i]);
-		struct fate fate = {mark ? *mark : own, DROP_NONE,
-				    frames[i]->pkt_len - RTE_ETHER_HDR_LEN, departure};
 
-		fate.mark.flags |= to_wan ? FATE_TO_WAN : 0;
-		fwrite_unlocked(&fate, sizeof(fate), 1, fate_log.fates);
+		fates[i].mark = mark ? *mark : own;
+		fates[i].mark.flags |= to_wan ? FATE_TO_WAN : 0;
+		fates[i].drop = DROP_NONE;
+		fates[i].sent_length = frames[i]->pkt_len - RTE_ETHER_HDR_LEN;
+		fates[i].departure = departure;
 	}
-	funlockfile(fate_log.fates);
+	fwrite(fates, sizeof(*fates), count, fate_log.fates);
 }

@@ -151,7 +151,7 @@ static void begin_fate(const struct capture_side *side, struct rte_mbuf *frame,
 		.flags = side->port.role == PORT_WAN ? FATE_FROM_WAN : 0,
 	};
 
-	if (stated)
+	if (stated && fate_log.rtp)
 		fate_note_if_rtp(mark.number, buffer_data(frame) + RTE_ETHER_HDR_LEN,
 				 framed - RTE_ETHER_HDR_LEN);
 	if (frame && !refusal)
@@ -245,7 +245,7 @@ static unsigned transmit(struct port *port, struct rte_mbuf **frames, unsigned c
 			shared_store(side->capture->failed, true);
 		}
 	}
-	if (fate_log.fates)
+	if (fate_log.fates && count)
 		fate_write_sent(frames, count, port->role == PORT_WAN, now - side->capture->origin);
 	int64_t away = now - shared_load(side->capture->last_poll);
 

@@ -45,8 +45,12 @@ def volume(lengths: Rows) -> dict[str, int]:
     return {"packets": len(lengths), "bytes": int(lengths.sum())}
 
 
+def codes_in(column: Rows) -> set[int]:
+    return set(np.flatnonzero(np.bincount(column)).tolist()) - {0}
+
+
 def dropped(records: Rows) -> Result:
-    codes = set(np.unique(records["drop"]).tolist()) - {0}
+    codes = codes_in(records["drop"])
     return {
         name: volume(records["length"][records["drop"] == code])
         for name, code in (fates.drop_codes() if codes else {}).items()
@@ -72,12 +76,12 @@ class Tally:
 
     def add(self, records: Rows) -> Rows:
         """Returns those that came out."""
-        out: Rows = records[records["drop"] == 0]
+        out = fates.pick(records, records["drop"] == 0)
         protected = fates.has(out, fates.PROTECTED)
         self.count(
             offered=volume(records["length"]),
-            protected=carried(out[protected]),
-            bypassed=carried(out[~protected]),
+            protected=carried(fates.pick(out, protected)),
+            bypassed=carried(fates.pick(out, ~protected)),
             dropped=dropped(records),
         )
         self.meter.add(fates.delays_us(out), fates.clear_bytes(out), out["class"])
@@ -131,8 +135,8 @@ class Account:
         way.flows["offered"].add(records["arrival"], records["length"])
         way.flows["clear"].add(out["departure"], fates.clear_bytes(out))
         way.packets_out.add(out["departure"], np.ones(len(out)))
-        for number in set(np.unique(records["class"]).tolist()) - {0}:
-            self.classes[gateway, number - 1].add(records[records["class"] == number])
+        for number in codes_in(records["class"]):
+            self.classes[gateway, number - 1].add(fates.pick(records, records["class"] == number))
 
     def add_wire(self, direction: str, times_ns: Rows, lengths: Rows) -> None:
         """Piece by piece, since a large packet's pieces can take long on a slow link."""

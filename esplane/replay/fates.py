@@ -71,10 +71,17 @@ def has(rows: Rows, flag: int) -> Rows:
     return found
 
 
+def pick(rows: Rows, wanted: Rows) -> Rows:
+    """As rows[wanted], which would copy them field by field."""
+    if wanted.all():
+        return rows
+    picked: Rows = rows.view(f"V{rows.itemsize}")[wanted].view(rows.dtype)
+    return picked
+
+
 def followed(entries: Rows) -> Rows:
     """Without the packets that the gateway made."""
-    kept: Rows = entries[entries["number"] != OWN]
-    return kept
+    return pick(entries, entries["number"] != OWN)
 
 
 def clear_bytes(records: Rows) -> Rows:
@@ -108,7 +115,7 @@ class Fates:
         """Takes in what is known of some pieces. A packet may have several."""
         homes, places = np.divmod(numbers, BLOCK)
         with self.path.open("r+b") as file:
-            for home in np.unique(homes).tolist():
+            for home in (np.flatnonzero(np.bincount(homes))).tolist():
                 here, records = homes == home, np.zeros(BLOCK, RECORD)
                 file.seek(start := home * BLOCK * RECORD.itemsize)
                 known = file.readinto(records.view(np.uint8).data) // RECORD.itemsize
@@ -117,7 +124,7 @@ class Fates:
                     kind, combine = FIELDS[name]
                     combine.at(records[name], within, np.asarray(values)[here].astype(kind))
                 file.seek(start)
-                file.write(records[: max(known, within.max() + 1)].tobytes())
+                file.write(records[: max(known, within.max() + 1)].view(np.uint8).data)
 
     def note_arrivals(self, entries: Rows, start_ns: int = 0) -> None:
         columns = {name: entries[name] for name in ("length", "mtu")}

@@ -17,20 +17,20 @@ SIGHTINGS = "rtp"  # the log of RTP packets, which stays in the folder
 
 def note_entries(account: Account, table: Fates, entries: fates.Rows) -> None:
     to_wan = fates.has(entries, fates.TO_WAN)
-    account.add_own(OUTBOUND, entries[~to_wan])
-    account.add_own(INBOUND, entries[to_wan])
+    account.add_own(OUTBOUND, fates.pick(entries, ~to_wan))
+    account.add_own(INBOUND, fates.pick(entries, to_wan))
     entries = fates.followed(entries)
     table.note_arrivals(entries)
     table.note_ends(entries)
     account.note_sent(entries["departure"])
-    sent = entries[(entries["drop"] == 0) & ~fates.has(entries, fates.FROM_WAN)]
+    sent = fates.pick(entries, (entries["drop"] == 0) & ~fates.has(entries, fates.FROM_WAN))
     account.add_wire(OUTBOUND, sent["departure"], sent["sent_length"])
 
 
 def note_records(account: Account, records: fates.Rows) -> None:
     from_wan = fates.has(records, fates.FROM_WAN)
-    account.add(OUTBOUND, records[~from_wan])
-    account.add(INBOUND, records[from_wan])
+    account.add(OUTBOUND, fates.pick(records, ~from_wan))
+    account.add(INBOUND, fates.pick(records, from_wan))
     taken = records[from_wan & (records["drop"] == 0)]
     account.add_wire(INBOUND, taken["arrival"], taken["length"])
 
