@@ -2,17 +2,22 @@
 
 import json
 import random
+import re
+import signal
+import subprocess
+import time
 from collections import Counter
 from itertools import pairwise
 from statistics import fmean
 
 import pytest
 
+from esplane.replay import advice
 from esplane.replay.fates import LINK_FULL, LINK_LOST
 from esplane.replay.pair.link import Line, Link
 from support import pcap
 from support.config import LAN, Tunnel, write_config
-from support.paths import ROOT
+from support.paths import ESPLANED, ROOT
 from support.user import esplane, refused, replay
 
 MILLISECOND = 10**6
@@ -162,3 +167,22 @@ def test_one_gateway_compares_worker_counts(tmp_path, tunnel):
 )
 def test_a_question_that_has_no_answer_is_refused(tmp_path, flags, cause):
     assert cause in refused("replay", *VOIP, *flags.split(), cwd=tmp_path)
+
+
+@pytest.mark.long
+def test_a_gateway_that_was_held_up_on_the_real_clock_says_so(tmp_path, tunnel):
+    site = write_config(tmp_path / "site.yaml", [tunnel])
+    path = pcap.write_packets(tmp_path / "in.pcap", [tunnel.outbound()] * 20)
+    flags = ["-c", site, "--lan-in", path, "--pps", "100", "--loop", "0", "--stats", tmp_path / "s"]
+    with subprocess.Popen([ESPLANED, "replay", *flags], stderr=subprocess.PIPE, text=True) as child:
+        progress = (line for line in child.stderr if re.search(r"progress: .* [1-9]\d* pack", line))
+        next(progress)
+        child.send_signal(signal.SIGSTOP)
+        time.sleep(0.3)
+        child.send_signal(signal.SIGCONT)
+        next(progress)
+        child.terminate()
+        child.communicate()
+    stats = json.loads((tmp_path / "s").read_text())
+    assert stats["longest_stall_us"] > 100_000
+    assert "held the gateway up" in advice.about_machine(stats)[0]
