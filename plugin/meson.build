@@ -6,7 +6,7 @@ strongswan_libraries = '/usr/lib/ipsec'
 plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'privileges.c', 'refusals.c',
   'sessions.c', 'shared_keys.c')
 plugin_sources += files('certificates/admission.c', 'certificates/chain.c',
-  'certificates/recheck.c', 'certificates/trust.c')
+  'certificates/names.c', 'certificates/recheck.c', 'certificates/trust.c')
 strongswan = disabler()
 plugin_sources += files('relay.c')
 if fetched_version != ''

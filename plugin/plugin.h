@@ -37,5 +37,8 @@ extern listener_t session_listener, refusal_listener;
 extern credential_set_t shared_keys;
 /* Of the key that the peer has just used, or 0. */
 uint32_t proven_psk_tag(ike_sa_t *sa);
+/* In UTF-8. Returns text. */
+char *print_identity(identification_t *identity, char text[WIRE_TEXT_MAX]);
+#define IDENTITY_TEXT(identity) print_identity(identity, (char[WIRE_TEXT_MAX]){})
 void attach_certificates(bool loading);
 void recheck_certificates(void);

@@ -41,9 +41,9 @@ static void report_no_connection(ike_sa_t *sa)
 	if (adopt_match(sa, sa->get_my_id(sa))) /* so another's proposal was chosen */
 		report(sa, FAULT_PEER_IKE_PROPOSALS, "%P", sa->get_proposal(sa));
 	else if (adopt_match(sa, NULL))
-		report(sa, FAULT_OUR_IDENTITY, "%Y", sa->get_my_id(sa));
+		report(sa, FAULT_OUR_IDENTITY, "%s", IDENTITY_TEXT(sa->get_my_id(sa)));
 	else
-		report(sa, FAULT_PEER_IDENTITY, "%Y", sa->get_other_id(sa));
+		report(sa, FAULT_PEER_IDENTITY, "%s", IDENTITY_TEXT(sa->get_other_id(sa)));
 }
 
 static void check_method(ike_sa_t *sa, auth_cfg_t *expected)
@@ -91,8 +91,8 @@ static void report_peer(ike_sa_t *sa)
 		check_ppk(sa, config);
 	}
 	if (wanted && !identity->matches(identity, wanted))
-		report(sa, FAULT_PEER_IDENTITY, "%Y", identity);
-	report(sa, FAULT_PEER_AUTHENTICATION, "%Y", identity);
+		report(sa, FAULT_PEER_IDENTITY, "%s", IDENTITY_TEXT(identity));
+	report(sa, FAULT_PEER_AUTHENTICATION, "%s", IDENTITY_TEXT(identity));
 }
 
 static void report_ourselves(ike_sa_t *sa)
@@ -200,7 +200,7 @@ static bool on_authorize(listener_t *this, ike_sa_t *sa, bool final, bool *succe
 	    ours->get(ours, AUTH_RULE_SUBJECT_CERT) ||
 	    chunk_equals(identity->get_encoding(identity), host->get_address(host)))
 		return TRUE;
-	report(sa, FAULT_OUR_IDENTITY, "%Y", identity);
+	report(sa, FAULT_OUR_IDENTITY, "%s", IDENTITY_TEXT(identity));
 	*success = FALSE;
 	return TRUE;
 }

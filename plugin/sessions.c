@@ -216,8 +216,8 @@ static void report_up(ike_sa_t *sa, uint32_t rekeyed)
 	call.peer.initial_contact = !rekeyed && initial_contact;
 	snprintf(call.text, WIRE_TEXT_MAX, "%P%s", sa->get_proposal(sa),
 		 sa->has_condition(sa, COND_PPK) ? "/PPK" : "");
-	snprintf(call.peer.local_id, WIRE_TEXT_MAX, "%Y", sa->get_my_id(sa));
-	snprintf(call.peer.remote_id, WIRE_TEXT_MAX, "%Y", sa->get_other_id(sa));
+	print_identity(sa->get_my_id(sa), call.peer.local_id);
+	print_identity(sa->get_other_id(sa), call.peer.remote_id);
 	call_daemon(&call, NULL);
 }
 

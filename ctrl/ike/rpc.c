@@ -11,9 +11,15 @@
 static void make_printable(char *text, size_t size)
 {
 	text[size - 1] = '\0';
-	for (; *text; text++)
-		if (*text < ' ' || *text > '~')
-			*text = '?';
+	for (uint8_t *c = (uint8_t *)text; *c; c++) {
+		/* In UTF-8, the C1 controls and the marks that turn the direction of text. */
+		if (*c == 0xc2 && c[1] && c[1] < 0xa0)
+			memset(c, '?', 2);
+		else if (*c == 0xe2 && (c[1] == 0x80 || c[1] == 0x81) && c[2] >= 0xa6)
+			memset(c, '?', 3);
+		else if (*c < ' ' || *c == 0x7f)
+			*c = '?';
+	}
 }
 
 static void describe_use(const struct sa *sa, struct wire_reply *reply)

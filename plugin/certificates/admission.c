@@ -75,10 +75,11 @@ static void consult(ike_sa_t *sa, peer_cfg_t *config)
 	if (peer && !inquiry.peer)
 		inquiry.peer = peer->get_ref(peer);
 	if (!peer)
-		refuse(&verdict, "it sent no certificate for \"%Y\", and ca has none", identity);
+		refuse(&verdict, "it sent no certificate for \"%s\", and ca has none",
+		       IDENTITY_TEXT(identity));
 	else if (!peer->has_subject(peer, identity))
-		refuse(&verdict, "its identity \"%Y\" is not in its certificate, that of \"%Y\"",
-		       identity, peer->get_subject(peer));
+		refuse(&verdict, "its identity \"%s\" is not in its certificate, that of \"%s\"",
+		       IDENTITY_TEXT(identity), IDENTITY_TEXT(peer->get_subject(peer)));
 	else if (judge_chain(&verdict, config, peer, shown))
 		trust_chain(&verdict);
 	verdict.config = verdict.config ?: config->get_ref(config);
@@ -230,8 +231,8 @@ static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list argu
 		return TRUE;
 	certificate_t *revoked = va_arg(arguments, certificate_t *);
 
-	snprintf(inquiry.revoked, WIRE_TEXT_MAX, "the certificate of \"%Y\" is revoked",
-		 revoked->get_subject(revoked));
+	snprintf(inquiry.revoked, WIRE_TEXT_MAX, "the certificate of \"%s\" is revoked",
+		 IDENTITY_TEXT(revoked->get_subject(revoked)));
 	if (sa)
 		report(sa, FAULT_CERTIFICATE, "%s", inquiry.revoked);
 	return TRUE;

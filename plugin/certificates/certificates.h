@@ -10,6 +10,9 @@
 
 #include <openssl/x509.h>
 
+/* names.c */
+void print_name(const X509_NAME *name, char *text, size_t size);
+
 /* trust.c: what a connection asks of its peer. */
 struct trust {
 	STACK_OF(X509_CRL) * lists;

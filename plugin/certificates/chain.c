@@ -30,13 +30,9 @@ bool refuse(struct verdict *verdict, const char *format, ...)
 static bool blame(struct verdict *verdict, const char *before, const X509 *certificate,
 		  const char *after)
 {
-	char subject[SUBJECT_SHOWN_MAX] = "";
-	BIO *text = BIO_new(BIO_s_mem());
+	char subject[SUBJECT_SHOWN_MAX];
 
-	X509_NAME_print_ex(text, X509_get_subject_name(certificate), 0,
-			   XN_FLAG_SEP_CPLUS_SPC | ASN1_STRFLGS_UTF8_CONVERT);
-	BIO_read(text, subject, sizeof(subject) - 1);
-	BIO_free(text);
+	print_name(X509_get_subject_name(certificate), subject, sizeof(subject));
 	return refuse(verdict, "%s \"%s\"%s%s", before, subject, *after ? " " : "", after);
 }
 

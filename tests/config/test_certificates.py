@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
 from support.ike import ike_tunnel
 from support.parser import parse, refusal, warnings
-from support.pki import DAY, Certificate, write
+from support.peers.pki import DAY, Certificate, write
 
 ROOT = Certificate("Root")
 ISSUING = Certificate("Issuing", ROOT)

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
 from esplane.cli.importing import import_
 from esplane.toolkit.errors import InputError
-from support.pki import Certificate, write
+from support.peers.pki import Certificate, write
 from support.user import esplane, refused
 
 SWANCTL = """\

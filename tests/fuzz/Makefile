@@ -2,12 +2,13 @@
 OUT := build-fuzz
 TARGETS := capture config control frames metrics netlink plugin reassembly transform vici
 SUPPORT := fuzz pool rig stand_ins
-PACKAGES := libdpdk jansson libevent yaml-0.1 libdeflate zlib libpcap libmnl
+PACKAGES := libdpdk jansson libcrypto libevent yaml-0.1 libdeflate zlib libpcap libmnl
 
 # What talks to Linux or a device is left out, and stand_ins.c replaces what the rest needs of it.
 LEFT_OUT := ctrl/daemon/% ctrl/host/% ctrl/charon/spawn.c ctrl/config/arena.c dataplane/core/clock.c
 PRODUCT := $(filter-out $(LEFT_OUT),$(wildcard memory/*.c crypto/*.c crypto/cryptodev/*.c ipsec/*.c ipsec/*/*.c \
-	$(patsubst %,dataplane/%/*.c,tables core net qos rx worker tx runtime) ctrl/*/*.c)) \
+	$(patsubst %,dataplane/%/*.c,tables core net qos rx worker tx runtime) ctrl/*/*.c \
+	ctrl/*/*/*.c)) \
 	dataplane/ports/capture_link.c \
 	dataplane/ports/capture_reader.c dataplane/ports/eal.c dataplane/ports/eal_errors.c \
 	dataplane/ports/ethdev/device.c

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 
 from support.ike import ike_tunnel, spis, status, wait_for_reason, wait_for_state
 from support.netns import Lab, wait_until
-from support.pki import DAY, Certificate, StatusServer, write
-from support.stock import StockPeer
+from support.peers.pki import DAY, Certificate, StatusServer, write
+from support.peers.stock import StockPeer
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 
@@ -198,4 +198,6 @@ def test_a_pkcs12_file_with_names_outside_ascii(peer, tunnel, tmp_path):
         )
     )
     assert not gets_in(peer, Certificate("Tromsö", SIBLING, ca=False))
+    wait_for_reason(peer.west, "CN=Tromsö")
     assert gets_in(peer, Certificate("Tromsø", SIBLING, ca=False)) and peer.answers()
+    assert status(peer.west)["remote_id"] == "O=Example, CN=Tromsø"

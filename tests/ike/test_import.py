@@ -7,9 +7,9 @@ import yaml
 
 from support.ike import is_settled, wait_for_state
 from support.netns import Lab, wait_until
-from support.pki import Certificate, write
+from support.peers.pki import Certificate, write
+from support.peers.stock import StockPeer
 from support.sites import EAST_WAN, WEST_WAN
-from support.stock import StockPeer
 from support.user import esplane
 
 pytestmark = [pytest.mark.root, pytest.mark.long]

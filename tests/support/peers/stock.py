@@ -3,9 +3,10 @@
 import itertools
 import re
 
-from support import ike, pki
+from support import ike
 from support.netns import wait_until
 from support.paths import ESPLANED
+from support.peers import pki
 from support.sites import EAST_HOST, EAST_LAN, EAST_WAN, WEST_WAN, TwoSites
 
 SETTINGS = """

@@ -1,0 +1,1 @@
+"""A stock peer for IKE, and the authorities that vouch for one."""
