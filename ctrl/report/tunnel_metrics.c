@@ -72,6 +72,22 @@ static void write_ike_state(struct writer *writer, const struct gateway_tunnel *
 	json_decref(ike);
 }
 
+static void write_days_left(struct writer *writer, const struct gateway_tunnel *tunnel)
+{
+	static const char *const files[] = {"certificate", "ca", "crl"};
+	const struct config_ike *ike = tunnel->config->ike;
+
+	if (!ike)
+		return;
+	const time_t expiries[] = {ike->certificate_expiry, ike->ca_expiry, ike->lists.expiry};
+
+	for (size_t i = 0; i < RTE_DIM(files); i++)
+		if (expiries[i])
+			write_real(writer, "",
+				   LABELS("tunnel", tunnel->config->name, "file", files[i]),
+				   difftime(expiries[i], time(NULL)) / 86400);
+}
+
 static void write_rekey_time(struct writer *writer, const struct gateway_tunnel *tunnel)
 {
 	json_t *ike = ike_json(writer, tunnel), *seconds = json_object_get(ike, "rekey_in_s");
@@ -195,6 +211,8 @@ const struct tunnel_metric tunnel_metrics[] = {
 	{"tunnel_path_duplicated_total", "counter", "Packets that had come before.",
 	 write_duplicated},
 	{"tunnel_state", "gauge", "1 for the state that an IKE tunnel is in.", write_ike_state},
+	{"tunnel_certificate_days_left", "gauge", "Until the first expiry in a tunnel's files.",
+	 write_days_left},
 	{"tunnel_rekey_seconds", "gauge", "Time until an IKE tunnel's next rekey.",
 	 write_rekey_time},
 	{"monitor_pings_total", "counter", "A monitor's pings, by what became of them.",

@@ -231,6 +231,14 @@ def test_a_routed_tunnel_with_no_address_of_ours(files):
     assert "what you route to it" in said
 
 
+def test_two_keys_that_fit_as_well_and_a_ppk(files):
+    secrets = "ike-new { secret = newer }\n ppk-a { id = branch-1\n secret = 0x" + "a5" * 32 + " }"
+    config, _ = imported(files(swanctl(connection="ppk_id = branch-1", secrets=secrets)))
+    ike = config["tunnels"][0]["ike"]
+    assert ike["psk"] == ["newer", "for all"]
+    assert ike["ppk"] == {"id": "branch-1", "key": "0x" + "a5" * 32, "required": False}
+
+
 def test_files_as_windows_saves_them(files):
     for plain in swanctl(), ipsec_conf():
         saved = {name: "\ufeff" + text.replace("\n", "\r\n") for name, text in plain.items()}

@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from support.ike import ike_tunnel, spis, status, wait_for_reason, wait_for_state
 from support.netns import Lab, wait_until
 from support.peers.pki import DAY, Certificate, StatusServer, write
-from support.peers.stock import StockPeer
+from support.peers.stock import METRICS_PORT, StockPeer
+from support.running import scrape
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 
@@ -201,3 +202,14 @@ def test_a_pkcs12_file_with_names_outside_ascii(peer, tunnel, tmp_path):
     wait_for_reason(peer.west, "CN=Tromsö")
     assert gets_in(peer, Certificate("Tromsø", SIBLING, ca=False)) and peer.answers()
     assert status(peer.west)["remote_id"] == "O=Example, CN=Tromsø"
+
+
+def test_the_days_left_in_each_file(peer, tunnel, tmp_path):
+    root = Certificate("Root", seconds=900 * DAY)
+    own = Certificate(OWN.name, Certificate("Issuing", root, seconds=30 * DAY), seconds=90 * DAY)
+    peer.configure(tunnel(root, own=own, crl=write(tmp_path / "crl", root.crl(seconds=-DAY))))
+    with peer.west.entered():
+        metrics = scrape(("127.0.0.1", METRICS_PORT))
+    for file, days in {"certificate": 30, "ca": 900, "crl": -1}.items():
+        series = f'tunnel_certificate_days_left{{tunnel="branch",file="{file}"}}'
+        assert metrics[series] == pytest.approx(days, abs=0.01)

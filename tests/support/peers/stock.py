@@ -9,6 +9,7 @@ from support.paths import ESPLANED
 from support.peers import pki
 from support.sites import EAST_HOST, EAST_LAN, EAST_WAN, WEST_WAN, TwoSites
 
+METRICS_PORT = 9100
 SETTINGS = """
 charon-systemd {{
     load = random nonce pem pkcs1 pkcs8 x509 openssl pubkey kdf hmac kernel-libipsec! \
@@ -45,7 +46,7 @@ class StockPeer:
         self.west, self.east = self.sites.gateways
         self.uri = f"unix://{lab.sockets}/vici"
         self._folders = (lab.folder / f"peer{number}" for number in itertools.count())
-        self.west.config["tunnels"] = [ike.ike_tunnel()]
+        self.west.config |= {"tunnels": [ike.ike_tunnel()], "metrics": METRICS_PORT}
         self.west.launch(wait=False)
         self.east.forward().address("wan", f"{EAST_WAN[4]}/24").address("lan", f"{EAST_LAN[4]}/24")
         settings = pki.write(lab.folder / "strongswan.conf", SETTINGS.format(uri=self.uri).encode())
