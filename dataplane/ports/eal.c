@@ -120,6 +120,9 @@ static bool add_devices(struct arguments *arguments, const struct eal_plan *plan
 		*device = device_parse(i < plan->device_count
 					       ? plan->devices[i]
 					       : plan->crypto.devices[i - plan->device_count]);
+		/* A short name, such as crypto_openssl0, would pass for a Linux interface. */
+		if (i >= plan->device_count && device->kind != DEVICE_PCI)
+			device->kind = DEVICE_VIRTUAL;
 		if (!device_check(device, error, error_size) ||
 		    !check_name(device, error, error_size))
 			return false;
