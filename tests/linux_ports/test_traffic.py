@@ -27,7 +27,7 @@ pytestmark = pytest.mark.root
 
 EVERYTHING = ["0.0.0.0/0", "::/0"]
 BETWEEN_SITES = " or ".join(f"net {net}" for net in subnets(WEST_LAN) + subnets(EAST_LAN))
-UDP_SEGMENT = 103
+UDP_SEGMENT, IP_MTU_DISCOVER, IP_PMTUDISC_DO = 103, 10, 2
 
 
 def watch_for_cleartext(sites):
@@ -93,14 +93,18 @@ def test_a_trace_has_each_packet_as_it_came_and_as_it_left(lab):
     assert sources == {WEST_HOST[4], WEST_WAN[4], EAST_WAN[4], EAST_HOST[4]}
 
 
-def test_a_large_udp_frame_arrives_as_the_datagrams_that_it_stood_for(lab):
+def test_a_large_udp_frame_arrives_as_its_datagrams_and_gives_esp_its_df(lab):
     sites = LinuxSites(lab).join(manual_tunnel(udp_encap=True)).start()
-    for version in 4, 6:
+    for version, df in (4, True), (4, False), (6, False):
         sender, receiver = udp_pair(sites.west_host, sites.east_host, EAST_HOST[version])
+        sender.setsockopt(socket.SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO * df)
         sent = [bytes([number]) * 1001 for number in range(40)] + [b"end"]
         sender.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 1001)
-        sender.send(b"".join(sent))
-        assert [receiver.recv(65536) for _ in sent] == sent
+        with sites.internet.capture("west", "udp", until=len) as frames:
+            sender.send(b"".join(sent))
+            assert [receiver.recv(65536) for _ in sent] == sent
+        assert len(frames) < 10
+        assert {bool(frame[IP].flags.DF) for frame in frames} == {df}
 
 
 def test_links_that_cannot_offload_and_a_narrow_path_carry_tcp(lab):

@@ -9,6 +9,9 @@
 #include "dataplane/ports/linux/sockets.h"
 
 #define PATH_PERIOD (250 * MILLISECOND)
+/* A hub with more tunnels looks only at the paths that are in use. */
+#define IDLE_PATHS_MAX 100
+#define IDLE_AFTER (10 * SECOND)
 
 static bool listen_on(const struct gateway *gateway, const struct config *config,
 		      const struct config_tunnel *tunnel, uint16_t port,
@@ -68,9 +71,15 @@ static void follow_path(void *state, struct gateway_tunnel *tunnel)
 	gateway_publish_tunnel(gateway, tunnel, mtu < SOCKETS_MTU ? mtu : 0);
 }
 
-static void poll_path(void *state, struct gateway_tunnel *tunnel, __rte_unused uint64_t now)
+static void poll_path(void *state, struct gateway_tunnel *tunnel, uint64_t now)
 {
-	follow_path(state, tunnel);
+	const struct gateway *gateway = state;
+	const struct gateway_sa *sa =
+		gateway->config->linux_ports ? gateway_outbound_sa(tunnel) : NULL;
+
+	if (sa && (gateway->config->tunnel_count <= IDLE_PATHS_MAX ||
+		   now < shared_load(sa->sa->last_used) + IDLE_AFTER))
+		follow_path(state, tunnel);
 }
 
 /* Before the first packet, and before the reload's policy leads any into a new SA. */

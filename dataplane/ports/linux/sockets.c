@@ -56,6 +56,9 @@ static bool set_up(const struct sockets_port *self, struct outer_socket *socket)
 
 	enlarge(fd, SO_SNDBUFFORCE, SO_SNDBUF);
 	enlarge(fd, SO_RCVBUFFORCE, SO_RCVBUF);
+	/* By default Linux would set no DF on a train. */
+	if (socket->port && level == SOL_IP)
+		set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
 	if (socket->protocol == IPPROTO_RAW)
 		return true;
 	return set_option(fd, level, level == SOL_IP ? IP_PKTINFO : IPV6_RECVPKTINFO, 1) &&

@@ -55,11 +55,10 @@ static uint8_t *packet_of(const struct rte_mbuf *frame)
 	return buffer_data(frame) + RTE_ETHER_HDR_LEN;
 }
 
-/* A UDP socket sets DF. */
 static const struct outer_socket *socket_for(const struct sockets_port *self, const uint8_t *ip)
 {
 	unsigned version = ip_version(ip);
-	bool plain = version == 6 || (ip[0] == 0x45 && get16(ip + IPV4_FRAGMENT) == IPV4_DF);
+	bool plain = version == 6 || (ip[0] == 0x45 && !ipv4_is_fragment(ip));
 	const struct outer_socket *udp =
 		plain && ip_next_protocol(ip, version) == IPPROTO_UDP
 			? socket_find(self, version, IPPROTO_UDP,
@@ -125,6 +124,24 @@ static unsigned add_message(struct burst *burst, struct rte_mbuf *const *frames,
 	return length;
 }
 
+/* DF is a setting of the socket, which between calls is IP_PMTUDISC_DO. */
+static int send_messages(const struct outer_socket *socket, struct mmsghdr *messages,
+			 unsigned count, int discovery)
+{
+	if (discovery == IP_PMTUDISC_DO || socket->version == 6 || !socket->port)
+		return sendmmsg(socket->fd, messages, count, 0);
+	set_option(socket->fd, SOL_IP, IP_MTU_DISCOVER, discovery);
+	int sent = sendmmsg(socket->fd, messages, count, 0);
+
+	set_option(socket->fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+	return sent;
+}
+
+static bool has_df(const struct rte_mbuf *frame)
+{
+	return !ip_may_fragment(packet_of(frame));
+}
+
 /* Returns how many frames went, and leaves errno if none did. */
 static unsigned send_burst(const struct sockets_port *self, struct rte_mbuf *const *frames,
 			   unsigned count, unsigned train_max)
@@ -141,8 +158,15 @@ static unsigned send_burst(const struct sockets_port *self, struct rte_mbuf *con
 		taken += add_message(&burst, frames + taken, RTE_MIN(count - taken, train_max),
 				     burst.parts + taken);
 	while (taken < count && burst.count < MESSAGES_MAX &&
-	       socket_for(self, packet_of(frames[taken])) == burst.socket);
-	for (int i = sendmmsg(burst.socket->fd, burst.messages, burst.count, 0); i > 0; i--)
+	       socket_for(self, packet_of(frames[taken])) == burst.socket &&
+	       has_df(frames[taken]) == has_df(frames[0]));
+	/* Until the tunnel has learned of a narrower path, Linux fragments what it would refuse. */
+	int discovery = !has_df(frames[0]) ? IP_PMTUDISC_DONT
+			: train_max == 1   ? IP_PMTUDISC_WANT
+					   : IP_PMTUDISC_DO;
+
+	for (int i = send_messages(burst.socket, burst.messages, burst.count, discovery); i > 0;
+	     i--)
 		sent += burst.messages[i - 1].msg_hdr.msg_iovlen;
 	return sent;
 }
@@ -174,7 +198,7 @@ void sockets_send_ike(const struct sockets_port *self, uint8_t *buffer)
 {
 	const struct relayed_ike *header = (const void *)buffer;
 	struct envelope envelope;
-	struct msghdr message;
+	struct mmsghdr message;
 
 	for (unsigned i = 0; i < IKE_A_TURN; i++) {
 		ssize_t length = recv(self->relay[0], buffer, MESSAGE_BYTES, MSG_DONTWAIT);
@@ -188,12 +212,13 @@ void sockets_send_ike(const struct sockets_port *self, uint8_t *buffer)
 		if (!socket)
 			continue;
 		address_message(
-			&message, &envelope,
+			&message.msg_hdr, &envelope,
 			&(struct endpoints){{ip_bits_load(header->local, version), version},
 					    {ip_bits_load(header->remote, version), version},
 					    .remote_port = header->remote_port});
-		message.msg_iov = &(struct iovec){(void *)(header + 1), length - sizeof(*header)};
-		message.msg_iovlen = 1;
-		sendmsg(socket->fd, &message, 0);
+		message.msg_hdr.msg_iov =
+			&(struct iovec){(void *)(header + 1), length - sizeof(*header)};
+		message.msg_hdr.msg_iovlen = 1;
+		send_messages(socket, &message, 1, IP_PMTUDISC_WANT);
 	}
 }
