@@ -93,7 +93,9 @@ void settings_prepare_link(const struct link *link)
 	write_setting(4, name, "proxy_arp", 0);
 	for (unsigned version = 4; version <= 6; version += 2) {
 		write_setting(version, name, "accept_redirects", 0);
-		write_setting(version, name, "ignore_routes_with_linkdown", 0);
+		/* Where Linux forwards, it is also Linux that must fall to a backup's route. */
+		write_setting(version, name, "ignore_routes_with_linkdown",
+			      host_is_linux(link->host) && link->kind == LINK_TUNNEL);
 	}
 	write_setting(6, name, "accept_ra", 0);
 	write_setting(6, name, "keep_addr_on_down", 1);

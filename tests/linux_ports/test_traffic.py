@@ -164,7 +164,7 @@ def test_ike_and_esp_share_port_4500_behind_a_nat(lab):
 
 @pytest.mark.parametrize("far", [subnets(EAST_LAN), ["0.0.0.0/1", "128.0.0.0/1", "::/1"]])
 def test_a_routed_tunnel_carries_what_is_routed_into_it_and_never_its_own_esp(lab, far):
-    tunnel = ike.ike_tunnel({"start": "always"}, local_ts=None, remote_ts=None, interface="to-far")
+    tunnel = ike.ike_tunnel(local_ts=None, remote_ts=None, interface="to-far")
     sites = ike.start(LinuxSites(lab).join(tunnel))
     for gateway, networks in (sites.west, far), (sites.east, subnets(WEST_LAN)):
         ike.wait_for_state(gateway)
@@ -234,3 +234,21 @@ def test_a_reload_loses_nothing_of_the_tunnels_that_stay(lab):
         del tunnels[1:]
         sites.west.reload()
     assert "10.0.0.0/24" not in sites.west.run("ip rule")
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_a_monitor_moves_traffic_to_the_backup_when_a_path_dies(lab, routed):
+    sites, second = LinuxSites(lab), "203.0.113.131"
+    sites.east.address("wan", f"{second}/25")
+    for n, remote in enumerate([EAST_WAN[4], second]):
+        sites.join(manual_tunnel(n, remote=remote, interface=f"to{n}" if routed else None), True)
+    for gateway, near, far in (sites.west, WEST_LAN, EAST_LAN), (sites.east, EAST_LAN, WEST_LAN):
+        monitor = {"to": far[4], "from": near[4], "interval_seconds": 0.1, "failures": 5}
+        gateway.config["tunnels"] = [t | {"monitor": monitor} for t in gateway.config["tunnels"]]
+        routes = [{"to": subnets(far), "tunnel": f"t{n}", "metric": 10 + n} for n in range(2)]
+        gateway.config["routes"] = routes * routed
+    sites.start()
+    check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
+    sites.internet.run(f"ip route add blackhole {EAST_WAN[4]}")
+    ike.wait_for_state(sites.west, up=False, name="t0")
+    check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
