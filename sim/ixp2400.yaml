@@ -72,5 +72,5 @@ program:
   instructions_per_sha1_block: 1600 # assumed: 80 steps of 20
   instructions_per_header: 200 # assumed
   instructions_per_mpacket: 40 # assumed
-  table_reads_per_aes_block: 242 # fitted; the algorithm needs at least 204
-  variable_references_per_sha1_block: 175 # fitted
+  table_reads_per_aes_block: 240 # fitted; the algorithm needs at least 204
+  variable_references_per_sha1_block: 176 # fitted

@@ -220,7 +220,7 @@ def figures(results: Mapping[str, Result]) -> Iterator[Figure]:
     for title, field, draw in (
         ("Delay histogram", "delay_us", plots.draw_histograms),
         ("Delay percentiles", "delay_us", plots.draw_percentiles),
-        ("Jitter histogram", "jitter_us", plots.draw_histograms),
+        ("Jitter histogram", "jitter_us", partial(plots.draw_histograms, what="jitter")),
     ):
         for trial, series in overlays(results, field).items():
             yield plots.figure(title, partial(draw, series=series), trial)

@@ -38,6 +38,8 @@ def test_long_names_and_wide_tables_can_be_read(tmp_path):
     [
         "demo -o .",
         f"replay --in {ROOT}/pcap_traces/voip.pcap --inside 192.0.2.0/24 --report report.html",
+        f"replay --in {ROOT}/pcap_traces/voip.pcap --inside 192.0.2.0/24 --report report.html"
+        " --proposal aes128-sha1 --proposal aes128gcm16",
         "bench --seconds 0.02 --report report.html",
         "bench matrix --only suites --seconds 0.01 --report report.html",
         "sim paper --report report.html",

@@ -100,6 +100,14 @@ def test_both_ways_is_twice_the_packets_and_the_answer_has_a_range(tmp_path):
     assert "warning: " in said and check_page(page, said)
 
 
+def test_a_rate_that_rx_cannot_take_is_shared_among_gateways(tmp_path, monkeypatch):
+    monkeypatch.setattr("esplane.sim.dataplane.sizing.SATURATING_PACKETS", 30_000)
+    monkeypatch.setattr("esplane.sim.dataplane.sizing.TIMED_PACKETS", 3000)
+    need = sizing(tmp_path).predict([1], mbps_of(30), 0.8, None)["need"]
+    # Each half is a packet in 60 ns, and so 48 with the headroom: 360 / 48 workers, RX and TX.
+    assert (need["cores"], need["shared"]["gateways"], need["shared"]["cores"]) == (None, 2, 10)
+
+
 def test_results_of_other_things_are_refused(tmp_path):
     command = ("sim", "dataplane", "--bench", bench_file(tmp_path), "--bench")
     other = bench_file(tmp_path, "other.json", direction="inbound")

@@ -1,5 +1,6 @@
 """Predicts our dataplane on any number of cores, and says how many a rate needs."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -87,6 +88,15 @@ class Sizing:
         least = fewest(1, lambda row: max(row["mpps_if_crossing_were_free"] / row["mpps"], 1))
         return [least, needed and fewest(needed, lambda _: 1 / (1 + doubt))]
 
+    def shared_out(self, mbps: float, max_use: float, p99_us: float | None) -> Result | None:
+        """For a rate that is too high for one gateway: equal shares, for as few as will do."""
+        best = max(map(self.capacity, range(1, CORES_MAX + 1)), key=lambda row: row["mbps"])
+        gateways = math.ceil(mbps / (max_use * best["mbps"]))
+        if gateways < 2 or not (cores := self.cores_needed(mbps / gateways, max_use, p99_us)):
+            return None
+        span = self.cores_range(mbps / gateways, max_use, cores)
+        return {"gateways": gateways, "cores": cores, "cores_range": span}
+
     def check_delay(self, cores: int, real: RealDelay) -> Result:
         """As the benchmark offers them, the packets are evenly spaced."""
         times_ns = loads.arrival_times_ns(TIMED_PACKETS, real.pps, "even")
@@ -113,6 +123,7 @@ class Sizing:
                 "max_p99_us": p99_us,
                 "cores": needed,
                 "cores_range": self.cores_range(mbps, max_use, needed),
+                "shared": None if needed else self.shared_out(mbps, max_use, p99_us),
             }
             shown |= {needed} if needed and not counts else set()
         answer["rows"] = [

@@ -18,25 +18,27 @@ def row_cells(row: Result) -> list[str]:
     return [*cells, units.duration(row["saturated_p99_us"])]
 
 
+def cores_and_range(need: Result) -> str:
+    least, most = need["cores_range"]
+    return (
+        f"{units.plural(need['cores'], 'core')}. The range is {least} to "
+        f"{most or 'more than one gateway can use'}, from free crossings between cores to the "
+        "model's worst error."
+    )
+
+
 def verdict(load: str, need: Result) -> Text:
     terms = f"no loss and {need['max_use']:.0%} use at most"
     if need["max_p99_us"]:
         terms += f", and a p99 delay within {units.duration(need['max_p99_us'])}"
     rate = units.bit_rate(need["mbps"] * 1e6) + " each way" * need["both_ways"]
     job = f"{rate} of load {load} with {terms}"
-    least, most = need["cores_range"]
-    if not need["cores"]:
-        best = (
-            f" At the very best {units.plural(least, 'core')} would have the speed."
-            if least
-            else ""
-        )
-        return Text(f"  No number of cores up to {CORES_MAX} is projected to carry {job}.{best}")
-    span = f"{least} to {most}" if most else f"{least} to more than one gateway can use"
-    return Text(
-        f"  Projected to carry {job}: {units.plural(need['cores'], 'core')}. The range is {span}, "
-        "from free crossings between cores to the model's worst error."
-    )
+    if need["cores"]:
+        return Text(f"  Projected to carry {job}: {cores_and_range(need)}")
+    text = f"  No number of cores up to {CORES_MAX} is projected to carry {job}."
+    if shared := need["shared"]:
+        text += f" {shared['gateways']} gateways can share it, each with {cores_and_range(shared)}"
+    return Text(text)
 
 
 def blocks(answer: Result) -> list[Block]:
