@@ -7,8 +7,8 @@ import click
 from esplane.captures import loads, synthesis
 from esplane.cli import demo_qos, demo_shape
 from esplane.replay import advice
+from esplane.replay.pace import Pace
 from esplane.replay.pair.run import Setup, run_pair
-from esplane.replay.pair.split import Pace
 from esplane.report import charts, plots, tables, terminal
 from esplane.report import result as report
 from esplane.report.page import Page, Section, Table, Text, Tile, Tiles

@@ -23,7 +23,7 @@ COMMANDS = {
     "demo": Entry("cli.demo:demo", "Run three loads through a pair of gateways, with a report."),
     "lab": Entry("cli.lab:lab", "Build two sites and a tunnel in network namespaces."),
     "replay": Entry("cli.replay:replay", "Run captures through the dataplane."),
-    "inspect": Entry("cli.inspect:inspect", "Find loss and reordering in a capture of ESP."),
+    "inspect": Entry("inspect.command:inspect", "Find loss and reordering in a capture of ESP."),
     "compare": Entry("cli.compare:compare", "Set saved results side by side."),
     "traffic": Entry("cli.traffic:traffic", "Write a synthetic load, or profile a capture."),
     "init": Entry("cli.init:init", "Write matching configurations for two sites."),
