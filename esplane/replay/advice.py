@@ -135,10 +135,10 @@ def about_full_size_tcp(several: Sequence[Fates], remark: str) -> list[str]:
 
 
 def about_unlimited_mtu(several: Sequence[Fates]) -> list[str]:
-    large = count(several, lambda rows: (rows["sent_bytes"] > JUMBO_MTU) & (rows["pieces"] == 1))
+    large = count(several, lambda rows: rows["length"] > JUMBO_MTU)
     text = (
-        f"{units.plural(large, 'packet')} of over {JUMBO_MTU:,} bytes crossed whole, which no WAN "
-        "allows. Segmentation offload puts such packets in a capture: give --mtu 1500."
+        f"The capture has {units.plural(large, 'packet')} of over {JUMBO_MTU:,} bytes, as "
+        "segmentation offload makes and no WAN carries. Give --mtu 1500 to have them cut."
     )
     return [text] if large else []
 

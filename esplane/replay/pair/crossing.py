@@ -66,7 +66,7 @@ class Crossing:
         )
         for entries in fates.blocks(self.log):
             self.table.note_arrivals(fates.followed(entries), offset_ns)
-        if pair.clamps_mss and self.cut_tcp(sender):
+        if pair.has_mtu and pair.clamps_mss and self.cut_tcp(sender):
             done = self.gateway("protecting", sender, lan_in=self.sent, wan_out=self.wire, **flags)
         arrived = self.carry(offset_ns)
         opened = self.gateway("opening", receiver, wan_in=arrived, lan_out=self.received, **flags)

@@ -147,7 +147,7 @@ def pair_warnings(
         yield f"{pair.proposal} checks no integrity, so it is unsafe, and its cost has no ICV."
     if not pair.clamps_mss:
         yield from advice.about_full_size_tcp(records, "this tunnel has clamp_mss: false")
-    if not pair.wan_mtu:
+    if not pair.has_mtu:
         yield from advice.about_unlimited_mtu(records)
     if altered := sum(way.tally.altered for way in crossings):
         yield f"{units.plural(altered, 'packet')} came out unlike any that went in."

@@ -42,6 +42,7 @@ class Pair:
     far: Path
     proposal: str
     wan_mtu: int | None
+    has_mtu: bool  # the WAN or the tunnel
     clamps_mss: bool  # as the tunnel that it imitates would
     is_shaped: bool
     qos_mbps: float | None  # infinite if the file's QoS has no rate
@@ -220,6 +221,7 @@ def write_pair(
         far,
         " + ".join(proposals),
         wan_mtu=site.get("ports", {}).get("wan", {}).get("mtu"),
+        has_mtu="ports" in site or bool(tunnel.get("mtu")),
         clamps_mss=model["tunnels"][0].get("clamp_mss", True),
         lacks_integrity="ah" not in tunnel
         and not keys.suite_of(tunnel["esp"]["proposal"]).icv_length,
