@@ -8,7 +8,7 @@ plugin_sources = files('control.c', 'kernel.c', 'plugin.c', 'privileges.c', 'ref
 plugin_sources += files('certificates/admission.c', 'certificates/chain.c',
   'certificates/names.c', 'certificates/recheck.c', 'certificates/trust.c')
 strongswan = disabler()
-plugin_sources += files('relay.c')
+plugin_sources += files('matching.c', 'relay.c')
 if fetched_version != ''
   libcharon = cc.find_library('charon', dirs: strongswan_libraries)
   libstrongswan = cc.find_library('strongswan', dirs: strongswan_libraries)

@@ -155,6 +155,7 @@ __attribute__((visibility("default"))) plugin_t *esplane_plugin_create(void)
 	    recv(WIRE_CALL_FD, &reply, sizeof(reply), 0) != sizeof(reply) || !reply.done)
 		return NULL;
 	arrange_privileges();
+	match_in_one_pass();
 	lib->streams->add_service(lib->streams, WIRE_VICI_SCHEME, listen_privately);
 	relay_attach();
 	return &plugin;

@@ -29,6 +29,9 @@ void guard_process(void);
 /* Has charon change user and give up every capability, once its plugins are loaded. */
 void arrange_privileges(void);
 
+/* Replaces charon's search for the settings that a caller's addresses lead to. */
+void match_in_one_pass(void);
+
 kernel_ipsec_t *kernel_create(void);
 void open_ike_sockets(void);
 /* Does nothing unless WIRE_RELAY_FD is a socket. */

@@ -4,6 +4,8 @@
 
 #include <encoding/payloads/notify_payload.h>
 
+#define REPORTED_RETRANSMITS 14 /* and from then on one in so many */
+
 /* One thread takes a message from its arrival to its outcome. */
 static _Thread_local bool initial_contact, in_response, answering_for_child, blamed;
 static _Atomic uint32_t newest_session;
@@ -65,24 +67,26 @@ static void report_selectors(ike_sa_t *sa, va_list arguments)
 		report(sa, FAULT_PEER_SELECTORS, "%#R <-> %#R", responders, initiators);
 }
 
-/* esplaned says when to give up an established IKE SA. Any other is not worth the wait. */
+/*
+ * esplaned says when to give up an established IKE SA. Any other is not worth the wait. charon puts
+ * retransmissions before all other work, so few of them may wait for esplaned.
+ */
 static void report_unanswered(ike_sa_t *sa, int retransmits)
 {
 	struct wire_call call = about_session(WIRE_UNANSWERED, sa);
-	ike_sa_state_t state = sa->get_state(sa);
+	bool kept = FALSE;
 
-	if (retransmits ? retransmits < WIRE_RETRANSMITS_LATE : state == IKE_CONNECTING)
-		return;
 	call.number = retransmits;
-	bool kept = call_daemon(&call, NULL);
-
-	if (retransmits == WIRE_RETRANSMITS_LATE && state == IKE_CONNECTING)
+	if (sa->get_state(sa) != IKE_CONNECTING)
+		kept = (retransmits && retransmits < WIRE_RETRANSMITS_LATE) ||
+		       (retransmits > REPORTED_RETRANSMITS && retransmits % REPORTED_RETRANSMITS) ||
+		       call_daemon(&call, NULL);
+	else if (retransmits == WIRE_RETRANSMITS_LATE)
 		report(sa, FAULT_SLOW_PEER, "");
-	if (retransmits < WIRE_RETRANSMITS_SILENT || kept)
-		return;
-	if (state == IKE_CONNECTING)
+	else if (retransmits == WIRE_RETRANSMITS_SILENT)
 		report(sa, FAULT_SILENT_PEER, "");
-	control_session(&(struct wire_notice){WIRE_ABANDON, .handle = call.handle});
+	if (retransmits >= WIRE_RETRANSMITS_SILENT && !kept)
+		control_session(&(struct wire_notice){WIRE_ABANDON, .handle = call.handle});
 }
 
 static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list arguments)
@@ -172,8 +176,8 @@ static bool is_first_contact(ike_sa_t *sa)
 	ike_sa_manager_t *manager = charon->ike_sa_manager;
 	struct wire_call call = about_session(WIRE_IS_FIRST, sa);
 
-	return !manager->get_half_open_count(manager, sa->get_other_host(sa), TRUE) &&
-	       call_daemon(&call, NULL);
+	return call_daemon(&call, NULL) &&
+	       !manager->get_half_open_count(manager, sa->get_other_host(sa), TRUE);
 }
 
 static void on_request_sent(ike_sa_t *sa, message_t *request)

@@ -7,6 +7,11 @@ build/guest-kernel/vmlinuz:
 	cd $(@D) && dpkg -x *.deb . && rm *.deb && /sbin/depmod -b . $$(ls lib/modules)
 	cp $(@D)/boot/vmlinuz-* $@
 
+build/libreswan/unpacked:
+	tests/support/fetch-libreswan $(@D)
+
+long-test-tools: build/libreswan/unpacked
+
 qemu-tools: long-test-tools
 	@$(INSTALL) packaging/setup/qemu.packages
 	@$(MAKE) --no-print-directory build/guest-kernel/vmlinuz

@@ -293,6 +293,7 @@ bool child_sa_add(struct ike *ike, const struct wire_call *call)
 		return false;
 	}
 	must(tsearch(sa, &ike->sas, compare_keys));
+	ike->callers_changed = true;
 	sa->base->ike = sa;
 	if (sa->ike_sa)
 		LIST_INSERT_HEAD(&sa->ike_sa->sas, sa, link);
@@ -318,6 +319,11 @@ void child_sa_move(struct child_sa *sa, const struct wire_call *call)
 	tdelete(sa, &ike->sas, compare_keys);
 	sa->key.destination = destination;
 	must(tsearch(sa, &ike->sas, compare_keys));
+	if (sa->ike_sa) {
+		sa->ike_sa->remote = ends.remote;
+		sa->ike_sa->port = ends.remote_port ?: sa->ike_sa->port;
+		ike->callers_changed = true;
+	}
 	gateway_move_sa(ike->gateway, sa->base, &ends);
 }
 
@@ -336,6 +342,7 @@ void child_sa_remove(struct child_sa *sa)
 	if (sa->ike_sa)
 		LIST_REMOVE(sa, link);
 	tdelete(sa, &tunnel->ike->sas, compare_keys);
+	tunnel->ike->callers_changed = true;
 	gateway_remove_sa(tunnel->ike->gateway, sa->base);
 	free(sa);
 	if (counted && !--child->sending)

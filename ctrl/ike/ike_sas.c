@@ -86,6 +86,8 @@ bool ike_sa_initiating(struct connection *connection, const struct wire_call *ca
 	struct ip_address remote = address_from_wire(&call->destination);
 	bool wanted = child && child_is_initiating(child);
 
+	if (!can_initiate(connection_config(connection))) /* calls/callers.c tries only once */
+		return child;
 	if (call->initiator &&
 	    (!ours || ours->id || (call->session && !ip_address_equal(&remote, &ours->remote))))
 		return false;
@@ -197,9 +199,12 @@ bool ike_sa_is_first(const struct connection *connection, const struct wire_call
 
 	LIST_FOREACH(each, &connection->ike->connections, link)
 		LIST_FOREACH(ike_sa, &each->ike_sas, link)
-			if (each == connection ? ike_sa->standing == TRUSTED
-			    : known	       ? !strcmp(known, ike_sa->remote_id)
-					       : ip_address_equal(&remote, &ike_sa->remote))
+			if (each == connection
+				    ? ike_sa->standing == TRUSTED &&
+					      (can_initiate(connection_config(each)) ||
+					       ip_address_equal(&remote, &ike_sa->remote))
+			    : known ? !strcmp(known, ike_sa->remote_id)
+				    : ip_address_equal(&remote, &ike_sa->remote))
 				return false;
 	return true;
 }

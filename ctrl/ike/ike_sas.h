@@ -22,6 +22,7 @@ struct ike_sa {
 	enum standing standing;
 	bool initiator, rekeyed;
 	bool refused;		 /* of a call: the peer is there, and does not agree */
+	bool answered;		 /* likewise: IKE_SA_INIT is over */
 	bool with_second_psk;	 /* likewise */
 	uint32_t psk_tag;	 /* of the peer's key, or 0 */
 	bool has_twin;		 /* the peer had another when this one came up */

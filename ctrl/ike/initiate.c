@@ -7,6 +7,7 @@
 /* A hub initiates to its spokes a few at a time, and a silent one soon gives up its place. */
 #define FRESH_ATTEMPTS_MAX 16
 #define FRESH_TIME (500 * MILLISECOND)
+#define BUSY_TIME_MAX (5 * SECOND)
 #define ATTEMPT_TIME_MAX (40 * SECOND)	    /* in case charon reports no outcome */
 #define RETRY_DOUBLINGS_MAX 4		    /* from one second, between the starts of attempts */
 #define ABSENT_DOUBLINGS_MAX 1		    /* the same, for a peer that may be starting up */
@@ -169,12 +170,23 @@ void child_went_down(struct ike_child *child)
 		      RECONNECT_DELAY + arc4random_uniform(RECONNECT_DELAY));
 }
 
+/* More calls would only delay this one, since charon does IKE_AUTH after all other work. */
+static bool is_busy_with(const struct ike_child *child)
+{
+	const struct ike_sa *call = child->tunnel->connection->call;
+
+	return call && call->child == child && (!call->id || call->answered) &&
+	       clock_now() < child->last_start + BUSY_TIME_MAX;
+}
+
 static void time_passed(TIMER_PARAMETERS, void *argument)
 {
 	struct ike_child *child = argument;
 
 	if (child->attempt == ATTEMPT_DELAYED)
 		enter(child, ATTEMPT_QUEUED, 0);
+	else if (child->attempt == ATTEMPT_FRESH && is_busy_with(child))
+		timer_set(child->timer, FRESH_TIME);
 	else if (child->attempt == ATTEMPT_FRESH)
 		enter(child, ATTEMPT_SLOW, ATTEMPT_TIME_MAX);
 	else

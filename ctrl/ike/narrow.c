@@ -1,5 +1,6 @@
 #include "ctrl/ike/narrow.h"
 
+#include <endian.h>
 #include <rte_common.h>
 
 #include "ctrl/util/list.h"
@@ -85,18 +86,45 @@ static bool narrow_ports(struct selector *selector, const struct selector *confi
 	return narrow_range(&selector->local_ports, sends_any && !opaque ? receiver : sender);
 }
 
+/* One side of a selector, as a range. */
+struct span {
+	union ip_bits first, last;
+};
+
+static struct span span_of(union ip_bits prefix, unsigned length, unsigned version)
+{
+	return (struct span){prefix, last_address(prefix, length, version)};
+}
+
+/* With 255 networks a side, nearly all of the 33 million pairings end at this quick test. */
+static bool may_overlap(const struct span *span, const struct wire_selector *agreed)
+{
+	uint64_t first, last;
+
+	memcpy(&first, agreed->first.address, sizeof(first));
+	memcpy(&last, agreed->last.address, sizeof(last));
+	if (agreed->first.version == 4)
+		first &= ip_prefix_masks[32].words[0];
+	return be64toh(first) <= be64toh(span->last.words[0]) &&
+	       be64toh(last) >= be64toh(span->first.words[0]);
+}
+
 static void add_agreed(struct selector_list *list, const struct selector *configured,
 		       const struct wire_selector *local, const struct wire_selectors *remotes,
 		       bool inbound)
 {
 	struct selector_list halves = {};
 	struct selector wide = *configured;
+	struct span far = span_of(wide.remote, wide.remote_length, wide.version);
 
 	if (narrow_protocol(&wide, local))
 		add_side(&halves, &wide, true, local);
 	for (uint32_t i = 0; i < halves.count && list->count < SELECTORS_MAX; i++)
 		for (unsigned r = 0; r < remotes->count; r++) {
 			const struct wire_selector *remote = &remotes->items[r];
+
+			if (!may_overlap(&far, remote))
+				continue;
 			struct selector half = halves.items[i];
 
 			if (narrow_protocol(&half, remote) &&
@@ -114,9 +142,13 @@ struct selector_list agreed_selectors(const struct selector_list *configured,
 	const struct wire_selectors *remotes = keys->inbound ? &keys->source : &keys->destination;
 	struct selector_list list = {};
 
-	for (uint32_t i = 0; i < configured->count; i++)
+	for (const struct selector *each = configured->items;
+	     each < configured->items + configured->count; each++) {
+		struct span near = span_of(each->local, each->local_length, each->version);
+
 		for (unsigned l = 0; l < locals->count; l++)
-			add_agreed(&list, &configured->items[i], &locals->items[l], remotes,
-				   keys->inbound);
+			if (may_overlap(&near, &locals->items[l]))
+				add_agreed(&list, each, &locals->items[l], remotes, keys->inbound);
+	}
 	return list;
 }

@@ -222,7 +222,6 @@ static void add_peer(struct evbuffer *message, const struct connection *connecti
 	vici_add(message, "unique", "never"); /* ike_sas.c sees to it, within a connection */
 	vici_add(message, "send_cert", "always");
 	vici_add(message, "encap", config->udp_encap ? "yes" : "no");
-	vici_add(message, "dpd_delay", "%u", ike->dpd_seconds);
 	vici_add(message, "rekey_time", "%u", rekey_seconds);
 	vici_add(message, "rand_time", "%u", rekey_seconds / 10);
 	vici_add(message, "over_time", "%u", IKE_REKEY_GRACE_SECONDS);

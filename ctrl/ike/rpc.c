@@ -52,6 +52,8 @@ static bool answer_about_ike_sa(struct connection *connection, struct wire_call 
 	case WIRE_GET_TRUST:
 		return certificates_describe_trust(connection, call->number, &reply->trust);
 	case WIRE_IS_FIRST:
+		if (connection->call && connection->call->id == call->session)
+			connection->call->answered = true;
 		return ike_sa_is_first(connection, call);
 	case WIRE_INITIATING:
 		return ike_sa_initiating(connection, call);

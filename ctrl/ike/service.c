@@ -3,6 +3,7 @@
  * when to initiate and when to rekey, and owns the SAs.
  */
 #include "ctrl/gateway/suspended.h"
+#include "ctrl/ike/calls/callers.h"
 #include "ctrl/ike/calls/liveness.h"
 #include "ctrl/ike/calls/pairs.h"
 #include "ctrl/ike/calls/recall.h"
@@ -17,6 +18,18 @@
 #include "ctrl/report/values.h"
 #include "dataplane/ports/linux/sockets.h"
 
+static void charon_ready(struct ike *ike)
+{
+	connections_load(ike);
+	callers_call(ike, NULL, NULL);
+}
+
+static void charon_died(struct ike *ike)
+{
+	callers_keep(ike);
+	connections_reset(ike);
+}
+
 static void charon_failed(struct ike *ike)
 {
 	struct connection *connection;
@@ -29,8 +42,8 @@ static void charon_failed(struct ike *ike)
 
 static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR_MAX])
 {
-	static const struct charon_callbacks callbacks = {answer_call, connections_load,
-							  connections_reset, charon_failed};
+	static const struct charon_callbacks callbacks = {answer_call, charon_ready, charon_died,
+							  charon_failed};
 	struct suspended *suspended = suspended_open(gateway, error);
 
 	if (!suspended)
@@ -43,6 +56,7 @@ static bool start(struct gateway *gateway, void **state, char error[CONFIG_ERROR
 		ike->charon.process.relay_fd = sockets_port_ike_fd(gateway->ports[PORT_WAN]);
 	initiate_init(ike);
 	connections_apply(ike);
+	callers_open(ike);
 	return true;
 }
 
@@ -132,14 +146,19 @@ static void report_move(struct ike_tunnel *tunnel, const struct dataplane_event 
 
 static void take_event(void *state, const struct dataplane_event *event)
 {
-	if (event->kind == EVENT_UNKNOWN_SPI)
+	if (event->kind == EVENT_UNKNOWN_SPI) {
 		recall_peer(state, &event->flow);
+		callers_call(state, NULL,
+			     &(struct ip_address){event->flow.remote, event->flow.version});
+	}
 	if (event->kind != EVENT_ACQUIRE && event->kind != EVENT_PEER_MOVED)
 		return;
 	struct gateway_tunnel *base =
 		gateway_tunnel_by_id(((struct ike *)state)->gateway, event->tunnel);
 
-	if (base && base->ike && event->kind == EVENT_ACQUIRE)
+	if (base && base->ike && event->kind == EVENT_ACQUIRE && !can_initiate(base->config))
+		callers_call(state, base->ike, NULL);
+	else if (base && base->ike && event->kind == EVENT_ACQUIRE)
 		tunnel_acquire(base->ike, &event->flow);
 	else if (base && base->ike)
 		report_move(base->ike, event);
@@ -203,6 +222,7 @@ static void stop(void *state)
 	struct ike *ike = state;
 
 	ike->charon.ready = ike->charon.open = false;
+	callers_close(ike);
 	connections_destroy(ike);
 	charon_destroy(&ike->charon);
 	suspended_close(ike->suspended);

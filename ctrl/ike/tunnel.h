@@ -80,6 +80,8 @@ struct ike {
 	void *by_name, *by_settings, *children, *sas; /* tsearch()'s */
 	TAILQ_HEAD(, ike_child) queue;
 	struct event *dispatcher; /* of the queue */
+	struct callers *callers;
+	bool callers_changed;
 	unsigned fresh_attempts;
 	uint32_t last_serial;
 	uint64_t last_stray_log;

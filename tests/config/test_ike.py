@@ -1,6 +1,8 @@
 """The ike: section."""
 
+import base64
 import re
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,8 @@ PAGE = (ROOT / "docs/ike.md").read_text()
         ("ike: {psk: a, ca: b}", "needs either psk"),
         ("ike: {certificate: a, private_key: b, ca: c}", "remote_id is missing"),
         (f"ike: {{psk: {'a' * 1025}}}", "from 1 to 1024 bytes"),
+        ("ike: {psk: [a, b, c]}", "the limit is 2"),
+        ("ike: {psk: a, ppk: {id: b}}", "key is missing"),
         ("ike: {psk: a, proposal: aes256-sha256}", "needs a group"),
         ("ike: {psk: a, proposal: aes256gcm16-ecp256}", "such as prfsha256"),
         ("ike: {psk: a, proposal: aes256-sha256-modp1024}", "legacy_algorithms"),
@@ -52,6 +56,40 @@ def test_the_section_survives_a_trip_through_json():
     assert parse(TUNNEL % f"ike: {ike}")["tunnels"] == config["tunnels"]
 
 
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("0X0aFf", b"\x0a\xff"),
+        ("0xa:ff", b"\x0a\xff"),
+        ("0sCv8=", b"\x0a\xff"),
+        ("0S" + base64.b64encode(bytes(range(200, 256))).decode(), bytes(range(200, 256))),
+        ("0s" + base64.urlsafe_b64encode(b"\xfb\xff\xfe").decode(), b"\xfb\xff\xfe"),
+    ],
+)
+def test_a_key_is_spelled_as_in_strongswan(text, key):
+    ike = parse(TUNNEL % f"ike: {{psk: ['{text}', b], ppk: {{id: c, key: '{text}'}}}}")["tunnels"][
+        0
+    ]["ike"]
+    assert ike["psk"] == [f"0x{key.hex()}", "b"]
+    assert ike["ppk"] == {"id": "c", "key": f"0x{key.hex()}", "required": True}
+
+
+def test_what_a_strongswan_peer_would_take_otherwise_is_warned_of():
+    assert "not hex" in "".join(warnings(TUNNEL % "ike: {psk: 0xygen}"))
+    for count, expected in (100, False), (125, True):
+        sides = ", ".join(
+            f"{side}_ts: {[f'2001:db8:{n}:{2 * i:x}::/64' for i in range(count)]}"
+            for n, side in enumerate(["local", "remote"])
+        )
+        assert ("max_packet" in "".join(warnings(TUNNEL % f"ike: {{psk: a}}, {sides}"))) == expected
+
+
+def test_ml_kem_is_refused_unless_strongswan_has_it():
+    config = TUNNEL % "ike: {psk: a, proposal: aes256-sha256-x25519-ke1_mlkem768}"
+    has_it = Path("/usr/lib/ipsec/plugins/libstrongswan-ml.so").exists()
+    assert ("has no ML-KEM" in "".join(warnings(config))) != has_it
+
+
 def test_a_file_of_secrets_is_checked(tmp_path):
     path = tmp_path / "key"
     config = TUNNEL % f"ike: {{psk_file: {path}}}"
@@ -62,6 +100,9 @@ def test_a_file_of_secrets_is_checked(tmp_path):
     assert "every user can read" in warnings(config)[0]
     path.chmod(0o600)
     assert warnings(config) == []
+    for content, words in ('"secret"', "quotes"), ("secret \n", "a space"):
+        path.write_text(content)
+        assert words in refusal(config)
     for content in b"one\ntwo\n", "secret".encode("utf-16"):
         path.write_bytes(content)
         assert "one line of UTF-8" in refusal(config)

@@ -1,7 +1,9 @@
-"""`make bench-ike`: the time to the first packet, and to set up many tunnels. Needs root."""
+"""`make bench-ike`, as root: the time to the first packet, to recover, and for many tunnels."""
 
 import contextlib
+import os
 import re
+import signal
 import statistics
 import tempfile
 import time
@@ -16,11 +18,11 @@ TUNNELS = 1000
 
 
 @contextlib.contextmanager
-def two_sites():
+def two_sites(**options):
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Path(folder))
         try:
-            yield TwoSites(lab)
+            yield TwoSites(lab, **options)
         finally:
             with contextlib.redirect_stdout(None):
                 lab.close()
@@ -47,6 +49,46 @@ def measure_first_packet():
     )
 
 
+def cut_link(sites, seconds):
+    with ike.cut(sites):
+        time.sleep(seconds)
+
+
+def crash(gateway):
+    gateway.kill()
+    gateway.launch()
+
+
+def measure_recovery():
+    """The west sends five pings a second to a hub, which cannot call."""
+    causes = {
+        "a cut of 5 s": lambda sites: cut_link(sites, 5),
+        "a cut of 30 s": lambda sites: cut_link(sites, 30),
+        "the peer's crash": lambda sites: crash(sites.east),
+        "our crash": lambda sites: crash(sites.west),
+        "charon's death": lambda sites: os.kill(ike.charon_pids(sites.west)[-1], signal.SIGKILL),
+    }
+    with two_sites(router=True) as sites:
+        sites.join(ike.ike_tunnel()).east.config["tunnels"][0]["remote"] = "any"
+        ike.wait_for_answer(ike.start(sites))
+        pings = sites.west_host.start(f"ping -n -D -i 0.2 -w 300 {EAST_HOST[4]}")
+        for name, cause in causes.items():
+            time.sleep(3)
+            cause(sites)
+            ended = time.time()
+
+            def answers(since=ended):
+                times = re.findall(r"\[(\S+)\] \d+ bytes", pings.log)
+                return [float(each) for each in times if float(each) > since]
+
+            print(f"traffic again after {name}: {wait_until(answers, name)[0] - ended:.1f} s")
+
+
+def charon_cpu_seconds(gateway):
+    stat = Path(f"/proc/{ike.charon_pids(gateway)[-1]}/stat").read_text()
+    return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
 def measure_many_tunnels():
     with two_sites() as sites:
         west, east = ike.many_tunnels(sites, TUNNELS, "always").gateways
@@ -60,9 +102,14 @@ def measure_many_tunnels():
         wait_until(lambda: west.process.log.count('" is up') >= TUNNELS, "every tunnel", 300)
         took = time.monotonic() - began
         assert ike.count_up(west) == ike.count_up(east) == TUNNELS
-    print(f"{TUNNELS} tunnels, each with its own IKE SA: {took:.1f} s")
+        used = [charon_cpu_seconds(gateway) for gateway in (west, east)]
+    print(
+        f"{TUNNELS} tunnels, each with its own IKE SA: {took:.1f} s;"
+        f" charon's CPU time: {used[0]:.1f} s calling, {used[1]:.1f} s answering"
+    )
 
 
 if __name__ == "__main__":
     measure_first_packet()
+    measure_recovery()
     measure_many_tunnels()

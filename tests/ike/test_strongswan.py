@@ -145,6 +145,14 @@ def test_linux_agrees_on_the_keys(peer, protocol, proposal, extra, seen):
     assert seen in peer.linux.run("ip xfrm state")
 
 
+def test_sha256_cut_short_is_offered_as_the_standard_one(peer):
+    child = "esp_proposals = aes128-sha256\n sha256_96 = yes"
+    peer.configure(ike_tunnel(esp={"proposal": "aes128-sha256_96"}), child)
+    peer.call("esplane")
+    assert peer.answers()
+    assert re.search(r"hmac\(sha256\) \w+ 96", peer.linux.run("ip xfrm state"))
+
+
 def test_sequence_numbers_that_near_their_end_start_a_rekey(peer):
     peer.configure(ike_tunnel(esp={"proposal": "aes128gcm16"}), "esp_proposals = aes128gcm16")
     peer.call("esplane")

@@ -115,6 +115,19 @@ def masquerade(router, interface, ports="1024-65535"):
     """)
 
 
+@contextlib.contextmanager
+def cut(sites):
+    """The router between the sites drops everything, and no link goes down."""
+    chain = "{ type filter hook forward priority 0; policy drop; }"
+    sites.internet.run(f"nft 'add table inet cut; add chain inet cut wire {chain}'")
+    yield
+    sites.internet.run("nft delete table inet cut")
+
+
+def wait_for_answer(sites, address=EAST_HOST[4]):
+    wait_until(lambda: sites.west_host.ping(address, count=1, wait=0.5), "an answer")
+
+
 def leaked(frames):
     """What is neither protected nor IKE, nor Linux's refusal of IKE while charon is not there."""
 

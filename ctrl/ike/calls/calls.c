@@ -34,22 +34,16 @@ static void name_resolved(struct connection *connection, const struct ip_address
 		calls_hang_up(connection, WIRE_WITHDRAW);
 		calls_proceed(connection);
 	}
-	if (connection->resolved.version || !waiting_child(connection))
+	if (!waiting_child(connection) || trusted_ike_sa(connection))
 		return;
+	name_look_up(connection, LOOKUP_PERIOD, name_resolved); /* the name may be moving */
 	LIST_FOREACH(tunnel, &connection->tunnels, link) {
-		if (gateway_tunnel_is_up(tunnel->base))
+		if (connection->resolved.version || gateway_tunnel_is_up(tunnel->base))
 			continue;
 		tunnel_set_reason(tunnel, "the peer %s has no address that can be found",
 				  tunnel->base->config->remote_name);
 		waiters_refuse(tunnel, tunnel->reason);
 	}
-	name_look_up(connection, LOOKUP_PERIOD, name_resolved);
-}
-
-void calls_check_name(struct connection *connection)
-{
-	if (connection_config(connection)->remote_name)
-		name_look_up(connection, 0, name_resolved);
 }
 
 /* A name's last address is called while it is looked up again, so a dead resolver stops nothing. */
@@ -58,7 +52,8 @@ static struct ike_sa *begin_call(struct connection *connection)
 	const struct config_tunnel *config = connection_config(connection);
 	struct ip_address remote = config->remote_name ? connection->resolved : config->remote;
 
-	calls_check_name(connection);
+	if (config->remote_name)
+		name_look_up(connection, 0, name_resolved);
 	if (!remote.version)
 		return NULL;
 	connection->call = must(malloc(sizeof(*connection->call)));

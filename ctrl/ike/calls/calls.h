@@ -12,8 +12,6 @@ void calls_ask(struct ike_child *child);
 void calls_release(struct ike_child *child);
 /* The connection's IKE SAs have changed. It acts from the event loop. */
 void calls_proceed(struct connection *connection);
-/* The call is not being answered, perhaps because the peer's host name has a new address. */
-void calls_check_name(struct connection *connection);
 /* Forgets the call, and tells charon to end it in this way. */
 void calls_hang_up(struct connection *connection, enum wire_notice_kind how);
 void calls_forget(struct connection *connection);

@@ -23,31 +23,37 @@ static void note_received(struct ike_sa *ike_sa, uint64_t time)
 		child_sas_set_standing(ike_sa, DOUBTED);
 }
 
-static void note_sent(struct ike_sa *ike_sa, uint64_t time, uint64_t now)
+/* charon's own timer is not used, since from 6.0.1 it ignores ESP that is not inside UDP. */
+static bool is_probe_due(struct ike_sa *ike_sa, uint64_t sent, uint64_t now, uint64_t idle_time)
 {
-	if (time <= ike_sa->heard || time <= ike_sa->probed || ike_sa->standing != TRUSTED)
-		return;
-	if (!ike_sa->unanswered)
-		ike_sa->unanswered = time;
-	if (time < ike_sa->unanswered + UNANSWERED_TIME || now < ike_sa->probed + PROBE_PERIOD)
-		return;
-	ike_sa->unanswered = 0;
-	ike_sa->probed = now;
-	request_of(ike_sa, WIRE_PROBE);
+	uint64_t since = RTE_MAX(ike_sa->heard, ike_sa->probed);
+
+	if (sent > since && !ike_sa->unanswered)
+		ike_sa->unanswered = sent;
+	if (ike_sa->unanswered && sent >= ike_sa->unanswered + UNANSWERED_TIME)
+		return now >= ike_sa->probed + PROBE_PERIOD;
+	return now >= RTE_MAX(since, ike_sa->established) + idle_time;
 }
 
 void liveness_poll(struct ike_tunnel *tunnel, uint64_t now)
 {
+	uint64_t idle_time = tunnel->base->config->ike->dpd_seconds * SECOND;
 	const struct gateway_sa *sa;
 
 	LIST_FOREACH(sa, &tunnel->base->sas, link)
 		if (sa->ike && sa->ike->ike_sa && sa->sa->direction == INBOUND)
 			note_received(sa->ike->ike_sa, shared_load(sa->sa->last_used));
-	if (!tunnel->base->config->ike->dpd_seconds)
-		return;
-	LIST_FOREACH(sa, &tunnel->base->sas, link)
-		if (sa->ike && sa->ike->ike_sa && sa->sa->direction == OUTBOUND)
-			note_sent(sa->ike->ike_sa, shared_load(sa->sa->last_used), now);
+	LIST_FOREACH(sa, &tunnel->base->sas, link) {
+		struct ike_sa *ike_sa = sa->ike ? sa->ike->ike_sa : NULL;
+
+		if (!idle_time || !ike_sa || ike_sa->standing != TRUSTED ||
+		    sa->sa->direction == INBOUND ||
+		    !is_probe_due(ike_sa, shared_load(sa->sa->last_used), now, idle_time))
+			continue;
+		ike_sa->unanswered = 0;
+		ike_sa->probed = now;
+		request_of(ike_sa, WIRE_PROBE);
+	}
 }
 
 static void call_again(struct ike_sa *ike_sa)
@@ -116,9 +122,7 @@ bool liveness_report(struct connection *connection, const struct wire_call *call
 	struct ike_sa *ike_sa = ike_sa_find(connection, call->session);
 	uint64_t now = clock_now();
 
-	if (!ike_sa && connection->call)
-		calls_check_name(connection);
-	else if (ike_sa && !call->number)
+	if (ike_sa && !call->number)
 		trust(ike_sa, now);
 	else if (ike_sa && call->number >= WIRE_RETRANSMITS_LATE && now >= ike_sa->next_doubt)
 		doubt(ike_sa, now);

@@ -9,7 +9,7 @@
 
 #define LIVENESS_POLL_PERIOD (200 * MILLISECOND)
 
-/* Probes a peer that we keep sending to, and that sends nothing back. */
+/* Probes a peer that sends nothing: soon if we keep sending to it, or else after dpd_seconds. */
 void liveness_poll(struct ike_tunnel *tunnel, uint64_t now);
 /* The peer may have made other SAs meanwhile, as with a standby that had our address. */
 void liveness_distrust(struct ike_tunnel *tunnel);
