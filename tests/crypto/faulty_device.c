@@ -6,6 +6,7 @@
  *   errors    one operation in ten comes back undone, and one in ten is run and then refused
  *   mute      one operation never comes back
  *   gullible  no ICV is ever wrong
+ *   garbling  a bit is wrong in the second operation of those that it holds
  *
  * The first two spare the trials, and count only the operations of traffic.
  */
@@ -69,6 +70,9 @@ static void run(struct queue *queue, struct rte_crypto_op *op)
 		;
 	if (has_fault("gullible"))
 		op->status = RTE_CRYPTO_OP_STATUS_SUCCESS;
+	if (has_fault("garbling") && queue->count == 1)
+		*rte_pktmbuf_mtod_offset(op->sym->m_src, uint8_t *, op->sym->cipher.data.offset) ^=
+			1;
 }
 
 static bool take(struct queue *queue, struct rte_crypto_op *op)

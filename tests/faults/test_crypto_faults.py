@@ -105,17 +105,25 @@ def test_no_session_is_freed_under_an_operation(running, preload):
     assert "crypto_failed" not in stats["drops"]
 
 
-@pytest.mark.parametrize("settings", [{}, on_device("aesni_mb")], ids=["auto", "cryptodev"])
-def test_a_library_that_mixes_up_a_batch_is_passed_over(gateway, preload, settings):
+def test_a_device_that_garbles_a_batch_gets_no_traffic(gateway, preload, tunnel):
+    preload("device", "garbling")
+    gateway.configure(tunnel, **on_device("aesni_mb"))
+
+    result, _ = gateway.assert_carried([tunnel.exchange(number=n) for n in range(10)])
+
+    assert "crypto_aesni_mb0 failed a trial of sealing it" in result.stderr
+    assert not any(worker["offloaded"] for worker in result.stats["workers"])
+
+
+def test_a_library_that_mixes_up_a_batch_is_passed_over(gateway, preload):
     preload("library")
     tunnels = [Tunnel(number, "des-sha1") for number in range(2)]
-    gateway.configure(*tunnels, **settings)
+    gateway.configure(*tunnels)
     exchanges = [each.exchange(64 + n, number=n) for n in range(32) for each in tunnels]
 
     result, _ = gateway.assert_carried(exchanges, workers=1)
 
     assert "wrong answers for des on its widest instructions, so it runs on SSE" in result.stderr
-    assert not settings or "crypto_aesni_mb0 failed a trial of sealing it" in result.stderr
 
 
 def test_a_library_that_is_wrong_everywhere_is_refused_for_that_algorithm(preload):
