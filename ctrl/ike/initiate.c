@@ -175,8 +175,8 @@ static bool is_busy_with(const struct ike_child *child)
 {
 	const struct ike_sa *call = child->tunnel->connection->call;
 
-	return call && call->child == child && (!call->id || call->answered) &&
-	       clock_now() < child->last_start + BUSY_TIME_MAX;
+	return call && call->child == child &&
+	       (!call->id || (call->answered && clock_now() < child->last_start + BUSY_TIME_MAX));
 }
 
 static void time_passed(TIMER_PARAMETERS, void *argument)
