@@ -238,6 +238,28 @@ static bool on_alert(listener_t *this, ike_sa_t *sa, alert_t alert, va_list argu
 	return TRUE;
 }
 
+/*
+ * We have one chain, whatever the peer asks for. If charon knew one of the authorities that a
+ * request names, but not our root, it would send none of our intermediate certificates.
+ */
+static bool on_message(listener_t *this, ike_sa_t *sa, message_t *message, bool incoming,
+		       bool plain)
+{
+	if (!incoming || !plain)
+		return TRUE;
+	enumerator_t *each = message->create_payload_enumerator(message);
+	payload_t *payload;
+
+	while (each->enumerate(each, &payload)) {
+		if (payload->get_type(payload) != PLV2_CERTREQ)
+			continue;
+		message->remove_payload_at(message, each);
+		payload->destroy(payload);
+	}
+	each->destroy(each);
+	return TRUE;
+}
+
 bool judge_online(struct verdict *verdict, identification_t *identity, certificate_t *peer)
 {
 	certificate_t *found;
@@ -268,7 +290,8 @@ static void on_fetched(credential_set_t *set, certificate_t *certificate)
 
 void attach_certificates(bool loading)
 {
-	static listener_t listener = {.alert = on_alert, .authorize = on_authorize};
+	static listener_t listener = {
+		.alert = on_alert, .message = on_message, .authorize = on_authorize};
 	static credential_set_t chains = {
 		.create_private_enumerator = (void *)return_null,
 		.create_cert_enumerator = find_certificates,

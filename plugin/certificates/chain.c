@@ -263,18 +263,30 @@ bool judge_chain(struct verdict *verdict, peer_cfg_t *config, certificate_t *pee
 }
 
 /* charon notes one result for each certificate, from the peer's upwards. */
-static bool is_good_online(auth_cfg_t *checked, int depth)
+static cert_validation_t online_result(auth_cfg_t *checked, int depth)
 {
 	enumerator_t *each = checked->create_enumerator(checked);
 	auth_rule_t rule;
 	uintptr_t result;
-	bool good = FALSE;
+	cert_validation_t found = VALIDATION_SKIPPED;
 
 	while (each->enumerate(each, &rule, &result))
 		if (rule == AUTH_RULE_CRL_VALIDATION && !depth--)
-			good = result == VALIDATION_GOOD;
+			found = result;
 	each->destroy(each);
-	return good;
+	return found;
+}
+
+/* charon's standard error is esplaned's log. */
+static void warn_of_silence(const X509 *certificate)
+{
+	char subject[SUBJECT_SHOWN_MAX];
+
+	print_name(X509_get_subject_name(certificate), subject, sizeof(subject));
+	fprintf(stderr,
+		"warning: IKE: no server has said whether \"%s\" is revoked; check that host.allow "
+		"lets the gateway call those that it names\n",
+		subject);
 }
 
 bool judge_status(struct verdict *verdict, auth_cfg_t *checked)
@@ -285,9 +297,12 @@ bool judge_status(struct verdict *verdict, auth_cfg_t *checked)
 	for (int i = 0; i + 1 < sk_X509_num(verdict->chain); i++) {
 		X509 *each = sk_X509_value(verdict->chain, i);
 		const X509 *issuer = sk_X509_value(verdict->chain, i + 1);
+		cert_validation_t online = online_result(checked, i);
 
-		if (is_good_online(checked, i))
+		if (online == VALIDATION_GOOD)
 			continue;
+		if (online == VALIDATION_FAILED)
+			warn_of_silence(each);
 		enum status status = look_up(earlier, each, issuer, strict)
 					     ?: look_up(verdict->trust.lists, each, issuer, strict);
 

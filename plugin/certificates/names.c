@@ -6,7 +6,9 @@ void print_name(const X509_NAME *name, char *text, size_t size)
 {
 	BIO *printed = BIO_new(BIO_s_mem());
 
-	X509_NAME_print_ex(printed, name, 0, XN_FLAG_SEP_CPLUS_SPC | ASN1_STRFLGS_UTF8_CONVERT);
+	X509_NAME_print_ex(printed, name, 0,
+			   XN_FLAG_SEP_CPLUS_SPC | ASN1_STRFLGS_ESC_CTRL |
+				   ASN1_STRFLGS_UTF8_CONVERT);
 	memset(text, 0, size);
 	BIO_read(printed, text, (int)size - 1);
 	BIO_free(printed);

@@ -222,6 +222,14 @@ def test_libreswan_has_forward_secrecy_and_an_sa_for_each_pair(files):
     assert tunnel["ike"]["psk"] == "0x" + b"0xtext".hex()
 
 
+def test_a_key_that_strongswan_passes_over_does_not_make_the_file_libreswans(files):
+    for ending, meant in ("!", "aes128-sha256"), ("", "aes128-sha256-modp2048"):
+        lines = "ike=aes128-sha256-modp2048", f"esp=aes128-sha256{ending}", "leftsourceip=192.0.2.1"
+        config, said = imported(files(ipsec_conf(*lines, "pfs=yes")))
+        assert config["tunnels"][0]["esp"]["proposal"] == meant
+        assert "leftsourceip = 192.0.2.1: not carried" in said
+
+
 def test_a_routed_tunnel_with_no_address_of_ours(files):
     lines = "left=%defaultroute", "mark=5/0xffff", "vti-interface=vti1", "leftvti=169.254.0.2/30"
     config, said = imported(files(ipsec_conf(*lines)))

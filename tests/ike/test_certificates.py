@@ -10,11 +10,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from support.ike import ike_tunnel, spis, status, wait_for_reason, wait_for_state
+from support.ike import ike_tunnel, spis, status, swanctl, wait_for_reason, wait_for_state
 from support.netns import Lab, wait_until
 from support.peers.pki import DAY, Certificate, StatusServer, write
 from support.peers.stock import METRICS_PORT, StockPeer
 from support.running import scrape
+from support.sites import EAST_WAN
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 
@@ -146,7 +147,7 @@ def test_strict_needs_a_current_list_for_each_link(peer, tunnel, tmp_path):
 @pytest.mark.parametrize("source", ["list", "ocsp"])
 def test_a_server_is_asked_at_the_call_and_again_by_reauth_seconds(peer, tunnel, source):
     authority = Certificate(f"With {source}", ROOT)
-    with contextlib.closing(StatusServer(peer.west, authority)) as server:
+    with contextlib.closing(StatusServer(peer.east, EAST_WAN[4], authority)) as server:
         east, other = server.issue(EAST, source), server.issue(EAST, source)
         peer.configure(tunnel(authority, revocation="strict", reauth_seconds=1))
         assert not gets_in(peer, server.issue(EAST, source, issuer=Certificate("Stranger")))
@@ -167,6 +168,7 @@ def test_a_server_is_asked_at_the_call_and_again_by_reauth_seconds(peer, tunnel,
             assert_refused(peer, other, "revocation is strict")
             peer.configure(tunnel(authority))
             assert gets_in(peer, other)
+        peer.west.process.wait_for(f'no server has said whether "O=Example, CN={EAST}" is revoked')
 
 
 def test_a_peer_is_cut_off_when_its_authority_expires_whatever_the_rekeys(peer, tunnel):
@@ -180,6 +182,23 @@ def test_a_peer_is_cut_off_when_its_authority_expires_whatever_the_rekeys(peer, 
     wait_until(admitted, "a call while it is valid")
     wait_for_reason(peer.west, 'is cut off: the certificate of "O=Example, CN=Brief" has expired')
     assert not status(peer.west)["up"]
+
+
+def test_charon_may_authenticate_again_with_its_online_checks_put_off(peer, tunnel):
+    """As it does from strongSwan 6.0 if a peer asks (RFC 4478). Our own issuer is not in ca."""
+    peer.configure(tunnel(SIBLING, SIBLING.crl(), revocation="strict", start="traffic"))
+    peer.show(Certificate(EAST, SIBLING), ROOT)
+    peer.west.ask("up", name="branch")
+    [first] = peer.sessions()
+    swanctl(peer.west, "--rekey --reauth --ike branch")
+    wait_until(lambda: peer.sessions() not in ([], [first]), "another IKE SA")
+    wait_until(lambda: first not in peer.sessions() and peer.answers(), "traffic in the new one")
+    assert "cut off" not in peer.west.process.log.rpartition("reloaded")[2]
+
+
+def test_our_own_expiry_is_the_reason(peer, tunnel):
+    peer.configure(tunnel(ROOT, own=Certificate(OWN.name, ROOT, seconds=-DAY)))
+    assert_refused(peer, Certificate(EAST, ROOT), "refused our authentication; our certificate")
 
 
 def test_a_pkcs12_file_with_names_outside_ascii(peer, tunnel, tmp_path):

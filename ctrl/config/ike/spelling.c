@@ -143,8 +143,10 @@ char *respell_proposals(struct reader *reader, const struct node *node, enum pro
 		fputc(',', out);
 	}
 	fclose(out);
-	if (strlen(respelt) >= PROPOSALS_TEXT_MAX)
+	size_t length = strlen(respelt);
+
+	if (length >= PROPOSALS_TEXT_MAX)
 		reader_expected(reader, node, "shorter than %d characters in all",
 				PROPOSALS_TEXT_MAX);
-	return memcpy(reader_scratch(reader, strlen(respelt) + 1, 1), respelt, strlen(respelt));
+	return memcpy(reader_scratch(reader, length + 1, 1), respelt, length + 1);
 }

@@ -34,6 +34,10 @@ static void add_remote_id(FILE *text, const struct config_tunnel *config)
 
 static void add_authentication(FILE *text, const struct config_tunnel *config)
 {
+	if (config->ike->certificate.data && config->ike->certificate_expiry < time(NULL)) {
+		fputs("; our certificate, or one of its issuers', has expired", text);
+		return;
+	}
 	add_credentials(text, config);
 	add_local_id(text, config);
 	add_remote_id(text, config);

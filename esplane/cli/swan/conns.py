@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 from esplane.cli.swan.ipsec_conf import Parser
-from esplane.cli.swan.secrets import Secret, read_entries
+from esplane.cli.swan.secrets import Secret, fit, read_entries
 from esplane.cli.swan.settings import SECONDS, Reader, Section, Setting
 from esplane.cli.swan.site import Site
 from esplane.cli.xfrm.dump import Address
@@ -15,9 +15,11 @@ from esplane.toolkit.errors import InputError
 LIBRESWAN_KEYS = re.compile(
     r"ikev2|phase2(alg)?|salifetime|ipsec_(interface|lifetime|max_\w+)|narrowing|encapsulation|esn"
     r"|protostack|logfile|vti_\w+|ppk|(crl|ocsp)_strict|(left|right)(subnets|vti)|ikev1_policy"
+    r"|pfs|plutodebug|virtual_private"
 )
+STRONGSWAN_KEYS = re.compile(r"charondebug|closeaction|(left|right)(firewall|hostaccess)")
 LIBRESWAN_VALUES = re.compile(
-    r";|\b(aes_|chacha20_|dh\d+\b|sha2\b|ondemand\b|%fromcert)|^(up|keep)$"
+    r";|\b(aes_|chacha20_|dh\d+\b|sha2\b|ondemand\b)|^(up|keep|%fromcert)$"
 )
 STARTS = {"add": "none", "route": "trap", "ondemand": "trap"}
 STARTS |= dict.fromkeys(("start", "up", "keep"), "start")
@@ -167,6 +169,12 @@ class Conn:
             ]
             self.child.settings[f"{role}_ts"] = setting.meaning(",".join(networks))
 
+    def has_own_source(self, side: str, role: str) -> bool:
+        """A sourceip within its end's network is no virtual address. To libreswan, none is."""
+        source = self.conn.settings.get(f"{side}sourceip")
+        networks = self.child.settings.get(f"{role}_ts")
+        return bool(source and networks and any(fit(it, source.value) for it in networks.items))
+
     def end(self, side: str, role: str, method: str) -> None:
         end = self.connection.section(role)
         self.imply(end, "auth", method)
@@ -179,8 +187,9 @@ class Conn:
         if second := self.conn.take(f"{side}auth2"):
             self.connection.section(f"{role}2", second.place).settings["auth"] = second
         pool = self.conn.take(f"{side}addresspool")
-        # To libreswan, a sourceip is only the source of its own packets.
-        if pool := pool or (None if self.libreswan else self.conn.take(f"{side}sourceip")):
+        if not self.libreswan and not self.has_own_source(side, role):
+            pool = pool or self.conn.take(f"{side}sourceip")
+        if pool:
             self.connection.settings["vips" if role == "local" else "pools"] = pool
         if role == "local":
             self.move(f"{side}vti", self.child, "interface_address")
@@ -206,7 +215,7 @@ class Conn:
             self.child.settings["esp_proposals"] = self.proposal(esp)
         elif self.libreswan:
             self.imply(self.child, "esp_proposals", LIBRESWAN_ESP)
-        if self.conn.take_flag("pfs", self.libreswan):
+        if self.libreswan and self.conn.take_flag("pfs", True):
             self.imply(self.child, "pfs", "yes")
         esn = self.conn.take_word("esn")
         if esn in ("yes", "either"):
@@ -300,12 +309,14 @@ def revocation(setup: Section) -> Setting | None:
 
 
 def looks_like_libreswan(sections: list[Section]) -> bool:
+    """strongSwan passes over some keys of libreswan's, so its own signs come first."""
+    settings = [(key, it.word) for section in sections for key, it in section.settings.items()]
+    if any(STRONGSWAN_KEYS.fullmatch(key) or word.endswith("!") for key, word in settings):
+        return False
     return any(
         LIBRESWAN_KEYS.fullmatch(key)
-        or (key in ("ike", "esp", "auto") and LIBRESWAN_VALUES.search(setting.word))
-        or setting.word == "%fromcert"
-        for section in sections
-        for key, setting in section.settings.items()
+        or (key in ("ike", "esp", "auto", "leftid", "rightid") and LIBRESWAN_VALUES.search(word))
+        for key, word in settings
     )
 
 

@@ -20,7 +20,10 @@ ROLES = "local", "remote"
 WAN_PORT = "wan"
 SHUNTS = {"pass": "bypass", "drop": "discard"}
 STARTS = {"none": "never", "trap": "traffic", "route": "traffic", "start": "always"}
-SAME_FLOOR = "pubkey-sha256-sha384-sha512"  # what esplane asks of every chain
+PLAIN_METHODS = dict.fromkeys(("pubkey", "rsa", "rsasig", "ecdsa"), "pubkey")
+PLAIN_METHODS |= dict.fromkeys(("psk", "secret"), "psk")
+# Limits on a peer's chain that ask no more than esplane does of every peer.
+WITHIN_FLOOR = re.compile(r"(pubkey|rsa)(-1024|-2048)?((-sha\d+)*-sha(1|224|256)(-sha\d+)*)?")
 PSKS_MAX = 2
 
 
@@ -87,17 +90,21 @@ class Translation:
 
     def method(self, end: Section, ours: bool) -> str:
         auth = end.take("auth")
-        if not auth or auth.word in ("pubkey", "psk", "secret"):
-            return "psk" if auth and auth.word != "pubkey" else "pubkey"
+        if not auth or auth.word in PLAIN_METHODS:
+            return PLAIN_METHODS[auth.word] if auth else "pubkey"
         if not re.match("ike:|pubkey|rsa|ecdsa|ed25519|ed448", auth.word):
             raise auth.error("esplane has only pre-shared keys and certificates")
-        if not ours and set(auth.word.split("-")) != set(SAME_FLOOR.split("-")):
+        if not ours and not WITHIN_FLOOR.fullmatch(auth.word):
             raise auth.error(
                 "cannot be carried over: esplane holds every peer to RSA-2048 and SHA-2, and no "
                 "more; write pubkey if that will do"
             )
         if ours:
             self.note(f"{auth}: charon chooses the signature's scheme itself")
+        else:
+            self.note(
+                f"{auth}: esplane asks as much of every peer, unless legacy_algorithms is set"
+            )
         return "pubkey"
 
     def psk(self, local: Section, remote: Section, ends: tuple[str | None, str | None]) -> Settings:

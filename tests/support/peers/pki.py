@@ -109,9 +109,9 @@ class Certificate:
 
 
 class StatusServer:
-    """An authority's distribution point and OCSP responder, on the loopback of a namespace."""
+    """An authority's distribution point and OCSP responder, at an address of a namespace."""
 
-    def __init__(self, namespace, authority):
+    def __init__(self, namespace, address, authority):
         self.authority, self.issued, self.revoked = authority, {}, []
         self.requests, self.broken = 0, False
         outer = self
@@ -128,8 +128,8 @@ class StatusServer:
             do_GET = do_POST = answer
 
         with namespace.entered():
-            self.server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
-        self.url = x509.UniformResourceIdentifier(f"http://127.0.0.1:{self.server.server_port}/")
+            self.server = http.server.HTTPServer((address, 0), Handler)
+        self.url = x509.UniformResourceIdentifier(f"http://{address}:{self.server.server_port}/")
         threading.Thread(target=self.server.serve_forever, args=[0.05], daemon=True).start()
 
     def close(self):

@@ -47,6 +47,7 @@ class StockPeer:
         self.uri = f"unix://{lab.sockets}/vici"
         self._folders = (lab.folder / f"peer{number}" for number in itertools.count())
         self.west.config |= {"tunnels": [ike.ike_tunnel()], "metrics": METRICS_PORT}
+        self.west.config["host"] = {"allow": [{"protocol": "tcp", "remote_port": "1024-65535"}]}
         self.west.launch(wait=False)
         self.east.forward().address("wan", f"{EAST_WAN[4]}/24").address("lan", f"{EAST_LAN[4]}/24")
         settings = pki.write(lab.folder / "strongswan.conf", SETTINGS.format(uri=self.uri).encode())
