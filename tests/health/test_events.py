@@ -7,11 +7,11 @@ import socket
 import time
 
 import pytest
+from health.journal import events, wait_for_event
 
 from esplane.toolkit.errors import Failure, InputError
 from support import ip
 from support.config import Tunnel
-from support.events import events, wait_for_event
 from support.netns import PATIENCE, Process, wait_until
 from support.paths import ESPLANE
 

@@ -5,15 +5,18 @@ import threading
 import time
 
 import pytest
+from health.journal import events, wait_for_event
 from scapy.layers.inet import ICMP, IP
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, IPv6
 
 from support import ip
 from support.config import Tunnel
-from support.events import events, wait_for_event
+from support.manual import table
 from support.netns import wait_until
-from support.parser import parse, refusal
+from support.parser import parse, reference, refusal
+from support.paths import ROOT
 from support.peer import Peer
+from support.wires import NEAR, Wires, tunnel, udp
 
 FAR = {4: "10.0.0.1", 6: "2001:db8:b::1"}
 
@@ -237,3 +240,24 @@ def test_the_source_of_the_pings(config, source):
 )
 def test_a_monitor_that_could_not_work_is_refused(config, words):
     assert words in refusal(config)
+
+
+@pytest.mark.root
+def test_a_primary_whose_link_goes_yields_and_takes_the_traffic_back(lab):
+    wires = Wires(lab).start(tunnel("a"), tunnel("b"), default="bypass")
+    wires.carries("lan", udp(NEAR, "10.1.0.10"), "a")
+    wires.outside.run("ip link set wan down")
+    assert wait_for_event(wires.gateway, "down", tunnel="a")["carrier"] == "b"
+    wires.carries("lan", udp(NEAR, "10.1.0.10"), "b")
+    wires.carries("b", udp("10.1.0.10", NEAR), "lan")
+    wires.outside.run("ip link set wan up")
+    wires.until(lambda: len(events(wires.gateway, "up")) == 3, "the primary's return")
+    wires.carries("lan", udp(NEAR, "10.1.0.10"), "a")
+
+
+def test_the_manual_lists_the_parsers_keys():
+    rows = table(ROOT / "docs/monitoring.md", "key")
+    for row, key in zip(rows, reference()["sections"]["monitor"], strict=True):
+        default = "required" if key["required"] else key.get("default", "")
+        assert [cell.strip("`") for cell in row[:2]] == [key["name"], default]
+        assert row[2].startswith(key["help"])

@@ -1,14 +1,16 @@
 """Health between two live gateways, with a router between them that the test breaks."""
 
+import json
+
 import pytest
+from health.journal import events, wait_for_event
 
 from esplane.toolkit.configs import mirrored
 from support import ike
-from support.events import events, wait_for_event
 from support.ike import ike_tunnel, status, wait_for_state
 from support.netns import wait_until
 from support.running import scrape
-from support.sites import EAST_HOST, EAST_LAN, WEST_HOST, TwoSites, manual_tunnel
+from support.sites import EAST_HOST, EAST_LAN, WEST_HOST, LinuxSites, TwoSites, manual_tunnel
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 
@@ -118,3 +120,26 @@ def test_traffic_calls_a_backup_too_and_takes_it_for_a_pair_that_the_primary_lac
     wait_for_event(west, "down", tunnel="first", carrier="second")
     assert carrier_of_a_ping(EAST_HOST[4]) == "second"
     assert [event["tunnel"] for event in events(west, "down")] == ["first"]
+
+
+def test_monitors_of_far_hosts_recover_where_linux_forwards_and_counts_on_the_interface(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(interface="vpn"))
+    ends = (sites.west, EAST_HOST[4]), (sites.east, WEST_HOST[4])
+    for gateway, far in ends:
+        gateway.config["tunnels"][0]["monitor"] = QUICK | {"to": far}
+    block(sites, "meta l4proto esp")
+    sites.start()
+    for gateway, far in ends:
+        gateway.run(f"ip route replace {far} dev vpn")
+        ike.wait_for_reason(gateway, "does not answer the monitor", "t0")
+    block(sites)
+    for gateway, _ in ends:
+        wait_for_state(gateway, name="t0")
+        gateway.wait_for_links()
+
+    def counted():
+        [link] = json.loads(sites.west.run("ip -json -stats link show vpn"))
+        return min(link["stats64"][way]["bytes"] for way in ("rx", "tx"))
+
+    assert sites.west_host.ping(EAST_HOST[4], 20, "-s 1300") == 20
+    assert counted() >= 20 * 1328
