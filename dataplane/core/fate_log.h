@@ -10,8 +10,9 @@
 #include "dataplane/core/buffers.h"
 #include "ipsec/drop.h"
 
-#define FATE_FLAG RTE_MBUF_F_FIRST_FREE /* a new buffer has it clear */
-#define FATE_OWN UINT64_MAX		/* the number of a packet that the gateway made */
+/* A new buffer has it clear. Drivers are given their own flags from the first free one up. */
+#define FATE_FLAG (RTE_MBUF_F_LAST_FREE >> 1)
+#define FATE_OWN UINT64_MAX /* the number of a packet that the gateway made */
 #define FATE_NO_CLASS 0xff
 
 enum {
