@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <netinet/in.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -17,6 +15,7 @@
 #include "ctrl/config/config.h"
 #include "ctrl/util/log.h"
 #include "ctrl/util/log_queue.h"
+#include "ctrl/util/programs.h"
 
 #define PLUGIN_NAME "libstrongswan-esplane.so"
 /* Unlike plain charon, it has no pid file, so that several can run. It needs no systemd. */
@@ -68,17 +67,6 @@ static bool write_settings(int fd, const char *vici_path)
 	return dprintf(fd, "%s%.*s\"\n}\n}\n}\n", settings, (int)(end - quoted), quoted) > 0;
 }
 
-/* Returns path. */
-static const char *beside_daemon(const char *name, char path[PATH_MAX])
-{
-	char own[PATH_MAX] = "";
-
-	if (readlink("/proc/self/exe", own, sizeof(own) - 1) < 0)
-		*own = '\0';
-	snprintf(path, PATH_MAX, "%s/%s", dirname(own), name);
-	return path;
-}
-
 /* charon would go on without its sockets, and hear nothing. */
 static bool check_port(uint16_t port, char error[CONFIG_ERROR_MAX])
 {
@@ -98,9 +86,7 @@ static int launch(pid_t *pid, const char *program, const int inherited[INHERITED
 	char *const environment[] = {"STRONGSWAN_CONF=/proc/self/fd/5",
 				     "LD_PRELOAD=/proc/self/fd/6", NULL};
 	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
 	int spare = WIRE_CALL_FD + INHERITED;
-	sigset_t none;
 
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, log_queue_child_fd(), STDOUT_FILENO);
@@ -113,14 +99,8 @@ static int launch(pid_t *pid, const char *program, const int inherited[INHERITED
 	for (int i = 0; i < INHERITED; i++)
 		posix_spawn_file_actions_adddup2(&actions, spare + i, WIRE_CALL_FD + i);
 	posix_spawn_file_actions_addclosefrom_np(&actions, WIRE_CALL_FD + INHERITED);
-	/* Its own process group, so that Ctrl-C reaches only the daemon. */
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-	sigemptyset(&none);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	int error = posix_spawn(pid, program, &actions, &attributes, arguments, environment);
+	int error = spawn_child(pid, program, &actions, arguments, environment);
 
-	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	return error;
 }

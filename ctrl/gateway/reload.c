@@ -62,7 +62,7 @@ static void end(struct reload *reload, enum reload_result result)
 	struct gateway *gateway = reload->gateway;
 
 	gateway->transition = NULL;
-	if (reload->kind != RELOAD_DRY_RUN) {
+	if (reload->kind == RELOAD_FILE) {
 		TELL_SERVICES(gateway, reload_ended, result, &reload->transition.summary,
 			      reload->error);
 	}
