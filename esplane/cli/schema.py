@@ -60,5 +60,5 @@ def schema() -> None:
     sections = json.loads(daemon.call("reference"))["sections"]
     definitions = {name: section_schema(keys) for name, keys in sections.items()}
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "esplane"}
-    top = definitions.pop("gateway") | {"patternProperties": {"^x-": {}}}
+    top: Schema = definitions.pop("gateway") | {"patternProperties": {"^x-": {}}}
     print_json(head | top | {"definitions": definitions})
