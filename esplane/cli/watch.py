@@ -17,7 +17,7 @@ class Reading(NamedTuple):
 
 
 def counts_of(tunnel: Answer) -> collections.Counter[str]:
-    counts = collections.Counter(tunnel["path"])
+    counts = collections.Counter[str](tunnel["path"])
     for way in "outbound", "inbound":
         counts.update({f"{way} {unit}": count for unit, count in tunnel[way].items()})
     counts.update({f"drop {name}": count for name, count in tunnel["drops"].items()})
