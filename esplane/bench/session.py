@@ -15,6 +15,7 @@ from esplane.toolkit import units
 
 TESTS = ("throughput", "baseline", "pair", "stages", "rfc2544")
 CURVE_TOP = 2  # times the saturated rate
+CURVE_SENT_MIN = 0.9
 SLIP_MAX = 0.03
 CPU_SHARE_MIN = 0.85
 LIGHT_SHARES = (0.1, 0.5)
@@ -96,6 +97,14 @@ class Session:
         entry["limited_by"] = "tester" if by_tester else "device"
         if failed and by_tester:
             self.warn(f"The tester's own port lost the packets that limit load {head['load']}.")
+        sent = min(
+            p["packets"] / p["seconds"] / p["offered_mpps"] / 1e6 for p in entry["frame_loss"]
+        )
+        if sent < CURVE_SENT_MIN:
+            self.warn(
+                f"The tester sent as little as {sent:.0%} of a rate on the frame-loss curve of "
+                f"load {head['load']}, so the curve is too low."
+            )
         if passed and (slip := passed[-1]["slipped_seconds"] / passed[-1]["seconds"]) > SLIP_MAX:
             self.warn(
                 f"The tester stalled for {slip:.0%} of the trial that load {head['load']} passed, "
