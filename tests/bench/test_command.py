@@ -8,9 +8,8 @@ import pytest
 
 from esplane.bench.publish import BEGIN, END
 from support.config import Tunnel, write_config
-from support.pages import check_page
 from support.paths import ROOT
-from support.user import esplane, refused
+from support.user import check_page, esplane, refused
 
 QUICK = ("--seconds", "0.02")
 CPUS = len(os.sched_getaffinity(0))

@@ -60,7 +60,8 @@ def test_the_zero_loss_rate_is_within_3_percent(router, mbps, load, mean, queue)
     router.run(f"tc qdisc add dev wan root tbf rate {mbps}mbit {queue}")
     [search] = router.bench("--plain", "--load", load)[1]["rfc2544"]
     assert search["zero_loss_mpps"] == pytest.approx(mbps / 8 / (mean + 14), rel=0.03)
-    assert search["frame_loss"][0]["loss"] == pytest.approx(0.45, abs=0.1)  # at twice the rate
+    # Half at twice the rate, less what the queue takes in. A full queue also spares small packets.
+    assert 0.25 < search["frame_loss"][0]["loss"] < 0.55
 
 
 @pytest.mark.root

@@ -14,9 +14,8 @@ from scapy.layers.ipsec import AH, ESP
 from esplane.inspect import tally
 from esplane.inspect.tally import inspect_capture
 from support import pcap
-from support.pages import check_page
 from support.paths import ESPLANE
-from support.user import esplane, refused
+from support.user import check_page, esplane, refused
 
 A, B = "203.0.113.1", "203.0.113.2"
 FOUR, SIX = IP(src=A, dst=B), IPv6(src="2001:db8::1", dst="2001:db8::2")

@@ -16,8 +16,7 @@ from esplane.replay.pair.split import paced
 from esplane.toolkit.errors import Failure
 from support import ip, pcap
 from support.config import Tunnel, write_config
-from support.pages import check_page
-from support.user import esplane, refused, replay
+from support.user import check_page, esplane, refused, replay
 
 DESK, PRINTER, SERVER = "10.1.1.1", "10.2.2.2", "198.51.100.7"
 MILLISECOND = 10**6

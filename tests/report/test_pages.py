@@ -1,15 +1,55 @@
 """Pages as a browser lays them out, on a phone and on paper."""
 
+import html
+import json
+import re
+import subprocess
+
 import pytest
 
 from esplane.report import plots
 from esplane.report.page import Page, Section, Table
-from support.pages import check_page, in_browser
 from support.paths import ROOT
-from support.user import esplane
+from support.user import check_page, esplane
 
 PHONE, A4 = 390, 717  # pixels, the latter within Chromium's margins
 TEXT_MIN = 9
+MEASURE = """<script>
+const page = document.querySelector("iframe");
+page.onload = () => {
+  const all = query => [...page.contentDocument.querySelectorAll(query)];
+  const shown = all("svg text").filter(text => text.getBoundingClientRect().height);
+  const size = text => {
+    const { a, b } = text.getScreenCTM();
+    return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b);
+  };
+  const outside = text => {
+    const [inner, outer] = [text, text.closest("svg")].map(one => one.getBoundingClientRect());
+    return inner.left < outer.left - 3 || inner.right > outer.right + 3;
+  };
+  document.body.textContent = JSON.stringify({
+    smallest_text: Math.min(...shown.map(size)),
+    cut_text: shown.filter(outside).map(text => text.textContent),
+    width: page.contentDocument.documentElement.scrollWidth,
+    cut_tables: all(".scrolls").filter(box => box.scrollWidth > box.clientWidth + 1).length,
+  });
+};
+</script>"""
+
+
+def in_browser(path, width, printed=False):
+    """Measures the page in headless Chromium, in a frame so many pixels wide."""
+    page = path.read_text()
+    if printed:
+        page = page.replace("@media print", "@media all").replace("@media screen", "@media print")
+    frame = f'<iframe width={width} height=30000 srcdoc="{html.escape(page)}"></iframe>'
+    outer = path.with_suffix(".frame.html")
+    outer.write_text(f"<!DOCTYPE html><meta charset=utf-8><body>{frame}{MEASURE}")
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    options += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={path.parent}/browser"]
+    command = ["chromium", *options, "--dump-dom", outer.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=200, check=True).stdout
+    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
 
 
 def check_layout(path):

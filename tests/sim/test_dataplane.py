@@ -12,9 +12,8 @@ from esplane.sim import workload
 from esplane.sim.dataplane import model, stage_costs
 from esplane.sim.dataplane.sizing import Sizing
 from esplane.sim.results import result_of
-from support.pages import check_page
 from support.paths import ROOT
-from support.user import esplane, refused
+from support.user import check_page, esplane, refused
 
 NS = {"port_receive": 20, "rx": 10, "worker": 20, "crypto": 340, "tx": 6, "port_transmit": 4}
 SIZE = 1000

@@ -8,8 +8,7 @@ import pytest
 
 from esplane.sim import explore, fit
 from esplane.sim.machine import ixp2400
-from support.pages import check_page
-from support.user import esplane, refused
+from support.user import check_page, esplane, refused
 
 
 def test_the_papers_throughputs_are_met_within_a_tenth(tmp_path):
