@@ -27,6 +27,7 @@ static status_t receive_message(socket_t *this, packet_t **packet)
 	thread_cancelability(cancellable);
 	if (length < 0)
 		return FAILED;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the packet takes the copy */
 	*packet = packet_create_from_data(host_of(&header, header.remote, header.remote_port),
 					  host_of(&header, header.local, header.local_port),
 					  chunk_clone(chunk_create(message, length)));

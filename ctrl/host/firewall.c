@@ -345,7 +345,7 @@ bool firewall_load(struct firewall *firewall, char *rules, char *live_rules, boo
 		commands = NULL;
 	free(rules);
 	free(live_rules);
-	must(commands);
+	commands = must(commands);
 	bool done = (!again && firewall->rules && !strcmp(commands, firewall->rules)) ||
 		    nft_apply(firewall->nft, commands, error);
 

@@ -86,7 +86,7 @@ def settings_of(site: Site, peer: Site, keying: dict[str, Any]) -> dict[str, Any
 
 def linux_settings_of(site: Site, peer: Site, keying: dict[str, Any]) -> dict[str, Any]:
     """A cloud machine does not have its public address, so that is only its identity."""
-    tunnel = tunnel_between(site, peer) | {"udp_encap": True} | keying
+    tunnel: dict[str, Any] = tunnel_between(site, peer) | {"udp_encap": True} | keying
     del tunnel["local"]
     if "ike" in tunnel:
         tunnel["ike"] = tunnel["ike"] | {

@@ -1,4 +1,4 @@
-"""esplane run"""
+"""esplane run, and esplane clean"""
 
 from pathlib import Path
 
@@ -17,3 +17,14 @@ def run(config: Path, workers: int | None, stats: Path | None) -> None:
     """Run the gateway until SIGTERM or SIGINT."""
     check_outputs({}, {"--stats": stats}, config)
     daemon.become("run", "-c", config, *daemon.flags(workers=workers, stats=stats))
+
+
+@click.command()
+@config_option
+def clean(config: Path) -> None:
+    """Remove what a stopped gateway left in Linux.
+
+    Its guards go too, so traffic that it protected then takes Linux's own routes, in clear.
+    The state directory stays.
+    """
+    daemon.become("clean", "-c", config)

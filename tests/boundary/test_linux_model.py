@@ -13,8 +13,8 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 from boundary import linux_model, model
+from boundary.linux_wires import LinuxWires
 
-from support.linux_wires import LinuxWires
 from support.netns import Lab
 from support.parser import check
 from support.wires import (

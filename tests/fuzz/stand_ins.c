@@ -1,5 +1,6 @@
 /* In place of the parts of the product that the fuzz build leaves out. */
 #include "tests/fuzz/stand_ins.h"
+#include "dataplane/ports/linux/sockets.h"
 
 #include <limits.h>
 #include <sys/socket.h>
@@ -72,4 +73,9 @@ bool charon_spawn(struct charon_process *process, const char *vici_path __rte_un
 	process->notice_fd = notices[0];
 	process->pid = INT_MAX;
 	return true;
+}
+
+int sockets_port_ike_fd(__rte_unused const struct port *port)
+{
+	return 0;
 }

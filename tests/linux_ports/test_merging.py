@@ -4,11 +4,11 @@ import random
 import signal
 
 import pytest
+from boundary.linux_wires import LinuxWires
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
 
 from support import ip
-from support.linux_wires import LinuxWires
 from support.wires import FAR, NEAR, Wires, in_version, tunnel, udp
 
 pytestmark = pytest.mark.root

@@ -30,8 +30,8 @@ static const char *const rules[] = {
 	"ct direction reply ct label 125 meta mark set $protect accept",
 	"ct state related meta l4proto { icmp, icmpv6 } jump steer_errors",
 	"jump steer_policies",
-	"ip@ saddr . ip@ daddr @translated# update @translated# { ip@ saddr . ip@ daddr } "
-	"meta mark set $protect",
+	"ip@ saddr . ip@ daddr @translated# update @translated# { ip@ saddr . ip@ daddr } goto "
+	"protect",
 	"}",
 	"chain steer_errors {",
 	"ct direction reply ct label 127 meta mark set $protect accept",
@@ -128,10 +128,10 @@ static const char *const rules[] = {
 	"}",
 	/* Linux routes before it translates a source, so such traffic is known only by now. */
 	"chain leaks {",
-	"meta nfproto ipv# ct status snat ct direction original "
-	"update @translated# { ct original ip@ saddr . ip@ daddr }",
+	"meta nfproto ipv# ct status snat ct direction original jump learn#",
 	"counter drop",
 	"}",
+	"chain learn# { update @translated# { ct original ip@ saddr . ip@ daddr }; }",
 	"chain protect {",
 	"meta mark set $protect accept",
 	"}",
