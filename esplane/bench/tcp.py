@@ -256,7 +256,8 @@ def main(seconds: int, rounds: int, only: tuple[str, ...], tools: Path, docs: Pa
         "esplane, AF_XDP, bare ESP": partial(start_esplane, driver="net_af_xdp"),
         "strongSwan's kernel-libipsec": start_libipsec,
     }
-    note = f"Medians of {rounds} runs of {seconds} s."
+    load = head["hardware"]["load_average"]
+    note = f"Medians of {rounds} runs of {seconds} s, begun at a load average of {load}."
     try:
         program = build_wireguard(tools)
         starts[YARDSTICK] = partial(start_wireguard, program=program)

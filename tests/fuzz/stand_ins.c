@@ -1,6 +1,5 @@
 /* In place of the parts of the product that the fuzz build leaves out. */
 #include "tests/fuzz/stand_ins.h"
-#include "dataplane/ports/linux/sockets.h"
 
 #include <limits.h>
 #include <sys/socket.h>
@@ -10,6 +9,7 @@
 #include "ctrl/config/arena.h"
 #include "ctrl/gateway/service.h"
 #include "dataplane/core/clock.h"
+#include "dataplane/ports/linux/sockets.h"
 #include "tests/fuzz/fuzz.h"
 
 const struct service host_service, linux_service;

@@ -30,9 +30,9 @@ static const char *const rules[] = {
 	"ct direction reply ct label 125 meta mark set $protect accept",
 	"ct state related meta l4proto { icmp, icmpv6 } jump steer_errors",
 	"jump steer_policies",
-	"ip@ saddr . ip@ daddr @translated# update @translated# { ip@ saddr . ip@ daddr } goto "
-	"protect",
+	"ip@ saddr . ip@ daddr @translated# goto translated#",
 	"}",
+	"chain translated# { update @translated# { ip@ saddr . ip@ daddr } goto protect; }",
 	"chain steer_errors {",
 	"ct direction reply ct label 127 meta mark set $protect accept",
 	"ct direction original ct label 126 meta mark set $protect accept",
