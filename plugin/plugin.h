@@ -29,6 +29,8 @@ void guard_process(void);
 /* Has charon change user and give up every capability, once its plugins are loaded. */
 void arrange_privileges(void);
 
+/* What a connection has for this end, or expects of the peer. */
+auth_cfg_t *authentication_of(peer_cfg_t *config, bool local);
 /* Replaces charon's search for the settings that a caller's addresses lead to. */
 void match_in_one_pass(void);
 

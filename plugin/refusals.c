@@ -11,7 +11,7 @@
 /* The message that this thread is acting on, or NULL. Alerts about it come before it is freed. */
 static _Thread_local message_t *received;
 
-static auth_cfg_t *authentication_of(peer_cfg_t *config, bool local)
+auth_cfg_t *authentication_of(peer_cfg_t *config, bool local)
 {
 	enumerator_t *each = config->create_auth_cfg_enumerator(config, local);
 	auth_cfg_t *first = NULL;

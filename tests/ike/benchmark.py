@@ -93,7 +93,7 @@ def measure_many_tunnels():
     with two_sites() as sites:
         west, east = ike.many_tunnels(sites, TUNNELS, "always").gateways
         ike.wait_for_charon(east.launch())
-        wait_until(lambda: ike.swanctl(east, "-L").count("IKEv2") == TUNNELS, "the east")
+        before = charon_cpu_seconds(east)
         tunnels, west.config["tunnels"] = west.config["tunnels"], []
         west.launch().config["tunnels"] = tunnels
         path = str(west.write())
@@ -105,7 +105,7 @@ def measure_many_tunnels():
         used = [charon_cpu_seconds(gateway) for gateway in (west, east)]
     print(
         f"{TUNNELS} tunnels, each with its own IKE SA: {took:.1f} s;"
-        f" charon's CPU time: {used[0]:.1f} s calling, {used[1]:.1f} s answering"
+        f" charon's CPU time: {used[0]:.1f} s calling, {used[1] - before:.1f} s answering"
     )
 
 

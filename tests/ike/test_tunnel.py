@@ -185,6 +185,7 @@ def test_a_name_stays_text_in_the_log_the_metrics_and_charons_settings(lab):
     west = ike.start(sites).west
     for each in name, twin:
         assert west.ask("up", name=each)["name"] == each
+        west.process.wait_for(f'"{each}" is up')
         assert f'tunnel "{each}" is up' in west.process.log.splitlines()
     assert all(sites.west_host.ping(address) == 3 for address in EAST_HOST.values())
 
