@@ -60,8 +60,9 @@ def test_the_zero_loss_rate_is_within_3_percent(router, mbps, load, mean, queue)
     router.run(f"tc qdisc add dev wan root tbf rate {mbps}mbit {queue}")
     [search] = router.bench("--plain", "--load", load)[1]["rfc2544"]
     assert search["zero_loss_mpps"] == pytest.approx(mbps / 8 / (mean + 14), rel=0.03)
-    # Half at twice the rate, less what the queue takes in. A full queue also spares small packets.
-    assert 0.25 < search["frame_loss"][0]["loss"] < 0.55
+    # Half of the bytes at twice the rate, less what the queue takes in. A full queue spares small
+    # packets, and IMIX's largest twelfth holds a third of its bytes.
+    assert (1 / 12 if load == "imix" else 0.3) < search["frame_loss"][0]["loss"] < 0.55
 
 
 @pytest.mark.root
