@@ -53,7 +53,8 @@ def is_bypassed(state, local, remote, port):
 
 
 def comes_in_clear(state, p):
-    if owners(state, p.to, p.source, p.service) is not None or way_to(state, p.source) - WIRES:
+    back = way_to(state, p.source)
+    if owners(state, p.to, p.source, p.service) is not None or not back or back - WIRES:
         return False
     if is_bypassed(state, p.to, p.source, p.service):
         return True

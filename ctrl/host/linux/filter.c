@@ -270,7 +270,7 @@ static void write_routes(FILE *out, const struct config *config, const struct su
 		fputs("} counter drop\n", out);
 	/* A guard shows as no route. */
 	if (has_routed_tunnels(config))
-		fputs("iifname @uplinks fib saddr . mark oif missing counter drop\n", out);
+		fputs("fib saddr . mark oif missing counter drop\n", out);
 	fputs("}\nchain routes_out {\n", out);
 	if (survey->tunnels_all[0])
 		fputs("oifname @uplinks ip daddr != @beside4 counter drop\n", out);
