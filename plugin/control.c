@@ -178,17 +178,18 @@ static job_requeue_t run(void *argument)
 	return JOB_REQUEUE_NONE;
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): the job owns the copy */
 void control_session(const struct wire_notice *notice)
 {
 	chunk_t copy = chunk_clone(chunk_from_thing(*notice));
 	/* IKE_AUTH has the lowest, and new calls must not starve those under way. */
 	job_priority_t priority = notice->kind == WIRE_INITIATE ? JOB_PRIO_LOW : JOB_PRIO_MEDIUM;
 
-	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the job owns the copy */
 	lib->processor->queue_job(
 		lib->processor,
 		&callback_job_create_with_prio(run, copy.ptr, free, NULL, priority)->job);
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void add_selectors(message_t *request, child_sa_t *child, bool local)
 {

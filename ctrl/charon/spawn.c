@@ -17,6 +17,7 @@
 #include "ctrl/util/log_queue.h"
 #include "ctrl/util/programs.h"
 
+#define IKE_MESSAGE_MAX 65535 /* room for 255 networks a side, and our certificates */
 #define PLUGIN_NAME "libstrongswan-esplane.so"
 /* Unlike plain charon, it has no pid file, so that several can run. It needs no systemd. */
 #define SYSTEM_CHARON "/usr/sbin/charon-systemd"
@@ -33,10 +34,8 @@ enum {
 
 /* wire.h has the times of retransmission. They go on for an hour, unless we end the IKE SA. */
 static const char settings[] =
-	"charon-systemd {\n"
 	"load = random nonce x509! openssl! pem pkcs1 pkcs8 pubkey revocation! curl! kdf hmac xcbc "
-	"ml "
-	"esplane! kernel-netlink socket-default! vici!\n"
+	"ml esplane! kernel-netlink socket-default! vici!\n"
 	"journal {\n default = -1\n }\n"
 	"install_routes = no\n"
 	"install_virtual_ip = no\n"
@@ -46,7 +45,6 @@ static const char settings[] =
 	"retransmit_limit = 2\n"
 	"retransmit_tries = 1800\n"
 	"make_before_break = yes\n"
-	"max_packet = 65535\n"
 	"half_open_timeout = 15\n"
 	"block_threshold = 100\n"
 	"ikesa_table_size = 1024\n"
@@ -64,7 +62,8 @@ static bool write_settings(int fd, const char *vici_path)
 			*end++ = '\\';
 		*end++ = *c;
 	}
-	return dprintf(fd, "%s%.*s\"\n}\n}\n}\n", settings, (int)(end - quoted), quoted) > 0;
+	return dprintf(fd, "charon-systemd {\nmax_packet = %d\n%s%.*s\"\n}\n}\n}\n",
+		       IKE_MESSAGE_MAX, settings, (int)(end - quoted), quoted) > 0;
 }
 
 /* charon would go on without its sockets, and hear nothing. */
