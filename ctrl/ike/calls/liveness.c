@@ -7,7 +7,7 @@
 
 /* The last packet of a conversation has no answer either, so it takes two this far apart. */
 #define UNANSWERED_TIME (400 * MILLISECOND)
-#define PROBE_PERIOD SECOND
+#define PROBE_INTERVAL_MIN SECOND
 #define SILENT_TIME (10 * SECOND)
 /* On a path that is merely slow, each doubt would leave a half-open IKE SA at the peer. */
 #define FALSE_ALARM_TIME (2 * SECOND)
@@ -31,7 +31,7 @@ static bool is_probe_due(struct ike_sa *ike_sa, uint64_t sent, uint64_t now, uin
 	if (sent > since && !ike_sa->unanswered)
 		ike_sa->unanswered = sent;
 	if (ike_sa->unanswered && sent >= ike_sa->unanswered + UNANSWERED_TIME)
-		return now >= ike_sa->probed + PROBE_PERIOD;
+		return now >= ike_sa->probed + PROBE_INTERVAL_MIN;
 	return now >= RTE_MAX(since, ike_sa->established) + idle_time;
 }
 
