@@ -44,7 +44,7 @@ LIMITS = {
     "packets waiting for a neighbour": "HOLD_MAX, HOLD_PER_SHARE",
     "time that they wait": "HOLD_TIME",
     "DES and 3DES packets": "SLOW_QUEUE_MAX",
-    "entries in `crypto_devices`": "CRYPTODEV_DEVICES_MAX",
+    "entries in crypto_devices": "CRYPTODEV_DEVICES_MAX",
     "batches that a worker has out": "CRYPTODEV_BATCHES",
     "sessions for each tunnel": "SESSIONS_A_TUNNEL, SPARE_SESSIONS",
     "time for a device": "CRYPTODEV_PATIENCE_SECONDS * SECOND",
