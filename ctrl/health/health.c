@@ -158,6 +158,20 @@ static void note_acquire(void *state, const struct dataplane_event *event)
 		call(gateway, gateway_tunnel_by_id(gateway, rule->tunnel->id), clock_now());
 }
 
+/* A pair is up as soon as it has an SA, and not only at the next look. */
+static void note_newest_sa(__rte_unused void *state, struct gateway_tunnel *tunnel)
+{
+	struct tunnel_health *health = tunnel->health;
+	const struct gateway_sa *newest = gateway_outbound_sa(tunnel);
+
+	for (uint32_t i = 0; newest && i < health->pair_count; i++)
+		if (health->pairs[i].state != PAIR_SILENT &&
+		    serves(newest->sa, &tunnel->config->selectors.items[i])) {
+			health->pairs[i].state = PAIR_UP;
+			health->pairs[i].asked = 0;
+		}
+}
+
 static json_t *complaint(const struct gateway_tunnel *tunnel)
 {
 	const struct tunnel_health *health = tunnel->health;
@@ -235,6 +249,7 @@ const struct service health_service = {
 	.reloaded = take_changes,
 	.poll_tunnel = watch,
 	.poll_period = PERIOD,
+	.tunnel_changed = note_newest_sa,
 	.event = note_acquire,
 	.describe_tunnel = describe,
 	.stop = stop,
