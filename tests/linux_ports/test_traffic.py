@@ -252,3 +252,20 @@ def test_a_monitor_moves_traffic_to_the_backup_when_a_path_dies(lab, routed):
     sites.internet.run(f"ip route add blackhole {EAST_WAN[4]}")
     ike.wait_for_state(sites.west, up=False, name="t0")
     check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
+
+
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_routed_tunnel_that_is_down_falls_to_no_route_in_clear(lab, version):
+    tunnel = ike.ike_tunnel({"start": "never"}, local_ts=None, remote_ts=None, interface="to-far")
+    sites = LinuxSites(lab).join(tunnel)
+    west, far = sites.west.launch(), subnets(EAST_LAN)[version == 6]
+    west.run(f"ip route add {far} dev to-far metric 10")
+    west.run(f"ip route add {far} via {WEST_ROUTER[version]} metric 20")
+    west.ask("routes")  # which waits until the gateway has read them
+    with watch_for_cleartext(sites) as leaked:
+        assert sites.west_host.ping(EAST_HOST[version], 2, wait=0.3) == 0
+    assert not [frame.summary() for frame in leaked]
+
+    west.run(f"ip route delete {far} dev to-far")
+    lookup = f"ip route get {EAST_HOST[version]}"
+    wait_until(lambda: "via" in west.run(lookup, check=False), "the operator's route to serve")

@@ -64,13 +64,38 @@ bool guards_enclose(const struct rib *rib, const struct ip_prefix *prefix)
 	return is_enclosed(rib, &prefix->address, prefix->length + 1);
 }
 
+/*
+ * With `ports: linux`, Linux passes over the route of a tunnel that is down. If the prefix has a
+ * worse route in clear, an unreachable one must come first. The firewall holds a default route.
+ */
+static void review_backstop(struct rib *rib, struct destination *destination)
+{
+	const path_list *paths = &destination->paths;
+	uint32_t behind = 0, i = 0;
+
+	while (i < paths->count && paths->items[i].tunnel)
+		i++;
+	if (i && i < paths->count && paths->items[i].kind == PATH_FORWARD &&
+	    paths->items[i].metric > paths->items[i - 1].metric)
+		behind = paths->items[i].metric;
+	if (behind == destination->backstop)
+		return;
+	if (behind)
+		tell_linux(rib->host, true, &destination->prefix, behind - 1);
+	if (destination->backstop)
+		tell_linux(rib->host, false, &destination->prefix, destination->backstop - 1);
+	destination->backstop = behind;
+}
+
 void guards_review(struct rib *rib, const struct ip_prefix *prefix)
 {
-	const struct destination *destination = prefix_tree_find(&rib->destinations, prefix);
+	struct destination *destination = prefix_tree_find(&rib->destinations, prefix);
 	const struct path *guard = NULL;
 
 	if (!destination || !destination->paths.count)
 		return;
+	if (host_is_linux(rib->host) && prefix->length)
+		review_backstop(rib, destination);
 	for (uint32_t i = 0; i < destination->paths.count && !guard; i++)
 		if (destination->paths.items[i].kind == PATH_GUARD)
 			guard = &destination->paths.items[i];

@@ -15,6 +15,7 @@ struct destination {
 	struct ip_prefix prefix;
 	path_list paths; /* the most preferred first; none in a neighbour's host route */
 	struct choice *choice;
+	uint32_t backstop; /* the metric of the route that one stands before, or 0 */
 };
 
 /* The best of some paths, worked out once for all the prefixes that have them. */
