@@ -4,7 +4,7 @@ import pytest
 
 from support import pcap
 from support.parser import check, parse, reference
-from support.uml import Guest
+from support.peers.uml import Guest
 from support.user import esplane
 
 pytestmark = [pytest.mark.root, pytest.mark.long]

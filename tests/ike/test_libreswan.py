@@ -7,8 +7,8 @@ import pytest
 from support.ike import PSK, ike_tunnel, spis, status, wait_for_answer
 from support.netns import Lab, wait_until
 from support.paths import ROOT
+from support.peers.uml import Guest
 from support.sites import EAST_LAN, EAST_WAN, WEST_WAN, TwoSites
-from support.uml import Guest
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 

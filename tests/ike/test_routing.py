@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from support import ike
-from support.frr import start_frr, vtysh, wait_for_route
 from support.netns import wait_until
 from support.paths import ROOT
+from support.peers.frr import start_frr, vtysh, wait_for_route
 from support.sites import EAST_HOST, WEST_HOST, mirrored
 from support.traffic import udp_pair
 

@@ -11,8 +11,8 @@ from support import ike
 from support.ike import PSK, ike_tunnel, lossless_stream, spis, wait_for_state
 from support.netns import Lab, wait_until
 from support.paths import ESPLANED
+from support.peers.uml import Guest
 from support.sites import EAST_HOST, EAST_LAN, EAST_WAN, WEST_WAN, TwoSites
-from support.uml import Guest
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 

@@ -9,7 +9,7 @@ from support import ip
 from support.config import Tunnel
 from support.gateway import Gateway
 from support.matrix import AH, BUNDLES, ENCRYPTION_ONLY, ESP, tunnels_for
-from support.xfrm import echo_through_linux
+from support.peers.xfrm import echo_through_linux
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 

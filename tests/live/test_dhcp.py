@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.dhcp import serve_dhcp
 from support.netns import wait_until
+from support.peers.dhcp import serve_dhcp
 from support.sites import EAST_HOST, TwoSites, manual_tunnel
 
 pytestmark = [pytest.mark.root, pytest.mark.long]

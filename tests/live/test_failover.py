@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from support import ike
-from support.dhcp import serve_dhcp
 from support.manual import blocks
 from support.netns import wait_until
 from support.paths import ROOT
+from support.peers.dhcp import serve_dhcp
 from support.sites import EAST_HOST, WEST_HOST, mirrored
 
 pytestmark = [pytest.mark.root, pytest.mark.long]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.peers.uml import Guest
 from support.sites import (
     EAST_HOST,
     EAST_LAN,
@@ -13,7 +14,6 @@ from support.sites import (
     with_lengths,
 )
 from support.traffic import check_stream, cleartext
-from support.uml import Guest
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
 

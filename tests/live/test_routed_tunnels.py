@@ -8,8 +8,8 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.ipsec import ESP
 
 from esplane.toolkit.errors import InputError
-from support.frr import start_frr, wait_for_route
 from support.netns import wait_until
+from support.peers.frr import start_frr, wait_for_route
 from support.sites import (
     EAST_HOST,
     EAST_LAN,

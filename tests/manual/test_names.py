@@ -13,7 +13,7 @@ from support.manual import PAGES, code_spans, prose, shell_lines
 from support.paths import ESPLANED, ROOT
 
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z\d-]*")
-OTHERS = {"--single-sa", "--capability", "--bind-ro"}  # ipsec-secgw's and systemd-nspawn's
+OTHERS = {"--single-sa", "--capability", "--bind-ro", "--sysctl"}  # ipsec-secgw, nspawn, Docker
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -5,7 +5,7 @@ import pytest
 from support import ip, pcap
 from support.config import Tunnel
 from support.peer import Peer
-from support.xfrm import echo_through_linux
+from support.peers.xfrm import echo_through_linux
 
 EF, ECT, CE = 46 << 2, 2, 3
 WINDOW = 32

@@ -6,7 +6,7 @@ import shutil
 
 from support.parser import reference
 from support.paths import ROOT
-from support.uml import Guest
+from support.peers.uml import Guest
 
 ECHO_SETUP = """
 sysctl -q -w net.ipv6.ip_nonlocal_bind=1 net.ipv6.conf.default.router_solicitations=0
