@@ -60,7 +60,7 @@ def test_a_ppk_is_used_and_required(lab):
     west, east = sites.gateways
     assert west.ask("up", name="branch")["up"]
     assert status(west)["ike"].endswith("/PPK")
-    change(east, ppk=PPK | {"id": "other.example"})
+    change(east, ppk=PPK | {"id": "other.example"}, start="never")
     ike.wait_for_state(west, up=False)
     with pytest.raises(Failure, match="and the ppk"):
         west.ask("up", name="branch")
