@@ -326,6 +326,9 @@ void config_bind(struct config *config, const struct config_uplink uplinks[CONFI
 /* The port whose subnet holds the address, or NULL. */
 const struct config_port *config_port_near(const struct config *config,
 					   const struct ip_address *address);
+/* NULL for a route into a tunnel, and while no lease has brought its router's subnet. */
+const struct config_port *config_route_port(const struct config *config,
+					    const struct config_route *route);
 /* The one with role: both, or NULL. Its LAN half is the last port. */
 const struct config_port *config_one_arm(const struct config *config);
 

@@ -288,7 +288,11 @@ static char *write_rules(const struct firewall *firewall, const struct config *c
 		fputs("chain dhcp { type filter hook prerouting priority raw\n", out);
 		write_dhcp(out, config,
 			   "fib daddr . iif type != { local, broadcast } counter drop");
-		fputs("}\n", out);
+		/* Its source was not checked, so an error could quote it to any side. */
+		fputs("}\nchain dhcp_errors { type filter hook output priority filter\n"
+		      "meta l4proto icmp ct protocol udp ct original proto-src { 67, 68 } "
+		      "ct original proto-dst { 67, 68 } counter drop\n}\n",
+		      out);
 	}
 	fputs(own_traffic, out);
 	write_forwarding(out, firewall, config->default_action == POLICY_HOST,

@@ -102,8 +102,7 @@ static const struct config_route *static_route_for(const struct config *config,
 static uint32_t twin_for(const struct own_routes *own, const struct config *config,
 			 const struct config_route *route)
 {
-	const struct config_port *port = route->port_name ? &config->ports[route->target]
-							  : config_port_near(config, &route->via);
+	const struct config_port *port = config_route_port(config, route);
 
 	return port ? own->twins[port - config->ports] : 0;
 }

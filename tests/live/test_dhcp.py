@@ -1,6 +1,8 @@
 """`address: dhcp` and `local: PORT`, against dnsmasq."""
 
 import pytest
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
 
 from support.netns import wait_until
 from support.peers.dhcp import serve_dhcp
@@ -56,3 +58,25 @@ def test_a_servers_subnet_draws_nothing_out_of_a_routed_tunnel(lab):
         wait_until(lambda: west.ask("tunnels")["tunnels"][0]["up"], "the tunnel")
         sites.west_host.ping("10.1.0.1", count=2, wait=0.3)
     assert {frame.proto for frame in frames} == {50}
+
+    # Linux would answer with "port unreachable", and quote it to the far site.
+    forged = Ether(dst=west.link("esp-wan")["address"], src="02:00:00:00:00:09")
+    forged /= IP(src="10.2.0.5", dst="10.1.0.9") / UDP(sport=67, dport=68) / bytes(400)
+    raw = sites.internet.socket(17, 3)
+    raw.bind(("west", 0))
+    with sites.internet.capture("west", "esp and greater 400") as frames:
+        for _ in range(3):
+            raw.send(bytes(forged))
+            sites.west_host.ping("10.1.0.1", count=1, wait=0.2)
+    assert not frames
+
+
+@pytest.mark.parametrize("local_ts", ["0.0.0.0/0", "192.0.2.0/24"])
+def test_a_servers_subnet_draws_nothing_from_behind_the_lans_router(lab, local_ts):
+    sites = leased_sites(lab, local_ts=local_ts)
+    if local_ts != "0.0.0.0/0":
+        sites.west.config["routes"] = {"to": "10.0.0.0/8", "via": "192.0.2.10"}
+    sites.internet.address("west", "10.1.0.1/16")
+    serve_dhcp(sites.internet, "west", "10.1.0.9", "255.255.0.0")
+    west = sites.west.launch()
+    assert wait_until(lambda: addresses(west), "a lease") == ["10.1.0.9/32"]

@@ -134,3 +134,10 @@ const struct config_port *config_port_near(const struct config *config,
 				return port;
 	return NULL;
 }
+
+const struct config_port *config_route_port(const struct config *config,
+					    const struct config_route *route)
+{
+	return route->port_name ? &config->ports[route->target]
+				: config_port_near(config, &route->via);
+}

@@ -32,6 +32,17 @@ static bool overlaps(const struct config_prefixes *networks, const struct ip_pre
 	return false;
 }
 
+static bool overlaps_local(const struct config_tunnel *tunnel, const struct ip_prefix *subnet)
+{
+	for (uint32_t i = 0; i < tunnel->selectors.count; i++) {
+		struct ip_prefix local = selector_local(&tunnel->selectors.items[i]);
+
+		if (prefix_holds(&local, &subnet->address) || prefix_holds(subnet, &local.address))
+			return true;
+	}
+	return false;
+}
+
 /*
  * Invariant 9: a server chooses the subnet, and its route must draw nothing away from a routed
  * tunnel (CVE-2024-3661) or from the LAN.
@@ -46,8 +57,15 @@ static bool may_have_subnet(const struct config *config, unsigned index,
 			return false;
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
 		if (config->tunnels[i].interface ||
-		    (is_wan && overlaps(&config->tunnels[i].local_ts, subnet)))
+		    (is_wan && overlaps_local(&config->tunnels[i], subnet)))
 			return false;
+	for (const struct config_route *route = config->routes;
+	     route < config->routes + config->route_count; route++) {
+		const struct config_port *port = config_route_port(config, route);
+
+		if (port && port != &config->ports[index] && overlaps(&route->to, subnet))
+			return false;
+	}
 	return true;
 }
 
