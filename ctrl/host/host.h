@@ -43,6 +43,7 @@ struct host {
 	struct link *policy_link;
 	void *links; /* a search tree, by index */
 	LIST_OF(struct link *) retired, prepared;
+	bool trades_links; /* the last reload gives one tunnel the name of another's interface */
 	char fault[CONFIG_ERROR_MAX]; /* what Linux refused of the last reload, too late to undo it
 				       */
 	unsigned instance;	      /* among the gateways of its network namespace */

@@ -110,7 +110,6 @@ static uint32_t twin_for(const struct own_routes *own, const struct config *conf
 static void add_static_routes(own_route_list *routes, struct own_routes *own,
 			      const struct config *config)
 {
-	own->lacks_interface = false;
 	for (const struct config_route *route = config->routes;
 	     route < config->routes + config->route_count; route++) {
 		uint32_t interface =
@@ -118,11 +117,18 @@ static void add_static_routes(own_route_list *routes, struct own_routes *own,
 				? if_nametoindex(config->tunnels[route->target].interface)
 				: twin_for(own, config, route);
 
-		own->lacks_interface |= !interface;
-		for (uint32_t i = 0; interface && i < route->to.count; i++)
-			*list_add(routes) =
-				(struct own_route){route->to.items[i], RT_TABLE_MAIN, route->metric,
-						   interface, route->via};
+		for (uint32_t i = 0; interface && i < route->to.count; i++) {
+			struct own_route each = {route->to.items[i], RT_TABLE_MAIN, route->metric,
+						 interface, route->via};
+
+			/* The machine's own default may have any metric, and halves beat it. */
+			if (config->linux_ports && !each.prefix.length) {
+				each.prefix.length = 1;
+				*list_add(routes) = each;
+				each.prefix.address.bits.bytes[0] = 0x80;
+			}
+			*list_add(routes) = each;
+		}
 	}
 }
 
@@ -296,7 +302,7 @@ static own_route_list wanted_routes(struct own_routes *own, const struct config 
 			add_policy_routes(&routes, own, config, &config->tunnels[i]);
 		else
 			add_subnet_guards(&routes, &config->tunnels[i].interface_addresses);
-	add_static_routes(&routes, own, config);
+	add_static_routes(&routes, own, own->static_routes_of ?: config);
 	if (config_one_arm(config))
 		add_one_arm_routes(&routes, own, config, config_one_arm(config));
 	list_sort(&routes, compare_keys);

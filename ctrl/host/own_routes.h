@@ -24,9 +24,9 @@ struct own_routes {
 	struct netlink netlink;
 	unsigned instance;
 	uint32_t twins[CONFIG_PORTS_MAX], policy_link; /* their indexes; 0 for a port with none */
-	bool lacks_interface;
-	LIST_OF(struct own_rule) rules; /* those that have a source */
-	own_route_list list;		/* as Linux has them */
+	const struct config *static_routes_of; /* if not of the configuration that is applied */
+	LIST_OF(struct own_rule) rules;	       /* those that have a source */
+	own_route_list list;		       /* as Linux has them */
 };
 
 /* Takes over the guards that an earlier daemon left. */

@@ -119,6 +119,8 @@ static void set_task(struct sync *sync)
 
 	sync->config = sync->next ?: host->gateway->config;
 	sync->fallback = sync->next ? host->gateway->config : NULL;
+	/* Until the reload is applied, that interface leads to the other tunnel's peer. */
+	sync->routes.static_routes_of = host->trades_links ? sync->fallback : NULL;
 	sync->again = sync->lost;
 	sync->lost = 0;
 	sync->next_is_due = false;
@@ -134,6 +136,7 @@ static void finish(void *argument)
 	struct sync *sync = argument;
 
 	sync->task = NULL;
+	sync->routes.static_routes_of = NULL;
 	sync->overlaps &= sync->fallback || sync->next;
 	event_add(sync->readable, NULL);
 	if (sync->fallback && sync->next && sync->done)
@@ -171,8 +174,7 @@ void sync_settle(struct sync *sync)
 	sync->next = NULL;
 	if (sync->task)
 		background_finish(sync->task);
-	/* A static route's interface may have been made only now. */
-	sync->lost |= (abandoned || sync->routes.lacks_interface ? SYNC_ROUTES : 0) |
+	sync->lost |= (abandoned || sync->host->trades_links ? SYNC_ROUTES : 0) |
 		      (sync->overlaps ? SYNC_FIREWALL : 0);
 	sync->fallback = NULL;
 	go_on(sync);

@@ -71,13 +71,19 @@ bool tunnel_links_prepare(struct host *host, char error[CONFIG_ERROR_MAX])
 {
 	const struct transition *transition = host->gateway->transition;
 
+	host->trades_links = false;
 	FOR_EACH_CHANGED_TUNNEL(host->gateway, i) {
 		const struct config_tunnel *config = &transition->next->tunnels[i];
 
-		if (!config->interface || if_nametoindex(config->interface))
+		if (!config->interface)
 			continue;
-		struct link *link = create(host, transition->tunnels[i], config, error);
+		struct link *link = link_find(host, if_nametoindex(config->interface));
 
+		if (link) {
+			host->trades_links |= link != transition->tunnels[i]->host;
+			continue;
+		}
+		link = create(host, transition->tunnels[i], config, error);
 		if (link)
 			*list_add(&host->prepared) = link;
 		if (!link || !link_set_addresses(link, &config->interface_addresses, error)) {

@@ -191,6 +191,19 @@ def test_a_default_route_into_a_tunnel_does_not_fall_to_the_uplinks(lab):
     assert not [frame.summary() for frame in leaked]
 
 
+def test_the_files_default_route_into_a_tunnel_beats_the_machines(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(local_ts=None, remote_ts=None, interface="to-far"))
+    sites.west.config["routes"] = {"to": "default", "tunnel": "t0"}
+    sites.east.config["routes"] = {"to": subnets(WEST_LAN), "tunnel": "t0"}
+    sites.start()
+    with watch_for_cleartext(sites) as leaked:
+        for version in 4, 6:
+            check_stream(sites.west_host, sites.east_host, EAST_HOST[version])
+        sites.west.kill()
+        assert sites.west_host.ping(EAST_HOST[4], 1, wait=1) == 0
+    assert not [frame.summary() for frame in leaked]
+
+
 def test_transport_mode_protects_what_the_machines_say_to_each_other(lab):
     tunnel = manual_tunnel(mode="transport", local_ts=None, remote_ts=None)
     sites = LinuxSites(lab).join(tunnel, keep_local=True).start()

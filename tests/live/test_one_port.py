@@ -109,3 +109,13 @@ def test_static_routes_hold_from_the_start_and_follow_a_reload(lab):
     behind["via"] = "172.16.0.1"
     with pytest.raises(InputError, match="via is in no port's subnet"):
         east.reload()
+
+
+def test_static_routes_follow_an_interface_to_another_tunnel(lab):
+    sites = TwoSites(lab).join(manual_tunnel(interface="vpn", local_ts=None, remote_ts=None))
+    sites.west.config["routes"] = route = {"to": "198.51.100.0/24", "tunnel": "t0"}
+    sites.east.config["routes"] = {"to": "192.0.2.0/24", "tunnel": "t0"}
+    assert sites.start().west_host.ping(EAST_HOST[4]) == 3
+    sites.west.config["tunnels"][0]["name"] = route["tunnel"] = "renamed"
+    sites.west.reload()
+    wait_until(lambda: sites.west_host.ping(EAST_HOST[4], count=1, wait=0.2), "the route")
