@@ -5,6 +5,7 @@
 
 #include "ctrl/gateway/transition.h"
 #include "ctrl/host/rib/rib.h"
+#include "ctrl/host/sync.h"
 #include "ctrl/util/timer.h"
 
 #define LISTENER_BYTES (4 << 20)
@@ -58,9 +59,7 @@ static void follow_default(struct rib *rib)
 /* Likewise, every route is judged again when the LAN of a port with role: both changes. */
 static void follow_lan(struct rib *rib)
 {
-	const struct gateway *gateway = rib->host->gateway;
-	const struct config_prefixes *lan =
-		&(gateway->transition ? gateway->transition->next : gateway->config)->lan;
+	const struct config_prefixes *lan = &sync_config(rib->host->sync)->lan;
 	bool differs = lan->count != rib->lan.count;
 
 	for (uint32_t i = 0; !differs && i < lan->count; i++)
@@ -219,6 +218,12 @@ void mirror_resume_reload(struct mirror *mirror)
 		return;
 	begin_waiting(mirror);
 	mirror->reload_waits = true;
+}
+
+void mirror_abandon_reload(struct mirror *mirror)
+{
+	if (mirror)
+		timer_set(mirror->timer, 0);
 }
 
 void mirror_link_changed(struct mirror *mirror, const struct link *link)

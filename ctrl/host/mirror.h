@@ -14,6 +14,8 @@ void mirror_destroy(struct mirror *mirror);
 void mirror_catch_up(struct mirror *mirror);
 /* Resumes a paused reload once every route added so far is in force. */
 void mirror_resume_reload(struct mirror *mirror);
+/* Goes back to the running configuration's LAN. */
+void mirror_abandon_reload(struct mirror *mirror);
 /* Its carrier changed, which Linux may take a second to announce. */
 void mirror_link_changed(struct mirror *mirror, const struct link *link);
 /* The dataplane has a packet waiting for this neighbour. */

@@ -180,6 +180,7 @@ static void abandon(void *state)
 
 	if (host->sync)
 		sync_settle(host->sync);
+	mirror_abandon_reload(host->mirror);
 	tunnel_links_abandon(host);
 }
 

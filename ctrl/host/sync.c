@@ -117,7 +117,7 @@ static void set_task(struct sync *sync)
 {
 	const struct host *host = sync->host;
 
-	sync->config = sync->next ?: host->gateway->config;
+	sync->config = sync_config(sync);
 	sync->fallback = sync->next ? host->gateway->config : NULL;
 	/* Until the reload is applied, that interface leads to the other tunnel's peer. */
 	sync->routes.static_routes_of = host->trades_links ? sync->fallback : NULL;
@@ -178,6 +178,11 @@ void sync_settle(struct sync *sync)
 		      (sync->overlaps ? SYNC_FIREWALL : 0);
 	sync->fallback = NULL;
 	go_on(sync);
+}
+
+const struct config *sync_config(const struct sync *sync)
+{
+	return sync->next ?: sync->host->gateway->config;
 }
 
 bool sync_is_settled(const struct sync *sync)

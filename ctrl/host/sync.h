@@ -19,6 +19,8 @@ void sync_destroy(struct sync *sync);
 void sync_prepare(struct sync *sync, const struct config *next);
 /* The reload has ended, either way. */
 void sync_settle(struct sync *sync);
+/* That of a reload, from its prepare on. Otherwise the running one. */
+const struct config *sync_config(const struct sync *sync);
 /* Whether Linux has let go of the configuration before. */
 bool sync_is_settled(const struct sync *sync);
 /* Linux has lost some of these. */
