@@ -1,6 +1,7 @@
 """esplane export: a configuration's keys, for other tools."""
 
 import ipaddress
+import json
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def obstacle(tunnel: dict[str, Any]) -> str | None:
 
 def wireshark_rows(tunnel: dict[str, Any]) -> list[str]:
     esp, local, remote = tunnel["esp"], tunnel.get("local", "*"), tunnel["remote"]
+    if isinstance(local, list):  # ports, whose address may change
+        local = "*"
     suite = keys.suite_of(esp["proposal"][0])
     rows = []
     for direction, source, destination in (("out", local, remote), ("in", remote, local)):
@@ -71,7 +74,8 @@ def wireshark(config: Path, output: Path) -> None:
       WIRESHARK_CONFIG_DIR=keys tshark -o esp.enable_encryption_decode:TRUE -r wan.pcap
     """
     rows, notes = [], []
-    for tunnel in daemon.describe_config(config, "--with-keys")["tunnels"]:
+    described = json.loads(daemon.call("check", "-c", config, "--json", "--with-keys"))
+    for tunnel in described["tunnels"]:
         if cause := obstacle(tunnel):
             notes.append(f'tunnel "{tunnel["name"]}" is left out: {cause}')
         else:

@@ -122,6 +122,13 @@ def test_tshark_decrypts_with_the_exported_table(tmp_path):
         assert good in ("1", "True") or "xcbc" in tunnel.proposals["esp"]
 
 
+def test_export_takes_any_address_for_a_port(tmp_path):
+    ports = {"wan": {"address": "dhcp"}}
+    config = write_config(tmp_path / "a.yaml", [Tunnel(local="wan")], ports=ports)
+    out, back = esplane("export", "wireshark", "-c", config, "-o", "-").stdout.splitlines()
+    assert out.split(",")[1] == back.split(",")[2] == '"*"'
+
+
 def test_export_never_replaces_a_file(tmp_path):
     (config := tmp_path / "a.yaml").write_text(SITE)
     esplane("export", "wireshark", "-c", config, "-o", config, status=2)
