@@ -35,15 +35,9 @@ static void trust_chain(const struct verdict *verdict)
 {
 	inquiry.trusted = inquiry.trusted ?: mem_cred_create();
 	for (int i = 0; i < sk_X509_num(verdict->chain); i++) {
-		uint8_t *der = NULL;
-		int length = i2d_X509(sk_X509_value(verdict->chain, i), &der);
-		certificate_t *each = lib->creds->create(lib->creds, CRED_CERTIFICATE, CERT_X509,
-							 BUILD_BLOB_ASN1_DER,
-							 chunk_create(der, length), BUILD_END);
+		certificate_t *each = original_of(sk_X509_value(verdict->chain, i));
 
-		if (each)
-			inquiry.trusted->add_cert(inquiry.trusted, TRUE, each);
-		OPENSSL_free(der);
+		inquiry.trusted->add_cert(inquiry.trusted, TRUE, each->get_ref(each));
 	}
 }
 
@@ -301,6 +295,7 @@ void attach_certificates(bool loading)
 	};
 
 	if (loading) {
+		prepare_chains();
 		charon->bus->add_listener(charon->bus, &listener);
 		lib->credmgr->add_set(lib->credmgr, &chains);
 		start_rechecks();

@@ -39,6 +39,9 @@ struct verdict {
 	char cause[WIRE_TEXT_MAX]; /* of a refusal, or "" */
 };
 
+void prepare_chains(void);
+/* charon's own object for a certificate of a chain, which holds a reference to it. */
+certificate_t *original_of(const X509 *parsed);
 /* The connection's demands on its peer. NULL unless they include a certificate. */
 auth_cfg_t *certificate_rules(peer_cfg_t *config);
 /* All that needs no network. Intermediate certificates come from shown. */

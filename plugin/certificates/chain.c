@@ -84,6 +84,26 @@ auth_cfg_t *certificate_rules(peer_cfg_t *config)
 	return found ? rules : NULL;
 }
 
+static int original_index;
+
+static void release_original(void *parsed, void *original, CRYPTO_EX_DATA *data, int index,
+			     long number, void *pointer)
+{
+	certificate_t *certificate = original;
+
+	DESTROY_IF(certificate);
+}
+
+void prepare_chains(void)
+{
+	original_index = X509_get_ex_new_index(0, NULL, NULL, NULL, release_original);
+}
+
+certificate_t *original_of(const X509 *parsed)
+{
+	return X509_get_ex_data(parsed, original_index);
+}
+
 /* NULL if OpenSSL cannot read it. */
 static X509 *to_openssl(certificate_t *certificate)
 {
@@ -94,6 +114,8 @@ static X509 *to_openssl(certificate_t *certificate)
 	X509 *parsed = d2i_X509(NULL, &(const uint8_t *){der.ptr}, der.len);
 
 	free(der.ptr);
+	if (parsed)
+		X509_set_ex_data(parsed, original_index, certificate->get_ref(certificate));
 	return parsed;
 }
 
