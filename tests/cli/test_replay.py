@@ -34,7 +34,7 @@ def test_one_run_gives_packets_a_summary_json_csv_and_a_page(tmp_path, site, cle
     assert "+68.0 B" in summary  # 20 of IP, 8 of ESP, 16 of IV, 12 of trailer and 12 of ICV
     assert stats["delay_kind"] == "scheduled"
     assert "packets,,out,20" in outputs["--csv"].read_text()
-    assert outputs["--report"].read_text().count("<svg") == 6
+    assert outputs["--report"].read_text().count("<svg") == 2 * 6  # each also for a phone
     key = tunnel.sas["esp", "out"].cipher_key.hex()
     assert key not in summary + json.dumps(stats) + outputs["--report"].read_text()
 

@@ -29,8 +29,8 @@ def test_every_key_in_the_examples_and_the_manual_is_refused():
 @pytest.mark.parametrize(
     "key",
     [
-        "Replace-1 ",
-        '"a long random key"',
+        "Replace-1",
+        "A long, random key",
         "0x" + b"a long random key".hex(),
         bytes(range(20)).hex(),
     ],
@@ -38,6 +38,9 @@ def test_every_key_in_the_examples_and_the_manual_is_refused():
 def test_another_spelling_in_a_file_is_refused_too(tmp_path, key):
     (tmp_path / "key").write_text(key + "\r\n")
     assert "examples" in refusal(TUNNEL % f"ike: {{psk_file: {tmp_path}/key}}", "--run")
+    for around in '"', " ":
+        (tmp_path / "key").write_text(f"{around}{key}{around}\r\n")
+        assert "around the key" in refusal(TUNNEL % f"ike: {{psk_file: {tmp_path}/key}}", "--run")
 
 
 def test_a_published_key_cut_for_another_suite_is_refused():

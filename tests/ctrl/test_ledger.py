@@ -46,18 +46,21 @@ def test_a_damaged_record_stops_its_own_tunnel_and_is_kept(running):
     (path,) = running.state.iterdir()
     time.sleep(0.1)  # so that the file's time shows the edit too
     path.write_text(damaged := path.read_text().replace(f" {0xABC:016x}", f" {0xAB:016x}"))
+    further = []
 
     def look_and_stop():
         stopped = running.tunnel("t1")
         assert (stopped["up"], stopped["sas"]) == (False, [])
         assert stopped["reason"].startswith(f"{path}:") and "restore it" in stopped["reason"]
         assert stopped["reason"] in running.log
-        damage, edit = running.ask("stats")["warnings"]
-        assert damage == stopped["reason"] and "changed since a gateway wrote it" in edit
+        damage, *others = running.ask("stats")["warnings"]
+        assert damage == stopped["reason"]
+        further.append(["changed since a gateway wrote it" in text for text in others])
         running.stop()
 
     assert running.numbers_of_a_run(look_and_stop) == [4, 5, 6]
     assert running.numbers_of_a_run(look_and_stop) == [7, 8, 9]
+    assert further == [[True], []]  # the second run has its numbers from a file of its own
     assert path.read_text() == damaged
     path.unlink()
     assert running.numbers_of_a_run(running.stop) == [10, 11, 12]
