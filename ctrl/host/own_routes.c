@@ -337,7 +337,8 @@ static void read_guard(const struct nlmsghdr *message, void *context)
 
 	route.prefix.address.version = header->rtm_family == AF_INET ? 4 : 6;
 	if (header->rtm_protocol == ROUTE_PROTOCOL &&
-	    (route.metric == guard_metric(own) || (!own->instance && route.table >= TABLE_MARKED)))
+	    (route.metric == guard_metric(own) ||
+	     (!own->instance && route.table >= TABLE_MARKED && route.metric != METRIC_GUARD)))
 		*list_add(&own->list) = route;
 }
 

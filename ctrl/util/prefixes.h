@@ -48,3 +48,13 @@ static inline bool prefix_holds(const struct ip_prefix *prefix, const struct ip_
 	       ip_bits_equal(ip_bits_mask(prefix->address.bits, prefix->length),
 			     ip_bits_mask(address->bits, prefix->length));
 }
+
+/* For bsearch() among networks of which none is within another: finds the one around a prefix. */
+static inline int compare_with_network(const void *prefix, const void *network)
+{
+	const struct ip_prefix *inner = prefix, *outer = network;
+
+	return outer->length <= inner->length && prefix_holds(outer, &inner->address)
+		       ? 0
+		       : prefix_order(inner, outer);
+}

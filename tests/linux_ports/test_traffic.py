@@ -282,3 +282,17 @@ def test_a_routed_tunnel_that_is_down_falls_to_no_route_in_clear(lab, version):
     west.run(f"ip route delete {far} dev to-far")
     lookup = f"ip route get {EAST_HOST[version]}"
     wait_until(lambda: "via" in west.run(lookup, check=False), "the operator's route to serve")
+
+
+def test_a_route_in_another_table_is_guarded_too(lab):
+    tunnel = ike.ike_tunnel({"start": "never"}, local_ts=None, remote_ts=None, interface="to-far")
+    sites = LinuxSites(lab).join(tunnel)
+    west = sites.west.launch()
+    west.run(f"ip rule add from {WEST_HOST[4]} table 51820")
+    west.run(f"ip route add {subnets(EAST_LAN)[0]} dev to-far table 51820")
+    west.ask("routes")
+    with watch_for_cleartext(sites) as leaked:
+        for change in west.kill, west.launch, west.stop:
+            assert sites.west_host.ping(EAST_HOST[4], 1, wait=0.3) == 0
+            change()
+    assert not [frame.summary() for frame in leaked]

@@ -10,6 +10,7 @@ from scapy.layers.l2 import Ether
 from esplane.toolkit.errors import InputError
 from support.ike import ike_tunnel
 from support.netns import wait_until
+from support.parser import check, refusal
 from support.sites import EAST_HOST, TwoSites, manual_tunnel, mirrored
 
 pytestmark = pytest.mark.root
@@ -119,3 +120,12 @@ def test_static_routes_follow_an_interface_to_another_tunnel(lab):
     sites.west.config["tunnels"][0]["name"] = route["tunnel"] = "renamed"
     sites.west.reload()
     wait_until(lambda: sites.west_host.ping(EAST_HOST[4], count=1, wait=0.2), "the route")
+
+
+def test_a_far_end_that_would_pass_for_the_lan_is_refused():
+    tunnel = ike_tunnel(local="net", local_ts="10.0.0.0/8", remote_ts="198.51.100.0/24")
+    config = {"ports": {"net": {"role": "both", "address": "10.0.0.1/24"}}, "tunnels": [tunnel]}
+    assert check(config).returncode == 0
+    protect = {"action": "protect", "tunnel": "branch", "local": "10.0.0.0/24"}
+    config["policies"] = [protect | {"remote": "10.2.0.0/16"}]
+    assert "would take those for the LAN" in refusal(config)

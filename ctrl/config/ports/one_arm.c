@@ -42,9 +42,23 @@ void add_lan_half(struct reader *reader)
 	};
 }
 
-static int by_address(const void *a, const void *b)
+/* A tunnel's remote_ts gets a route that sets it apart from the LAN. These cannot. */
+static void refuse_far_ends_in_lan(struct reader *reader, const struct config_tunnel *tunnel)
 {
-	return prefix_order(a, b);
+	const struct config_prefixes *lan = &reader->config->lan;
+
+	for (uint32_t i = tunnel->mode == MODE_TUNNEL ? tunnel->own_selector_count : 0;
+	     i < tunnel->selectors.count; i++) {
+		struct ip_prefix far = selector_remote(&tunnel->selectors.items[i]);
+
+		if (bsearch(&far, lan->items, lan->count, sizeof(far), compare_with_network))
+			reader_fail(reader, tunnel->line,
+				    "%s protects addresses within a local_ts by a policy or in "
+				    "transport "
+				    "mode, and role: both would take those for the LAN; narrow the "
+				    "local_ts",
+				    reader_title(reader, "tunnel", tunnel->name));
+	}
 }
 
 /* "Everything" would let the whole Internet in as the LAN, so it counts for nothing. */
@@ -74,10 +88,12 @@ void list_lan_networks(struct reader *reader)
 			reader, config_one_arm(config)->line,
 			"with role: both only local_ts counts as the LAN, so some tunnel must name "
 			"this side's networks there");
-	qsort(all.items, all.count, sizeof(*all.items), by_address);
+	qsort(all.items, all.count, sizeof(*all.items), compare_prefixes);
 	for (uint32_t i = 0; i < all.count; i++)
 		if (!lan->count || !prefix_holds(&all.items[lan->count - 1], &all.items[i].address))
 			all.items[lan->count++] = all.items[i];
 	lan->items = reader_keep(reader, lan->count, sizeof(*lan->items));
 	memcpy(lan->items, all.items, lan->count * sizeof(*lan->items));
+	for (uint32_t i = 0; i < config->tunnel_count; i++)
+		refuse_far_ends_in_lan(reader, &config->tunnels[i]);
 }

@@ -12,11 +12,11 @@ struct review {
 	struct ip_prefix within, done;
 };
 
-static int tell_linux(struct host *host, bool adds, const struct ip_prefix *prefix, uint32_t metric)
+static int tell_linux(struct host *host, bool adds, uint32_t table, const struct ip_prefix *prefix,
+		      uint32_t metric)
 {
 	struct rtmsg header = {.rtm_family = netlink_family(&prefix->address),
 			       .rtm_dst_len = prefix->length,
-			       .rtm_table = RT_TABLE_MAIN,
 			       .rtm_protocol = ROUTE_PROTOCOL,
 			       .rtm_type = RTN_UNREACHABLE};
 	struct nlmsghdr *message =
@@ -24,6 +24,7 @@ static int tell_linux(struct host *host, bool adds, const struct ip_prefix *pref
 			      adds ? NLM_F_CREATE | NLM_F_APPEND : 0, &header, sizeof(header));
 
 	netlink_put_address(message, RTA_DST, &prefix->address);
+	mnl_attr_put_u32(message, RTA_TABLE, table);
 	mnl_attr_put_u32(message, RTA_PRIORITY, metric);
 	return netlink_ask(&host->netlink, NULL, NULL);
 }
@@ -35,7 +36,7 @@ static void change(struct rib *rib, bool adds, const struct ip_prefix *prefix, u
 	struct path guard = {
 		.metric = metric, .route = ROUTE_GUARD, .weight = 1, .kind = PATH_GUARD};
 	struct linux_route route = {*prefix, guard, {&guard, 1}};
-	int fault = tell_linux(rib->host, adds, prefix, metric);
+	int fault = tell_linux(rib->host, adds, RT_TABLE_MAIN, prefix, metric);
 	char text[IP_ADDRESS_TEXT_MAX];
 
 	if (adds && fault && fault != EEXIST && fault != last_fault) {
@@ -81,9 +82,10 @@ static void review_backstop(struct rib *rib, struct destination *destination)
 	if (behind == destination->backstop)
 		return;
 	if (behind)
-		tell_linux(rib->host, true, &destination->prefix, behind - 1);
+		tell_linux(rib->host, true, RT_TABLE_MAIN, &destination->prefix, behind - 1);
 	if (destination->backstop)
-		tell_linux(rib->host, false, &destination->prefix, destination->backstop - 1);
+		tell_linux(rib->host, false, RT_TABLE_MAIN, &destination->prefix,
+			   destination->backstop - 1);
 	destination->backstop = behind;
 }
 
@@ -117,8 +119,14 @@ void guards_review(struct rib *rib, const struct ip_prefix *prefix)
 	}
 }
 
-bool guards_take_table(struct rib *rib, uint32_t table)
+bool guards_take_table(struct rib *rib, const struct linux_route *route)
 {
+	const struct link *link = link_find(rib->host, route->paths.items[0].interface);
+	uint32_t table = route->table;
+
+	/* Linux follows its rules itself, and without a guard would go on to the next table. */
+	if (host_is_linux(rib->host) && !(link && link->kind == LINK_POLICY))
+		tell_linux(rib->host, true, table, &route->prefix, METRIC_GUARD);
 	if (rib->bypasses && rib->warned_table != table) {
 		rib->warned_table = table;
 		log_warning("routing table %u leads into a tunnel, but the gateway follows no "

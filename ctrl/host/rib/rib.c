@@ -32,15 +32,6 @@ static bool is_on_link(const struct rib *rib, const path_list *paths,
 	return false;
 }
 
-static int compare_with_network(const void *prefix, const void *network)
-{
-	const struct ip_prefix *inner = prefix, *outer = network;
-
-	return outer->length <= inner->length && prefix_holds(outer, &inner->address)
-		       ? 0
-		       : prefix_order(inner, outer);
-}
-
 /*
  * A neighbour's host route has the paths of the route that holds it, and differs only by its MAC.
  * So a station's ARP cannot draw a tunnel's traffic.
@@ -158,7 +149,7 @@ static void append_route(const struct rib *rib, path_list *paths, const struct l
 /* A route that is there already keeps its place, unless a dump gives it another. */
 void rib_add(struct rib *rib, const struct linux_route *route, enum placing placing)
 {
-	if (route->common.kind == PATH_RULED && !guards_take_table(rib, route->table))
+	if (route->common.kind == PATH_RULED && !guards_take_table(rib, route))
 		return;
 	struct destination *destination = find_or_add(rib, &route->prefix);
 	path_list old = destination->paths, new = {};

@@ -177,7 +177,7 @@ bool guards_enclose(const struct rib *rib, const struct ip_prefix *prefix);
 /* The same review for all that lie within the prefix, by guards_step(). */
 void guards_review_within(struct rib *rib, const struct ip_prefix *prefix);
 /* Whether another table's routes into tunnels are copied, for their guards' sake. */
-bool guards_take_table(struct rib *rib, uint32_t table);
+bool guards_take_table(struct rib *rib, const struct linux_route *route);
 /* False if there is nothing to do. */
 bool guards_step(struct rib *rib);
 

@@ -56,7 +56,8 @@ static bool may_have_subnet(const struct config *config, unsigned index,
 		if (i != index && overlaps(&config->ports[i].addresses, subnet))
 			return false;
 	for (uint32_t i = 0; i < config->tunnel_count; i++)
-		if (config->tunnels[i].interface ||
+		if ((config->tunnels[i].interface &&
+		     config->ports[index].role != CONFIG_ROLE_LAN) ||
 		    (is_wan && overlaps_local(&config->tunnels[i], subnet)))
 			return false;
 	for (const struct config_route *route = config->routes;
