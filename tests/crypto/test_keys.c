@@ -1,5 +1,6 @@
 /* The tables' names, the size of keys, and the IVs made under them. */
 #include <endian.h>
+#include <intel-ipsec-mb.h>
 #include <string.h>
 
 #include "crypto/key.h"
@@ -23,13 +24,14 @@ static void keys_are_small(void **state)
 {
 	struct test_key cbc = test_key_named("aes256", "sha1", false);
 	struct test_key gcm = test_key_named("aes256gcm16", NULL, false);
+	const size_t library = sizeof(struct gcm_key_data); /* 1,024 bytes, and more from 2.0 on */
 
 	(void)state;
 	assert_in_range(64 * cbc.seal->cache_lines, 1, 400);
-	assert_in_range(64 * gcm.seal->cache_lines, 1, 2048);
+	assert_in_range(64 * gcm.seal->cache_lines, 1, 1024 + library);
 	/* An engine reads one of its two schedules. */
 	assert_in_range(gcm.seal->mac_offset, 1, 1200);
-	assert_in_range(64 + 64 * gcm.seal->cache_lines - gcm.seal->mac_offset, 1, 1200);
+	assert_in_range(64 + 64 * gcm.seal->cache_lines - gcm.seal->mac_offset, 1, 176 + library);
 	test_key_destroy(&cbc);
 	test_key_destroy(&gcm);
 }
