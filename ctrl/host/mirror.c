@@ -45,10 +45,8 @@ static bool needs_dump(const struct resync *resync)
 /* Under default: bypass, routes of other tables count. A reload to it waits for them. */
 static void follow_default(struct rib *rib)
 {
-	const struct gateway *gateway = rib->host->gateway;
-	bool bypasses =
-		gateway->config->default_action == POLICY_BYPASS ||
-		(gateway->transition && gateway->transition->next->default_action == POLICY_BYPASS);
+	bool bypasses = rib->host->gateway->config->default_action == POLICY_BYPASS ||
+			sync_config(rib->host->sync)->default_action == POLICY_BYPASS;
 
 	if (bypasses == rib->bypasses)
 		return;

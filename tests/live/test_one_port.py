@@ -3,6 +3,8 @@
 host, stranger, west and router share one wire. Behind the router lie the east and 10.1.0.0/16.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
@@ -79,6 +81,28 @@ def test_host_allow_and_a_reload_move_the_line(lab):
     wire.west.reload(), wire.east.reload()
     assert wire.stranger.ping(EAST_HOST[4]) == 3
     assert wire.host.ping(WEST, count=1, wait=0.3) == 0
+
+
+def test_a_dry_run_leaves_the_line_where_it_is(lab):
+    west = OneWire(lab).west
+
+    def lan():
+        return sorted(
+            str(route) for route in west.ask("routes")["routes"] if "net.lan" in str(route)
+        )
+
+    before = lan()
+    assert before
+    west.config["tunnels"][0]["local_ts"] = ["192.0.2.128/25"]
+    # So many that the routes are read while the policy is being built.
+    west.config["policies"] = [
+        {"action": "discard", "remote": f"172.16.{n // 250}.{n % 250}"} for n in range(3000)
+    ]
+    with ThreadPoolExecutor() as pool:
+        dry_run = pool.submit(west.ask, "dry_run", path=str(west.write()))
+        while not dry_run.done():
+            assert lan() == before
+    assert dry_run.result()["changed"] == 1
 
 
 def test_a_full_tunnel_leaves_the_lan_its_gateway_and_a_peer_may_lie_in_local_ts(lab):
