@@ -138,6 +138,7 @@ struct sa {
 			uint64_t serial; /* higher for a newer one */
 		};
 	};
+	uint64_t removed_epoch; /* the control thread's: the first without it, or 0 */
 	uint64_t counter_end, lifetime_end;
 	struct crypto_suite esp_suite, ah_suite;
 	uint64_t first_sequence, reserved;

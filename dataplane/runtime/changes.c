@@ -229,6 +229,11 @@ void dataplane_add_sa(struct dataplane *dataplane, struct sa *sa)
 		return;
 	}
 	shared_store(sa->df, sa->tunnel->settings.df);
+	/* One that comes back must look new to RX, which then sends what has waited first. */
+	if (sa->removed_epoch && rx_seen_epoch(dataplane->rx) >= sa->removed_epoch) {
+		sa->route = (struct sa_route){};
+		sa->route_epoch = 0;
+	}
 	/* Ahead of time, so that RX knows that an epoch is to come when it finds the SA. */
 	shared_store(sa->tunnel->epoch, dataplane->tables.epoch + 1);
 	or_abort(sa_set_add(set, sa) ? sa : NULL);
@@ -245,6 +250,7 @@ void dataplane_remove_sa(struct dataplane *dataplane, struct sa *sa)
 	else
 		sa_index_remove(dataplane->tables.sas, sa_outer_spi(sa), sa);
 	sa_changed(dataplane, sa, release_table, old == set->table ? NULL : old);
+	sa->removed_epoch = dataplane->tables.epoch;
 }
 
 void dataplane_move_sa(struct dataplane *dataplane, struct sa *sa, const struct endpoints *ends)

@@ -145,7 +145,7 @@ static struct rte_mbuf *arrive_from_lan(void)
 	return mbuf;
 }
 
-static void an_sa_that_comes_within_a_burst_first_takes_what_waited(void **state __rte_unused)
+static void come_within_a_burst(bool is_new)
 {
 	struct tunnel *tunnel = sas[0]->tunnel;
 	const struct policy_rule rule = {
@@ -153,8 +153,8 @@ static void an_sa_that_comes_within_a_burst_first_takes_what_waited(void **state
 		tunnel,
 		.action = POLICY_PROTECT};
 
+	decide(sas[0]);
 	dataplane_remove_sa(dataplane, sas[0]);
-	sa_destroy(sas[0]);
 	dataplane_set_tunnel(dataplane, tunnel, &(struct tunnel_settings){.acquires = true});
 	dataplane_set_policy(dataplane, policy_create(&rule, 1, POLICY_DISCARD));
 	rx_step(dataplane->rx);
@@ -162,7 +162,12 @@ static void an_sa_that_comes_within_a_burst_first_takes_what_waited(void **state
 	struct rte_mbuf *packets[4] = {arrive_from_lan()};
 
 	assert_int_equal(batch->count, 0);
-	sas[0] = add_sa(tunnel);
+	if (is_new) {
+		sa_destroy(sas[0]);
+		sas[0] = add_sa(tunnel);
+	} else {
+		dataplane_add_sa(dataplane, sas[0]);
+	}
 	dataplane->rx->reviewing = true; /* as if the first had just been held again */
 	packets[1] = arrive_from_lan();
 	dataplane->rx->reviewing = false;
@@ -172,6 +177,16 @@ static void an_sa_that_comes_within_a_burst_first_takes_what_waited(void **state
 	assert_int_equal(batch->count, RTE_DIM(packets));
 	assert_memory_equal(batch->mbufs, packets, sizeof(packets));
 	rte_pktmbuf_free_bulk(packets, RTE_DIM(packets));
+}
+
+static void an_sa_that_comes_within_a_burst_first_takes_what_waited(void **state __rte_unused)
+{
+	come_within_a_burst(true);
+}
+
+static void an_sa_that_comes_back_within_a_burst_does_the_same(void **state __rte_unused)
+{
+	come_within_a_burst(false);
 }
 
 static void a_worker_that_was_held_up_does_not_stop_slow_suites(void **state __rte_unused)
@@ -197,6 +212,8 @@ int main(void)
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(
 			an_sa_that_comes_within_a_burst_first_takes_what_waited, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(an_sa_that_comes_back_within_a_burst_does_the_same,
+						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_worker_that_was_held_up_does_not_stop_slow_suites,
 						set_up, tear_down),
 	};
