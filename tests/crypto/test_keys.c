@@ -24,7 +24,7 @@ static void keys_are_small(void **state)
 {
 	struct test_key cbc = test_key_named("aes256", "sha1", false);
 	struct test_key gcm = test_key_named("aes256gcm16", NULL, false);
-	const size_t library = sizeof(struct gcm_key_data); /* 1,024 bytes, and more from 2.0 on */
+	const size_t library = sizeof(struct gcm_key_data); /* 1,008 bytes, and more from 2.0 on */
 
 	(void)state;
 	assert_in_range(64 * cbc.seal->cache_lines, 1, 400);
