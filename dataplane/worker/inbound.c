@@ -23,15 +23,6 @@ static void note_source(struct ipsec_packet *packet, struct udp_source *source)
 	}
 }
 
-/* Where a packet that its SA may bring is bound. Sets its hop. */
-ALWAYS_INLINE enum zone route(const struct view *view, const struct sa *sa, const struct flow *flow,
-			      struct metadata *meta)
-{
-	meta->hop =
-		forward_flow_hop(view->boundary.ports, view->tables.fib, PORT_LAN, flow, INBOUND);
-	return boundary_from_tunnel(&view->boundary, sa, flow, meta->hop);
-}
-
 COLD static bool linux_can_answer(const struct view *view, const struct ipsec_packet *packet)
 {
 	struct ip_layout layout;
@@ -126,8 +117,10 @@ __attribute__((noinline)) static enum drop_reason deliver_any(const struct view 
 		worker_clamp_mss(view->worker, packet);
 	if (view->boundary.ports->of_linux)
 		return deliver_to_linux(view, mbuf, packet, meta);
+	meta->hop =
+		forward_flow_hop(view->boundary.ports, view->tables.fib, PORT_LAN, &flow, INBOUND);
 	reason = deliver(view, mbuf, packet, meta, flow.version,
-			 route(view, packet->sa, &flow, meta));
+			 boundary_from_tunnel(&view->boundary, packet->sa, &flow, meta->hop));
 	/* TX also chooses a fragment's hop, where ports have a say in that. */
 	if (!reason && layout.fragment && meta->exit == EXIT_SEND &&
 	    fib_hashed_ports(view->tables.fib, meta->hop, flow.version))
@@ -169,8 +162,13 @@ ALWAYS_INLINE bool deliver_plain(const struct view *view, struct train *last, st
 			packet->verdict = reason;
 			return true;
 		}
-		zone = route(view, packet->sa, &flow, meta);
-		train.hop = meta->hop;
+		train.hop = meta->hop =
+			forward_next_hop(view->boundary.ports, view->tables.fib, PORT_LAN, version,
+					 flow.remote, flow.local);
+		/* Keeping the ports at hand for that would cost every other packet too. */
+		if (RARELY(fib_hashed_ports(view->tables.fib, train.hop, version)))
+			return false;
+		zone = boundary_from_tunnel(&view->boundary, packet->sa, &flow, train.hop);
 		if (version == 4 && zone == ZONE_CLEAR)
 			*last = train;
 	}
@@ -220,7 +218,7 @@ ALWAYS_INLINE void prepare(const struct worker *worker, struct batch *batch)
 		note_flows(trace, batch, false);
 }
 
-static void deliver_all(const struct worker *worker, struct batch *batch)
+ALWAYS_INLINE void deliver_all(const struct worker *worker, struct batch *batch)
 {
 	const struct view view = {
 		worker, {worker->plan.ports, &view.tables}, tables_read(worker->plan.tables)};
