@@ -60,7 +60,7 @@ static const char *const rules[] = {
 	"icmpv6 type { nd-router-advert, nd-redirect } counter drop",
 	"ct direction reply ct label set 126",
 	"ct direction original ct label set 127",
-	"ct direction original iifname " POLICY_LINK_NAME " ct label set 125",
+	("ct direction original iifname " POLICY_LINK_NAME " ct label set 125"),
 	"}",
 	"chain in_clear {",
 	"jump stays_on_its_link",
@@ -70,7 +70,7 @@ static const char *const rules[] = {
 	"jump tunnels_in",
 	"iifname @uplinks jump routed_in",
 	/* In a reload the routes are still the old ones. */
-	"fib saddr oifname " POLICY_LINK_NAME " counter drop",
+	("fib saddr oifname " POLICY_LINK_NAME " counter drop"),
 	"}",
 	"chain bypassed_in {",
 	"meta mark set $bypass jump routes_in",
@@ -105,7 +105,7 @@ static const char *const rules[] = {
 	/* What goes out, after any SNAT. */
 	"chain departure { type filter hook postrouting priority srcnat + 1",
 	"meta mark $outer goto outer",
-	"oifname " POLICY_LINK_NAME " ip6 daddr ff00::/8 drop",
+	("oifname " POLICY_LINK_NAME " ip6 daddr ff00::/8 drop"),
 	"oifgroup $tunnel ct direction original ct label set 126",
 	"oifgroup $tunnel accept",
 	"oif lo accept",
