@@ -28,6 +28,7 @@ threads = dependency('threads')
 advice = 'A system library is missing. On Debian, run: apt install @0@'
 dpdk = dependency('libdpdk', include_type: 'system',
   not_found_message: advice.format('pkg-config libdpdk-dev'))
+dpdk = declare_dependency(dependencies: [dpdk, cc.find_library('rte_bus_vdev')])
 ipsec_mb = cc.find_library('IPSec_MB', has_headers: 'intel-ipsec-mb.h', required: false)
 assert(ipsec_mb.found(), advice.format('libipsec-mb-dev'))
 pcap = dependency('libpcap', not_found_message: advice.format('libpcap-dev'))

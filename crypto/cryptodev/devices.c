@@ -1,4 +1,5 @@
 /* Finds the devices that the configuration names, and starts them. */
+#include <rte_bus_vdev.h>
 #include <rte_dev.h>
 #include <rte_kvargs.h>
 #include <rte_pci.h>
@@ -121,11 +122,15 @@ static bool create_virtual(const struct cryptodev_plan *plan, char *error, size_
 {
 	char name[NAME_MAX_LENGTH];
 
-	for (unsigned i = 0; i < plan->device_count; i++)
-		if (!name_device(plan->devices[i], name) && rte_dev_probe(plan->devices[i]) < 0)
+	for (unsigned i = 0; i < plan->device_count; i++) {
+		const char *comma = strchr(plan->devices[i], ',');
+
+		if (!name_device(plan->devices[i], name) &&
+		    rte_vdev_init(name, comma ? comma + 1 : "") != 0)
 			return fault(error, error_size, name,
 				     "has no driver, or an argument that its driver refuses "
 				     "(Debian's librte-meta-crypto has the drivers)");
+	}
 	return true;
 }
 

@@ -34,8 +34,8 @@ def test_the_committed_traces_match_their_seed(tmp_path, arguments):
 
 def test_tshark_finds_every_checksum_good_and_df_clear(tmp_path):
     path = traffic(tmp_path, "typical", "--count", 9000, "--two-way")
-    rows = dissect(path, "ip.checksum.status", "udp.checksum.status", "ip.flags.df", "ip.src")
-    assert {row[:3] for row in rows} == {(GOOD, GOOD, "0")}
+    rows = dissect(path, "ip.checksum.status", "udp.checksum.status", "ip.flags", "ip.src")
+    assert {row[:3] for row in rows} == {(GOOD, GOOD, "0x00")}
     senders = Counter(row[3].rpartition(".")[0] for row in rows)
     assert senders == {"192.0.2": 4500, "198.51.100": 4500}
 

@@ -26,7 +26,8 @@ class Machine:
             ["unshare", "--mount", "--net", "sh", "-c", script], stdin=subprocess.PIPE, **PIPES
         )
         assert stack.enter_context(holder).stdout.readline() == "\n"
-        self.enter = ["nsenter", f"--target={holder.pid}", "--mount", "--net", "sh", "-c"]
+        spaces = ["--mount", "--net", "--root", "--wd"]  # the last two keep it in a chroot
+        self.enter = ["nsenter", f"--target={holder.pid}", *spaces, "sh", "-c"]
         stack.callback(self.run, f"{ESPLANE} lab --down")
 
     def run(self, line):

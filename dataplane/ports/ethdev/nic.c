@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include <rte_bus_vdev.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 #include <rte_timer.h>
@@ -111,7 +112,10 @@ static void listen_for_events(uint16_t id)
 
 static bool attach(const struct device *device, uint16_t *id, char *error, size_t error_size)
 {
-	if (!device_is_hardware(device) && rte_dev_probe(device->text) < 0)
+	const char *comma = strchr(device->text, ',');
+
+	/* Not rte_dev_probe(), which in DPDK 24.11 refuses a text of over 128 bytes. */
+	if (!device_is_hardware(device) && rte_vdev_init(device->name, comma ? comma + 1 : "") != 0)
 		return device_fault(error, error_size, "DPDK cannot make the device %s: %s",
 				    device->text,
 				    eal_take_errors("its driver refuses it: check its arguments"));
