@@ -41,8 +41,11 @@ def check_recovery(gateway, tunnel, peer):
 def frozen(gateway, *names):
     """Stops these threads alone, as a debugger does."""
     ptrace = ctypes.CDLL(None, use_errno=True).ptrace
-    tasks = Path(f"/proc/{gateway.process.pid}/task").iterdir()
-    threads = [int(task.name) for task in tasks if (task / "comm").read_text().strip() in names]
+    threads = []
+    for task in Path(f"/proc/{gateway.process.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a job's thread ended
+            if (task / "comm").read_text().strip() in names:
+                threads.append(int(task.name))
     assert len(threads) == len(names)
     try:
         for thread in threads:

@@ -36,6 +36,8 @@ def test_each_mistake_has_its_reason(lab):
         for change, callers, answerers in MISTAKES:
             east.config["tunnels"] = [mirrored(ike_tunnel()) | change]
             east.reload()
+            with pytest.raises(Failure):  # this may join a retry that began before the reload
+                west.ask("up", name="branch")
             with pytest.raises(Failure, match=callers):
                 west.ask("up", name="branch")
             assert callers in status(west)["reason"]
