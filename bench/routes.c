@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "bench/request.h"
+#include "ctrl/gateway/gateway.h"
 #include "ctrl/host/rib/rib.h"
 
 #define GATEWAYS 16
@@ -74,6 +75,8 @@ json_t *answer_routes(json_t *request)
 	unpack(request, "{si}", "count", &count);
 	uint32_t *addresses = allocate(count * sizeof(*addresses));
 
+	host->gateway =
+		&(struct gateway){.config = &(struct config){0}, .ports = {&(struct port){0}}};
 	srandom(1);
 	rib_init(rib, host, fib, must(netlink_socket(0)));
 	while (rib->destinations.count < (uint32_t)count) {

@@ -161,6 +161,11 @@ def test_a_gateway_with_other_keys_fails_the_run_and_reports_no_speed(running, t
     assert not done.stdout and not (tmp_path / "out").exists()
 
 
+def test_routes_are_measured_without_a_gateway():
+    found = result_of("targets", "--only", "routes")["targets"]
+    assert [entry["unit"] for entry in found] == ["ns", "ms"]
+
+
 @two_cpus
 @pytest.mark.slow
 @pytest.mark.timeout(600)
