@@ -9,6 +9,7 @@
 
 #include <rte_bus_vdev.h>
 #include <rte_dev.h>
+#include <rte_devargs.h>
 #include <rte_ethdev.h>
 #include <rte_timer.h>
 
@@ -110,12 +111,20 @@ static void listen_for_events(uint16_t id)
 		rte_eth_dev_callback_register(id, events[i], take_event, NULL);
 }
 
+/* Not rte_dev_probe(), which in DPDK 24.11 refuses a text of over 128 bytes. */
+static bool create_virtual(const struct device *device)
+{
+	struct rte_devargs parsed = {0};
+	bool made = rte_devargs_parse(&parsed, device->text) == 0 &&
+		    rte_vdev_init(parsed.name, parsed.args) == 0;
+
+	rte_devargs_reset(&parsed);
+	return made;
+}
+
 static bool attach(const struct device *device, uint16_t *id, char *error, size_t error_size)
 {
-	const char *comma = strchr(device->text, ',');
-
-	/* Not rte_dev_probe(), which in DPDK 24.11 refuses a text of over 128 bytes. */
-	if (!device_is_hardware(device) && rte_vdev_init(device->name, comma ? comma + 1 : "") != 0)
+	if (!device_is_hardware(device) && !create_virtual(device))
 		return device_fault(error, error_size, "DPDK cannot make the device %s: %s",
 				    device->text,
 				    eal_take_errors("its driver refuses it: check its arguments"));
