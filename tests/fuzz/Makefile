@@ -21,7 +21,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize=pointer-overflow
 CFLAGS := -std=gnu11 -O1 -gline-tables-only -fno-strict-aliasing -fsanitize=fuzzer-no-link \
 	$(SANITIZERS) -I. -D_GNU_SOURCE -DALLOW_EXPERIMENTAL_API -DESPLANE_VERSION='"fuzz"' -MMD -MP \
 	$(filter-out -include rte_config.h,$(shell pkg-config --cflags $(PACKAGES)))
-LDLIBS := $(shell pkg-config --libs $(PACKAGES)) -lIPSec_MB -lm
+LDLIBS := $(shell pkg-config --libs $(PACKAGES)) -lrte_bus_vdev -lIPSec_MB -lm
 
 .SECONDARY:
 all: $(TARGETS:%=$(OUT)/fuzz-%)
