@@ -97,19 +97,6 @@ static void reverse_verdict(struct monitor *monitor)
 			    monitor->has_failed ? reason : NULL);
 }
 
-/* Any answer counts, however late, so that a slow path is not taken for a dead one. */
-static void judge(struct monitor *monitor, const struct ping_record *record)
-{
-	uint32_t answers = shared_load(record->answers);
-	uint32_t failures = monitor->tunnel->config->monitor->failures;
-	bool answered = answers != monitor->answers;
-
-	monitor->answers = answers;
-	monitor->streak = answered == monitor->has_failed ? monitor->streak + 1 : 0;
-	if (monitor->streak >= (answered ? RTE_MIN(failures, ANSWERS_TO_RECOVER) : failures))
-		reverse_verdict(monitor);
-}
-
 static bool was_heard_since(const struct gateway_tunnel *tunnel, uint64_t time)
 {
 	const struct gateway_sa *sa;
@@ -120,13 +107,37 @@ static bool was_heard_since(const struct gateway_tunnel *tunnel, uint64_t time)
 	return false;
 }
 
+/* What came before the outage began is no sign of life, or traffic would return to a dead path. */
+static void listen_for_peer(struct monitor *monitor, bool answered, uint64_t now)
+{
+	const struct config_monitor *config = monitor->tunnel->config->monitor;
+	uint64_t interval = config->interval_ms * MILLISECOND;
+	uint64_t lately = now - RTE_MIN(now, interval * (config->failures + 1));
+
+	if (!answered && !monitor->has_failed && !monitor->streak)
+		monitor->outage = now - interval / 2;
+	monitor->tunnel->is_heard =
+		was_heard_since(monitor->tunnel, RTE_MAX(lately, monitor->outage));
+}
+
+/* Any answer counts, however late, so that a slow path is not taken for a dead one. */
+static void judge(struct monitor *monitor, const struct ping_record *record)
+{
+	uint32_t answers = shared_load(record->answers);
+	uint32_t failures = monitor->tunnel->config->monitor->failures;
+	bool answered = answers != monitor->answers;
+
+	monitor->answers = answers;
+	listen_for_peer(monitor, answered, clock_now());
+	monitor->streak = answered == monitor->has_failed ? monitor->streak + 1 : 0;
+	if (monitor->streak >= (answered ? RTE_MIN(failures, ANSWERS_TO_RECOVER) : failures))
+		reverse_verdict(monitor);
+}
+
 static void seek_recovery(struct monitor *monitor, uint64_t now)
 {
 	struct gateway_tunnel *tunnel = monitor->tunnel;
-	const struct config_monitor *config = tunnel->config->monitor;
-	uint64_t patience = MILLISECOND * config->interval_ms * (config->failures + 1);
 
-	tunnel->is_heard = was_heard_since(tunnel, now - RTE_MIN(now, patience));
 	tunnel_review(monitor->gateway, tunnel);
 	if (monitor->streak || now < monitor->next_renegotiation)
 		return;

@@ -26,6 +26,7 @@ struct monitor {
 	uint32_t answers;	    /* as of the last interval */
 	uint32_t streak;	    /* intervals in a row that speak against its present verdict */
 	bool has_asked, has_failed; /* in the last interval; the verdict */
+	uint64_t outage; /* clock_now(), just after the first ping of the last unanswered run */
 	uint64_t next_renegotiation, renegotiation_gap;
 };
 
