@@ -75,6 +75,11 @@ void services_renegotiate(const struct gateway *gateway, struct gateway_tunnel *
 	TELL_SERVICES(gateway, renegotiate, tunnel);
 }
 
+void services_address_appeared(const struct gateway *gateway, struct gateway_tunnel *tunnel)
+{
+	TELL_SERVICES(gateway, address_appeared, tunnel);
+}
+
 void services_call_now(const struct gateway *gateway, struct gateway_tunnel *tunnel)
 {
 	TELL_SERVICES(gateway, call_now, tunnel);

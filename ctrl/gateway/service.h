@@ -48,11 +48,13 @@ struct service {
 	void (*tunnel_changed)(void *state, struct gateway_tunnel *tunnel);
 	/* Its path carries nothing, whatever its SAs say: negotiate them again now. */
 	void (*renegotiate)(void *state, struct gateway_tunnel *tunnel);
-	/*
-	 * Its local address has appeared: call the peer now, whatever failed before and even with
-	 * no traffic. Another address than before must come as a reload.
-	 */
+	/* Ask for the SAs that it lacks, whatever failed before and even with no traffic. */
 	void (*call_now)(void *state, struct gateway_tunnel *tunnel);
+	/*
+	 * The same, and the peer may have lost those that it has. Another local address than before
+	 * must come as a reload.
+	 */
+	void (*address_appeared)(void *state, struct gateway_tunnel *tunnel);
 	/* Once for each kind of limit. Past a hard one the SA drops everything. */
 	void (*lifetime_reached)(void *state, struct gateway_sa *sa, bool hard);
 	void (*event)(void *state, const struct dataplane_event *event);
@@ -89,6 +91,7 @@ void gateway_emit(const struct gateway *gateway, const char *event,
 bool services_are_settled(const struct gateway *gateway, char fault[CONFIG_ERROR_MAX]);
 void services_renegotiate(const struct gateway *gateway, struct gateway_tunnel *tunnel);
 void services_call_now(const struct gateway *gateway, struct gateway_tunnel *tunnel);
+void services_address_appeared(const struct gateway *gateway, struct gateway_tunnel *tunnel);
 void services_lifetime_reached(const struct gateway *gateway, struct gateway_sa *sa, bool hard);
 void services_describe_tunnel(const struct gateway *gateway, const struct gateway_tunnel *tunnel,
 			      json_t *object);

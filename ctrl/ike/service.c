@@ -116,20 +116,23 @@ static void poll_tunnel(__rte_unused void *state, struct gateway_tunnel *base, u
 
 static void call_now(__rte_unused void *state, struct gateway_tunnel *base)
 {
-	if (!base->ike || base->config->ike->start == START_NEVER)
-		return;
-	liveness_distrust(base->ike);
-	tunnel_call_now(base->ike);
+	if (base->ike && base->config->ike->start != START_NEVER)
+		tunnel_call_now(base->ike);
+}
+
+static void address_appeared(void *state, struct gateway_tunnel *base)
+{
+	if (base->ike && base->config->ike->start != START_NEVER)
+		liveness_distrust(base->ike);
+	call_now(state, base);
 }
 
 /* A rekey loses nothing if the alarm was false, and either end may start one. */
-static void renegotiate(__rte_unused void *state, struct gateway_tunnel *base)
+static void renegotiate(void *state, struct gateway_tunnel *base)
 {
-	if (!base->ike)
-		return;
-	child_sa_rekey_all(base->ike);
-	if (base->config->ike->start != START_NEVER)
-		tunnel_call_now(base->ike);
+	if (base->ike)
+		child_sa_rekey_all(base->ike);
+	call_now(state, base);
 }
 
 /* charon decides, since only the side that is not behind the NAT may follow (RFC 7296 2.23). */
@@ -242,6 +245,7 @@ const struct service ike_service = {
 	.poll_period = LIVENESS_POLL_PERIOD,
 	.renegotiate = renegotiate,
 	.call_now = call_now,
+	.address_appeared = address_appeared,
 	.lifetime_reached = lifetime_reached,
 	.event = take_event,
 	.describe_tunnel = describe,

@@ -1,6 +1,7 @@
 """Health between two live gateways, with a router between them that the test breaks."""
 
 import json
+import time
 
 import pytest
 from health.journal import events, wait_for_event
@@ -116,6 +117,9 @@ def test_traffic_calls_a_backup_too_and_takes_it_for_a_pair_that_the_primary_lac
         return "second" if status(west, "second")["outbound"]["packets"] > before else "first"
 
     assert [carrier_of_a_ping(EAST_HOST[version]) for version in (4, 6)] == ["first", "second"]
+    working = ike.spis(west, name="first")
+    time.sleep(1.2)  # the missing pair is noticed, which must not disturb the one that works
+    assert ike.spis(west, name="first") == working
     sites.east.ask("down", name="first")
     wait_for_event(west, "down", tunnel="first", carrier="second")
     assert carrier_of_a_ping(EAST_HOST[4]) == "second"

@@ -193,7 +193,7 @@ void uplinks_watch_address(struct gateway *gateway, struct gateway_tunnel *tunne
 	tunnel->was_watched = true;
 	tunnel->active_local = now;
 	if (is_news && now.version)
-		services_call_now(gateway, tunnel);
+		services_address_appeared(gateway, tunnel);
 }
 
 struct uplinks *uplinks_create(struct host *host, char error[CONFIG_ERROR_MAX])
