@@ -166,12 +166,36 @@ static status_t act(ike_sa_t *sa, enum wire_notice_kind kind)
 	}
 }
 
+/* charon finds a child SA only after the thread that installs it has let go of the IKE SA. */
+static void raise_kernel_event(struct wire_notice *notice)
+{
+	uint8_t protocol = notice->ah ? IPPROTO_AH : IPPROTO_ESP;
+	host_t *destination = host_from_wire(&notice->destination);
+	ike_sa_t *sa = check_out(&notice->handle);
+
+	if (sa)
+		check_in(sa, SUCCESS);
+	if (notice->kind == WIRE_PEER_MOVED) {
+		host_t *peer = host_from_wire(&notice->peer);
+
+		charon->kernel->mapping(charon->kernel, protocol, htonl(notice->spi), destination,
+					peer);
+		peer->destroy(peer);
+	} else {
+		charon->kernel->expire(charon->kernel, protocol, htonl(notice->spi), destination,
+				       notice->kind == WIRE_EXPIRED);
+	}
+	destination->destroy(destination);
+}
+
 static job_requeue_t run(void *argument)
 {
 	struct wire_notice *notice = argument;
 	ike_sa_t *sa;
 
-	if (notice->kind == WIRE_INITIATE)
+	if (notice->kind < WIRE_INITIATE)
+		raise_kernel_event(notice);
+	else if (notice->kind == WIRE_INITIATE)
 		initiate(notice);
 	else if ((sa = check_out(&notice->handle)))
 		check_in(sa, act(sa, notice->kind));

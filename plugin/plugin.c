@@ -57,32 +57,12 @@ static bool take_notice(void *unused, int fd, watcher_event_t event)
 
 	if (TEMP_FAILURE_RETRY(recv(fd, &notice, sizeof(notice), 0)) != sizeof(notice))
 		_exit(EXIT_FAILURE); /* esplaned has gone */
-	if (notice.kind == WIRE_OPEN) {
+	if (notice.kind == WIRE_OPEN)
 		open_ike_sockets();
-		return TRUE;
-	}
-	if (notice.kind == WIRE_RECHECK) {
+	else if (notice.kind == WIRE_RECHECK)
 		recheck_certificates();
-		return TRUE;
-	}
-	if (notice.kind >= WIRE_INITIATE) {
+	else
 		control_session(&notice);
-		return TRUE;
-	}
-	uint8_t protocol = notice.ah ? IPPROTO_AH : IPPROTO_ESP;
-	host_t *destination = host_from_wire(&notice.destination);
-
-	if (notice.kind == WIRE_PEER_MOVED) {
-		host_t *peer = host_from_wire(&notice.peer);
-
-		charon->kernel->mapping(charon->kernel, protocol, htonl(notice.spi), destination,
-					peer);
-		peer->destroy(peer);
-	} else {
-		charon->kernel->expire(charon->kernel, protocol, htonl(notice.spi), destination,
-				       notice.kind == WIRE_EXPIRED);
-	}
-	destination->destroy(destination);
 	return TRUE;
 }
 

@@ -17,7 +17,7 @@ struct wire_host address_to_wire(chunk_t address, uint16_t port);
 struct wire_host host_to_wire(host_t *host);
 host_t *host_from_wire(struct wire_host *wire);
 
-/* Queues a job for a notice about an IKE SA. */
+/* Queues a job for a notice about an IKE SA or one of its child SAs. */
 void control_session(const struct wire_notice *notice);
 /* Makes an outgoing request to rekey a child SA offer that SA's own selectors. */
 void offer_same_selectors(ike_sa_t *sa, message_t *request);

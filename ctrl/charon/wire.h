@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 3
+#define WIRE_VERSION 4
 #define WIRE_CALL_FD 3
 #define WIRE_NOTICE_FD 4
 #define WIRE_RELAY_FD 7		      /* with `ports: linux`, IKE's messages; otherwise /dev/null */
@@ -162,12 +162,12 @@ struct wire_reply {
 };
 
 enum wire_notice_kind {
-	WIRE_OPEN, /* the connections are loaded, so take calls from peers */
-	/* About an SA: spi, ah and destination. */
+	WIRE_OPEN,    /* the connections are loaded, so take calls from peers */
+	WIRE_RECHECK, /* every peer's certificate */
+	/* About an SA: spi, ah, destination, and the handle of its IKE SA. */
 	WIRE_REKEY,
 	WIRE_EXPIRED,
 	WIRE_PEER_MOVED, /* to peer */
-	WIRE_RECHECK,	 /* every peer's certificate */
 	/* About an IKE SA: handle. */
 	WIRE_INITIATE, /* child; with no handle on a new IKE SA, from destination to peer */
 	WIRE_PROBE,

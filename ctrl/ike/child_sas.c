@@ -102,9 +102,11 @@ static uint64_t rekey_delay(const struct config_tunnel *config)
 
 void child_sa_notify(const struct child_sa *sa, enum wire_notice_kind kind, struct wire_host peer)
 {
-	charon_notify(&sa->child->tunnel->ike->charon,
-		      &(struct wire_notice){kind, sa->key.spi, sa->base->sa->ah.key != NULL,
-					    address_to_wire(&sa->key.destination, 0), peer});
+	charon_notify(
+		&sa->child->tunnel->ike->charon,
+		&(struct wire_notice){kind, sa->key.spi, sa->base->sa->ah.key != NULL,
+				      address_to_wire(&sa->key.destination, 0), peer,
+				      sa->ike_sa ? sa->ike_sa->handle : (struct wire_handle){}});
 }
 
 static void rekey_is_due(TIMER_PARAMETERS, void *argument)
@@ -173,8 +175,6 @@ static void start_sending(struct child_sa *sa, bool unconfirmed)
 	sa->rekey_time = clock_now() + delay;
 	sa->rekey_timer = must(evtimer_new(events, rekey_is_due, sa));
 	timer_set(sa->rekey_timer, delay);
-	if (child->unconfirmed)
-		use(child->unconfirmed);
 	if (standing_of(sa) == DOUBTED)
 		use(sa);
 	if (standing_of(sa) != TRUSTED)
@@ -185,6 +185,8 @@ static void start_sending(struct child_sa *sa, bool unconfirmed)
 	child->sending++;
 	child->rekey_asked = false;
 	if (waits) {
+		if (child->unconfirmed) /* the peer asks for one at a time, so it has that one */
+			use(child->unconfirmed);
 		child->unconfirmed = sa;
 		sa->confirm_timer = timer_every(events, CONFIRM_PERIOD, confirm, sa);
 	}

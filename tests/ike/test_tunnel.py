@@ -96,6 +96,14 @@ def test_a_hundred_rekeys_under_load_lose_nothing(lab):
     assert not ike.leaked(frames)
 
 
+def test_a_rekey_reaches_an_sa_that_charon_is_still_installing(lab):
+    west = ike.start(TwoSites(lab).join(ike_tunnel())).west
+    for _ in range(30):
+        west.ask("up", name="branch")
+        assert west.ask("rekey", name="branch")["up"]
+        west.ask("down", name="branch")
+
+
 @pytest.mark.parametrize(
     "settings",
     [
