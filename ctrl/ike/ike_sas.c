@@ -114,7 +114,7 @@ static void meet_others(struct ike_sa *ike_sa, bool initial_contact)
 		    (initial_contact && other->newest_session < ike_sa->id)) {
 			ike_sa_abandon(other);
 		} else {
-			ike_sa->has_twin = true;
+			ike_sa->has_twin = other->has_twin = true;
 			note_duplicate(ike_sa->connection);
 		}
 	}

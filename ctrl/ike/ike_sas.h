@@ -25,7 +25,7 @@ struct ike_sa {
 	bool answered;		 /* likewise: IKE_SA_INIT is over */
 	bool with_second_psk;	 /* likewise */
 	uint32_t psk_tag;	 /* of the peer's key, or 0 */
-	bool has_twin;		 /* the peer had another when this one came up */
+	bool has_twin;		 /* the peer has had another beside it */
 	uint32_t newest_session; /* the highest id there was by then */
 	/* Times of clock_now(). */
 	uint64_t established, doubted, next_doubt;
