@@ -163,10 +163,15 @@ def test_on_a_failing_disk_a_tunnel_stops_at_its_last_saved_number(running):
     records = next(running.state.glob("sequences-*")).read_text().splitlines()[3:-1]
     assert last <= max(int(line.split()[1], 16) for line in records)
 
+    def warnings():  # the set-up edits the ledger, which may count as restoring it
+        return [text for text in running.ask("stats")["warnings"] if "been restored" not in text]
+
+    suite, fault = warnings()
+    assert "RFC 8221" in suite and "cannot reserve sequence numbers" in fault
+
     disk.broken.unlink()
     wait_until(lambda: running.sa("outbound")["sequence"] > last, "traffic to resume")
-    [warning] = running.ask("stats")["warnings"]
-    assert "RFC 8221" in warning
+    assert warnings() == [suite]
 
 
 @pytest.mark.parametrize("how", ["renamed back", "copied over", "copied over in its own run"])

@@ -58,7 +58,14 @@ class Process(subprocess.Popen):
 
     @property
     def log(self):
+        """All that it has said so far. A gateway's lines pass through a thread of their own."""
+        wait_until(lambda: not self._is_logging(), "the log's thread to catch up")
         return self.log_path.read_text(errors="replace")
+
+    def _is_logging(self):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            threads = Path(f"/proc/{self.pid}/task").glob("*/stat")
+            return any(re.search(r"\(log\) [RD]", stat.read_text()) for stat in threads)
 
     def resident_kb(self):
         status = Path(f"/proc/{self.pid}/status").read_text()
