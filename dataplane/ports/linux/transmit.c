@@ -5,6 +5,7 @@
 #include "dataplane/ports/linux/private.h"
 
 #include <netinet/udp.h>
+#include <pthread.h>
 
 #include "dataplane/core/batch.h"
 #include "dataplane/net/ethernet.h"
@@ -124,16 +125,22 @@ static unsigned add_message(struct burst *burst, struct rte_mbuf *const *frames,
 	return length;
 }
 
-/* DF is a setting of the socket, which between calls is IP_PMTUDISC_DO. */
+/* DF is a setting of the socket, which between calls is IP_PMTUDISC_DO. RX sends IKE by it too. */
 static int send_messages(const struct outer_socket *socket, struct mmsghdr *messages,
 			 unsigned count, int discovery)
 {
-	if (discovery == IP_PMTUDISC_DO || socket->version == 6 || !socket->port)
+	static pthread_mutex_t setting = PTHREAD_MUTEX_INITIALIZER;
+
+	if (socket->version == 6 || !socket->port)
 		return sendmmsg(socket->fd, messages, count, 0);
-	set_option(socket->fd, SOL_IP, IP_MTU_DISCOVER, discovery);
+	pthread_mutex_lock(&setting);
+	if (discovery != IP_PMTUDISC_DO)
+		set_option(socket->fd, SOL_IP, IP_MTU_DISCOVER, discovery);
 	int sent = sendmmsg(socket->fd, messages, count, 0);
 
-	set_option(socket->fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+	if (discovery != IP_PMTUDISC_DO)
+		set_option(socket->fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+	pthread_mutex_unlock(&setting);
 	return sent;
 }
 
