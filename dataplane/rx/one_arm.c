@@ -11,13 +11,17 @@ static bool is_routed_to(const struct rx *rx, unsigned half, unsigned version, u
 }
 
 /* A peer may lie within local_ts. */
-static bool is_our_ipsec(const struct rx *rx, const uint8_t *ip, uint32_t room)
+static bool is_our_ipsec(const struct rx *rx, const struct rte_mbuf *frame, unsigned header)
 {
+	const uint8_t *ip = buffer_data(frame) + header;
 	struct ip_layout layout;
 	struct flow flow;
 	uint32_t length;
 
-	if (ip_check(ip, room, &length) || !ip_read_flow(ip, length, INBOUND, &flow, &layout))
+	if (ip_check(ip, frame->pkt_len - header, &length))
+		return false;
+	length = RTE_MIN(length, frame->data_len - header); /* a jumbo frame may be a chain */
+	if (!ip_read_flow(ip, length, INBOUND, &flow, &layout))
 		return false;
 	enum listening listening = listeners_find(rx->tables.listeners, &flow);
 	unsigned spi = layout.payload + UDP_HEADER;
@@ -43,7 +47,7 @@ static bool is_from_lan(const struct rx *rx, const struct port *port, const stru
 
 	return is_routed_to(rx, port->lan_half, version, destination, source) &&
 	       !(fib_lookup(rx->tables.fib, version, source, destination)->kind == HOP_HOST &&
-		 is_our_ipsec(rx, ip, frame->data_len - header));
+		 is_our_ipsec(rx, frame, header));
 }
 
 void rx_take_both_sides(struct rx *rx, unsigned index, struct rte_mbuf **frames,
