@@ -2,6 +2,7 @@
 #include <sys/prctl.h>
 
 #include "ctrl/daemon/job.h"
+#include "ctrl/host/boot_guard.h"
 #include "ctrl/host/clean.h"
 #include "ctrl/report/stats.h"
 #include "ctrl/report/values.h"
@@ -56,6 +57,19 @@ static int clean(const struct options *options)
 	return status;
 }
 
+/* A file that a live gateway would refuse, as for a lapsed certificate, needs it most. */
+static int guard(const struct options *options)
+{
+	char error[CONFIG_ERROR_MAX];
+	struct config *config = config_load(options->config, CONFIG_FOR_REPLAY, error);
+	int status = !config ? EXIT_BAD_INPUT : !boot_guard_set(config, error);
+
+	if (status)
+		log_info("%s", error);
+	config_free(config);
+	return status;
+}
+
 static void print_reference(void)
 {
 	json_t *reference = config_reference_json();
@@ -73,6 +87,8 @@ static int run_command(const struct options *options)
 		return print_needs(options);
 	case COMMAND_CLEAN:
 		return clean(options);
+	case COMMAND_GUARD:
+		return guard(options);
 	case COMMAND_RUN:
 		log_queue_start();
 		atexit(log_queue_flush);

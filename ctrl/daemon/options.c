@@ -17,6 +17,7 @@ const char usage[] =
 	"\n"
 	"esplaned check -c FILE [--run] [--json] [--with-keys]\n"
 	"esplaned needs -c FILE\n"
+	"esplaned guard -c FILE\n"
 	"esplaned clean -c FILE\n"
 	"esplaned reference\n"
 	"esplaned run -c FILE [--workers N] [--stats F.json] [--buffers N] [--profile]\n"
@@ -31,11 +32,13 @@ static const char *const command_names[] = {
 	[COMMAND_REFERENCE] = "reference", [COMMAND_RUN] = "run",
 	[COMMAND_REPLAY] = "replay",	   [COMMAND_HELP] = "--help",
 	[COMMAND_VERSION] = "--version",   [COMMAND_CLEAN] = "clean",
+	[COMMAND_GUARD] = "guard",
 };
 
 #define CHECK (1u << COMMAND_CHECK)
 #define NEEDS (1u << COMMAND_NEEDS)
 #define CLEAN (1u << COMMAND_CLEAN)
+#define GUARD (1u << COMMAND_GUARD)
 #define RUN (1u << COMMAND_RUN)
 #define REPLAY (1u << COMMAND_REPLAY)
 
@@ -126,7 +129,7 @@ static bool parse_flags(struct options *options, int argc, char **argv,
 {
 	struct capture_plan *capture = &options->capture;
 	const struct flag flags[] = {
-		{"config", CHECK | CLEAN | NEEDS | RUN | REPLAY, .text = &options->config},
+		{"config", CHECK | CLEAN | GUARD | NEEDS | RUN | REPLAY, .text = &options->config},
 		{"run", CHECK, .on = &options->for_run},
 		{"json", CHECK, .on = &options->json},
 		{"with-keys", CHECK, .on = &options->with_keys},
@@ -161,12 +164,13 @@ bool options_parse(struct options *options, int argc, char **argv, char error[CO
 	       strcmp(argv[1], command_names[command]) != 0)
 		command++;
 	if (argc < 2 || command == RTE_DIM(command_names))
-		return fail(error,
-			    "esplaned needs check, clean, reference, run or replay; see --help");
+		return fail(
+			error,
+			"esplaned needs check, clean, guard, reference, run or replay; see --help");
 	*options = (struct options){.command = command, .capture = {.rate = 1, .loops = 1}};
 	if (!parse_flags(options, argc - 1, argv + 1, error))
 		return false;
-	if (1u << command & (CHECK | CLEAN | NEEDS | RUN | REPLAY) && !options->config)
+	if (1u << command & (CHECK | CLEAN | GUARD | NEEDS | RUN | REPLAY) && !options->config)
 		return fail(error, "%s needs -c FILE", argv[1]);
 	if (command == COMMAND_REPLAY && !options->capture.inputs[PORT_LAN] &&
 	    !options->capture.inputs[PORT_WAN])

@@ -4,6 +4,7 @@
 #include <linux/fib_rules.h>
 #include <nftables/libnftables.h>
 
+#include "ctrl/host/boot_guard.h"
 #include "ctrl/host/host.h"
 #include "ctrl/host/isolate.h"
 #include "ctrl/host/own_routes.h"
@@ -94,6 +95,8 @@ bool host_clean(const struct config *config, char error[CONFIG_ERROR_MAX])
 	bool done = isolate_claim(config, error) && delete_tables(nft, &others_run, error) &&
 		    isolate_undo(&netlink, config, error);
 
+	if (done)
+		boot_guard_lift();
 	if (done && others_run)
 		log_warning("another gateway runs on this machine, so the guard routes stay");
 	else if (done)

@@ -15,13 +15,6 @@
 
 #define FORWARDING_NOTE "ipv6_forwarding_is_ours"
 
-/* The addresses that tunnels are for, on either side, and the rules that name more. */
-struct protection {
-	prefix_list local, remote;
-	LIST_OF(struct selector) services;
-	bool breaks_out;
-};
-
 static void note_selectors(struct protection *protection, const struct selector *selectors,
 			   uint32_t count, bool routed)
 {
@@ -36,7 +29,7 @@ static void note_selectors(struct protection *protection, const struct selector 
 	}
 }
 
-static struct protection find_protected(const struct config *config)
+struct protection protection_find(const struct config *config)
 {
 	struct protection protection = {};
 
@@ -52,6 +45,13 @@ static struct protection find_protected(const struct config *config)
 				tunnel->names_local_ts && selector_breaks_out(&selectors[i]);
 	}
 	return protection;
+}
+
+void protection_free(struct protection *protection)
+{
+	free(protection->local.items);
+	free(protection->remote.items);
+	free(protection->services.items);
 }
 
 static unsigned __int128 number_of(union ip_bits bits)
@@ -92,6 +92,13 @@ void firewall_write_set(FILE *out, const char *name, unsigned version, const pre
 	if (any)
 		write_address(out, last, version, " }; ");
 	fputs("}\n", out);
+}
+
+void firewall_write_sets(FILE *out, const char *name, prefix_list list)
+{
+	list_sort(&list, compare_prefixes);
+	firewall_write_set(out, name, 4, &list);
+	firewall_write_set(out, name, 6, &list);
 }
 
 static void write_ports(FILE *out, const char *field, struct port_range ports)
@@ -148,14 +155,11 @@ static void write_dhcp(FILE *out, const struct config *config, const char *rest)
 
 static void write_protected(FILE *out, const struct config *config, struct protection *protection)
 {
-	list_sort(&protection->local, compare_prefixes);
-	list_sort(&protection->remote, compare_prefixes);
-	for (unsigned version = 4; version <= 6; version += 2) {
-		firewall_write_set(out, "local", version, &protection->local);
-		firewall_write_set(out, "remote", version, &protection->remote);
+	firewall_write_sets(out, "local", protection->local);
+	firewall_write_sets(out, "remote", protection->remote);
+	for (unsigned version = 4; version <= 6; version += 2)
 		firewall_write_set(out, "lan", version,
 				   &(prefix_list){config->lan.items, config->lan.count});
-	}
 	fputs("chain mark_protected {\n", out);
 	write_one_arm(out, config, "oifname", "daddr", "return");
 	/* Selectors of everything cover these too, but no tunnel carries what stays on its link. */
@@ -206,7 +210,8 @@ bool firewall_needs_overlap(const struct config *old, const struct config *next)
  * Label 127 is on the connections that a tunnel brought. The mark routes a packet of Linux's own to
  * the dataplane, wherever it was bound, and a marked packet leaves by no other way. A socket would
  * take an IPv4-mapped source for the IPv4 host, on whichever side that is, and route_localnet
- * would open loopback's services.
+ * would open loopback's services. The mark $main has Linux route a packet again with the gateway's
+ * routes first, since one of the operator's rules may have led it past its routed tunnel.
  */
 static const char own_traffic[] =
 	"chain prerouting { type filter hook prerouting priority mangle\n"
@@ -228,6 +233,12 @@ static const char own_traffic[] =
 	"ct state related meta mark set $reroute\n"
 	"meta mark != $reroute counter drop\n"
 	"}\n"
+	"chain past_routing_rules {\n"
+	"ip daddr 224.0.0.0/3 return\n"
+	"ip6 daddr { fe80::/10, ff00::/8 } return\n"
+	"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } return\n"
+	"meta mark 0 meta mark set $main\n"
+	"}\n"
 	"chain output { type route hook output priority filter + 1\n"
 	"oifgroup { $lan, $wan, $tunnel } icmp type redirect counter drop\n"
 	"oifgroup { $lan, $wan, $tunnel } icmpv6 type nd-redirect counter drop\n"
@@ -236,8 +247,10 @@ static const char own_traffic[] =
 	"fib saddr . oif type != local jump mark_protected\n"
 	"oifgroup $wan udp sport { 500, 4500 } accept\n"
 	"ct direction reply ct label 127 goto answers_to_tunnels\n"
+	"oifgroup != $wan fib saddr . oif type != local jump past_routing_rules\n"
 	"}\n"
 	"chain postrouting { type filter hook postrouting priority srcnat + 1\n"
+	"meta mark $main meta mark set 0\n"
 	"oifgroup $wan iifgroup != { $lan, $tunnel } jump mark_protected\n"
 	"meta mark $reroute oifgroup != $tunnel counter drop\n"
 	"}\n";
@@ -271,7 +284,7 @@ static void write_forwarding(FILE *out, const struct firewall *firewall, bool fo
 static char *write_rules(const struct firewall *firewall, const struct config *config,
 			 const struct config *old)
 {
-	struct protection protection = find_protected(config);
+	struct protection protection = protection_find(config);
 	size_t size;
 	char *text;
 	FILE *out = must(open_memstream(&text, &size));
@@ -280,6 +293,7 @@ static char *write_rules(const struct firewall *firewall, const struct config *c
 		firewall_group(firewall->instance, SIDE_LAN),
 		firewall_group(firewall->instance, SIDE_WAN),
 		firewall_group(firewall->instance, SIDE_TUNNEL), REROUTE_MARK + firewall->instance);
+	fprintf(out, "define main = %u\n", MAIN_TABLE_MARK + firewall->instance);
 	write_protected(out, config, &protection);
 	write_admitted(out, "from_wan", config);
 	if (old && firewall_needs_overlap(old, config))
@@ -298,9 +312,7 @@ static char *write_rules(const struct firewall *firewall, const struct config *c
 	write_forwarding(out, firewall, config->default_action == POLICY_HOST,
 			 protection.breaks_out);
 	fclose(out);
-	free(protection.local.items);
-	free(protection.remote.items);
-	free(protection.services.items);
+	protection_free(&protection);
 	return text;
 }
 

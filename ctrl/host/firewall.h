@@ -7,7 +7,8 @@
 #include "ctrl/config/config.h"
 #include "ctrl/util/list.h"
 
-#define REROUTE_MARK 0x65730000 /* plus the instance */
+#define REROUTE_MARK 0x65730000	   /* plus the instance */
+#define MAIN_TABLE_MARK 0x65738000 /* likewise */
 
 /* Linux's link groups, by which the rules know the gateway's interfaces from the machine's others.
  */
@@ -25,6 +26,13 @@ static inline uint32_t firewall_group(unsigned instance, enum link_side side)
 
 typedef LIST_OF(struct ip_prefix) prefix_list;
 
+/* The addresses that tunnels are for, on either side, and the rules that name more. */
+struct protection {
+	prefix_list local, remote;
+	LIST_OF(struct selector) services;
+	bool breaks_out;
+};
+
 struct interface_name {
 	char text[IFNAMSIZ];
 };
@@ -37,6 +45,9 @@ struct firewall {
 	bool turned_on_ipv6_forwarding; /* kept in the table, for the next daemon after a crash */
 	LIST_OF(struct interface_name) uplinks; /* with `ports: linux` */
 };
+
+struct protection protection_find(const struct config *config);
+void protection_free(struct protection *protection);
 
 struct nft_ctx *nft_open(void);
 /* False with nft's first line of complaint. */
@@ -56,6 +67,8 @@ bool firewall_load(struct firewall *firewall, char *rules, char *live_rules, boo
 		   char error[CONFIG_ERROR_MAX]);
 /* The set is called by its name and the IP version. */
 void firewall_write_set(FILE *out, const char *name, unsigned version, const prefix_list *sorted);
+/* One for each version. It sorts the list. */
+void firewall_write_sets(FILE *out, const char *name, prefix_list list);
 void firewall_write_rule(FILE *out, const struct selector *selector, enum direction direction,
 			 const char *action);
 /* One table stays. */

@@ -1,5 +1,6 @@
-ctrl_sources += files('clean.c', 'firewall.c', 'isolate.c', 'link.c', 'mend.c', 'mirror.c', 'netlink.c',
-  'own_routes.c', 'packets.c', 'service.c', 'settings.c', 'sync.c', 'tunnel_links.c')
+ctrl_sources += files('boot_guard.c', 'clean.c', 'firewall.c', 'isolate.c', 'link.c', 'mend.c',
+  'mirror.c', 'netlink.c', 'own_routes.c', 'packets.c', 'service.c', 'settings.c', 'sync.c',
+  'tunnel_links.c')
 ctrl_dependencies += [mnl, nftables]
 subdir('rib')
 subdir('linux')

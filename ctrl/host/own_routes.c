@@ -16,6 +16,7 @@
 #define METRIC_WAN 2000
 #define METRIC_LAN 3000
 #define METRIC_POLICY 4000
+#define MAIN_TABLE_PRIORITY 1
 #define REROUTE_PRIORITY 50
 #define STEERING_PRIORITY 32000
 #define STEERING_TABLE 5000
@@ -381,8 +382,7 @@ bool own_routes_apply(struct own_routes *own, const struct config *config, own_r
 	return done;
 }
 
-/* With no source, it is for what the firewall has marked. The main table's default does not count.
- */
+/* It is for a source, or else for a mark of the firewall's. Main's default route does not count. */
 static void change_rule(struct own_routes *own, bool adds, unsigned version,
 			const struct ip_address *source, uint32_t table)
 {
@@ -392,16 +392,22 @@ static void change_rule(struct own_routes *own, bool adds, unsigned version,
 	struct nlmsghdr *message =
 		netlink_begin(&own->netlink, adds ? RTM_NEWRULE : RTM_DELRULE,
 			      adds ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
+	bool is_main = table == RT_TABLE_MAIN;
 
-	if (source)
+	if (source) {
 		netlink_put_address(message, FRA_SRC, source);
-	else
-		mnl_attr_put_u32(message, FRA_FWMARK, REROUTE_MARK + own->instance);
-	mnl_attr_put_u32(message, FRA_PRIORITY,
-			 source ? STEERING_PRIORITY + (table != RT_TABLE_MAIN) : REROUTE_PRIORITY);
+		mnl_attr_put_u32(message, FRA_PRIORITY, STEERING_PRIORITY + !is_main);
+	} else {
+		mnl_attr_put_u32(message, FRA_FWMARK,
+				 (is_main ? MAIN_TABLE_MARK : REROUTE_MARK) + own->instance);
+		mnl_attr_put_u32(message, FRA_PRIORITY,
+				 is_main ? MAIN_TABLE_PRIORITY : REROUTE_PRIORITY);
+	}
 	mnl_attr_put_u32(message, FRA_TABLE, table);
 	mnl_attr_put_u8(message, FRA_PROTOCOL, ROUTE_PROTOCOL);
-	if (table == RT_TABLE_MAIN)
+	if (is_main && !source) /* nor do the routes by the machine's other interfaces */
+		mnl_attr_put_u32(message, FRA_SUPPRESS_IFGROUP, 0);
+	if (is_main)
 		mnl_attr_put_u32(message, FRA_SUPPRESS_PREFIXLEN, 0);
 	int fault = netlink_ask(&own->netlink, NULL, NULL);
 
@@ -425,8 +431,11 @@ void own_routes_change_rules(struct own_routes *own, const struct config *config
 
 	own->rules = (typeof(old)){};
 	for (unsigned version = 4; version <= 6; version += 2)
-		if (ports_have_version(config, version))
+		if (ports_have_version(config, version)) {
 			change_rule(own, adds, version, NULL, steering_table(own, PORTS_MAX));
+			if (adds) /* it stays, as the guards do */
+				change_rule(own, true, version, NULL, RT_TABLE_MAIN);
+		}
 	for (unsigned i = 0; adds && i < config->port_count; i++) {
 		const struct config_port *port = &config->ports[i];
 

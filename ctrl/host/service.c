@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/resource.h>
 
+#include "ctrl/host/boot_guard.h"
 #include "ctrl/host/isolate.h"
 #include "ctrl/host/mirror.h"
 #include "ctrl/host/sync.h"
@@ -134,6 +135,8 @@ static bool set_up(struct host *host, char error[CONFIG_ERROR_MAX])
 	host->mirror = mirror_create(host, error);
 	mirror_catch_up(host->mirror);
 	host->uplinks = host->mirror ? uplinks_create(host, error) : NULL;
+	if (host->uplinks)
+		boot_guard_lift();
 	return host->uplinks;
 }
 

@@ -33,6 +33,7 @@ COMMANDS = {
     "import": Entry("cli.importing:import_", "Make a configuration from another gateway's."),
     "export": Entry("cli.key_export:export", "Write a configuration's keys for other tools."),
     "run": Entry("cli.run:run", "Run the gateway until SIGTERM or SIGINT."),
+    "guard": Entry("cli.run:guard", "Hold protected traffic back until the gateway starts."),
     "clean": Entry("cli.run:clean", "Remove what a stopped gateway left in Linux."),
     "show": Entry("cli.show:show", "Show the state of the running gateway."),
     "events": Entry("cli.events:events", "Stream the running gateway's events as JSON lines."),

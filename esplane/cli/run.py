@@ -1,4 +1,4 @@
-"""esplane run, and esplane clean"""
+"""esplane run, guard and clean"""
 
 from pathlib import Path
 
@@ -17,6 +17,16 @@ def run(config: Path, workers: int | None, stats: Path | None) -> None:
     """Run the gateway until SIGTERM or SIGINT."""
     check_outputs({}, {"--stats": stats}, config)
     daemon.become("run", "-c", config, *daemon.flags(workers=workers, stats=stats))
+
+
+@click.command()
+@config_option
+def guard(config: Path) -> None:
+    """Keep protected traffic out of the clear until the gateway starts.
+
+    Run it at boot, before the network comes up. The Debian package's service does.
+    """
+    daemon.become("guard", "-c", config)
 
 
 @click.command()

@@ -123,8 +123,9 @@ def from_linux(state, p):
     unnamed = not naming(state, p.source, p.to) or rule_for(state, p.source, p.to, p.port).action
     protected = rule_for(state, p.source, p.to, p.port).action == "protect" or not unnamed
     free = takers is None or rule_for(state, p.source, p.to, p.port).action == "discard"
-    free = free or state.own.get(p.source) == "management" or (state.ruled and not protected)
-    _, places = routed(state, p.to)
+    longest, places = routed(state, p.to)
+    free = free or state.own.get(p.source) == "management"
+    free = free or (state.ruled and not protected and longest <= 0)
     named = [length(t.selectors, p.source, p.to) for t in naming(state, p.source, p.to)]
     chosen = places - WIRES if takers and max(named, default=0) == 0 else set()
     return (

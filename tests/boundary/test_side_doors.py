@@ -9,6 +9,7 @@ from support.wires import (
     FAR,
     LAN,
     NEAR,
+    ROUTERS,
     STRANGER,
     in_both,
     in_version,
@@ -77,6 +78,27 @@ def test_subnet_of_a_tunnels_interface_stays_the_tunnels_while_that_is_down(wire
         assert not wires.fate("linux", wires.own(None, "10.9.0.2", version=version))
     wires.reload(tunnel("a"), default="bypass")
     wires.carries("lan", udp(NEAR, "10.9.0.2"), "wan")
+
+
+@pytest.mark.parametrize("priority", [10, 100])
+def test_a_routing_rule_leads_linuxs_own_packets_past_no_routed_tunnel(wires, priority):
+    wires.start(CLOUD)
+    script = [route("add", "10.2.0.0/16", "b")]
+    for version in 4, 6:
+        router = in_version(ROUTERS["management"], version)
+        script += [f"ip -{version} route add default via {router} table 100"]
+        script += [f"ip -{version} rule add priority {priority} table 100"]
+    wires.change("\n".join(script))
+
+    def fates(to):
+        own = (wires.own(ADDRESSES["lan"], to, version=version) for version in (4, 6))
+        return [wires.fate("linux", each) for each in own]
+
+    for version in 4, 6:
+        wires.carries("linux", wires.own(ADDRESSES["lan"], STRANGER, version=version), "management")
+    assert fates("10.2.0.10") == [{"b"}] * 2
+    wires.change(route("del", "10.2.0.0/16", "b"))
+    assert fates("10.2.0.10") == [set()] * 2
 
 
 def test_host_without_an_address_is_heard_and_a_mapped_one_is_not(wires):

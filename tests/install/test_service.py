@@ -144,6 +144,9 @@ def test_it_outlasts_a_reboot_a_crash_and_upgrades(machine):
     machine.boot()
     assert machine.unit("ActiveState", "strongswan") == "inactive"
     machine.check_tunnel()
+    assert machine.unit("Result", "esplane-guard") == "success"
+    guarded = int(machine.unit("ExecMainExitTimestampMonotonic", "esplane-guard"))
+    assert 0 < guarded <= int(machine.unit("ActiveEnterTimestampMonotonic", "network-pre.target"))
 
     machine.run("systemctl kill --kill-whom=main --signal=KILL esplane")
     wait_until(

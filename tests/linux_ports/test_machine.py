@@ -8,7 +8,15 @@ import pytest
 from support import ike
 from support.netns import wait_until
 from support.paths import ESPLANE, ESPLANED, ROOT
-from support.sites import EAST_HOST, EAST_WAN, WEST_WAN, LinuxSites, TwoSites, manual_tunnel
+from support.sites import (
+    EAST_HOST,
+    EAST_WAN,
+    WEST_LAN,
+    WEST_WAN,
+    LinuxSites,
+    TwoSites,
+    manual_tunnel,
+)
 from support.traffic import check_stream
 
 pytestmark = pytest.mark.root
@@ -47,6 +55,36 @@ def test_a_crash_closes_what_is_protected_and_clean_restores_linux(lab):
     sites.west.launch().stop()
     assert clean(sites.west) == clean(sites.west) == ""
     assert sites.west.run(STATE) == before
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_the_boot_guard_closes_what_is_protected_until_the_gateway_starts(lab, routed):
+    sites = LinuxSites(lab).join(manual_tunnel())
+    west = sites.west
+    if routed:
+        tunnel = west.config["tunnels"][0]
+        west.config["routes"] = [{"to": tunnel.pop("remote_ts"), "tunnel": tunnel["name"]}]
+        tunnel["interface"] = "vpn"
+    guard, before = f"{ESPLANE} guard -c {west.write()}", west.run(STATE)
+
+    def seen_in_clear():
+        far = f"dst host {EAST_HOST[4]} or dst host {EAST_HOST[6]}"
+        with sites.internet.capture("west", far) as frames:
+            for version in 4, 6:
+                sites.west_host.ping(EAST_HOST[version], 1, wait=0.3)
+                west.ping(EAST_HOST[version], 1, f"-I {WEST_LAN[version]}", wait=0.3)
+            assert west.ping(EAST_WAN[4], 1) == 1
+        return len(frames)
+
+    assert seen_in_clear()
+    west.run(guard)
+    assert not seen_in_clear()
+    assert clean(west) == "" and west.run(STATE) == before
+    west.run(guard)
+    sites.start()
+    west.run(guard)  # which leaves a running gateway alone
+    for address in EAST_HOST.values():
+        assert sites.west_host.ping(address, 1) == 1
 
 
 @pytest.mark.parametrize("driver", ["net_af_packet", "net_af_xdp"])

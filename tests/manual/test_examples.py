@@ -15,7 +15,7 @@ from support.paths import ESPLANE, ROOT
 
 A_TUNNEL = "tunnels:\n  - name: t\n    local: 203.0.113.1\n    remote: any\n    interface: t0\n"
 NEEDS_MORE_THAN_FILES = re.compile(
-    r"esplane (clean|doctor|run|show|events|reload|trace|up|down|rekey)|/etc/|--ports|--dask"
+    r"esplane (clean|guard|doctor|run|show|events|reload|trace|up|down|rekey)|/etc/|--ports|--dask"
 )
 IS_SLOW = re.compile(r"esplane (bench|sim (explore|dataplane|paper|fit))|--timeline|--duration")
 

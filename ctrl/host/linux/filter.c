@@ -151,13 +151,6 @@ static void write_line(FILE *out, const char *line)
 	}
 }
 
-static void write_sets(FILE *out, const char *name, prefix_list list)
-{
-	list_sort(&list, compare_prefixes);
-	firewall_write_set(out, name, 4, &list);
-	firewall_write_set(out, name, 6, &list);
-}
-
 /* The networks that the configuration names, by what they are named for. */
 enum network_kind {
 	LOCAL,
@@ -193,11 +186,11 @@ static void write_networks(FILE *out, const struct config *config, const struct 
 		for (uint32_t j = 0; j < config->tunnels[i].selectors.count; j++)
 			note_selector(lists, &config->tunnels[i], j);
 	for (unsigned kind = 0; kind < NETWORK_KINDS; kind++) {
-		write_sets(out, names[kind], lists[kind]);
+		firewall_write_sets(out, names[kind], lists[kind]);
 		free(lists[kind].items);
 	}
-	write_sets(out, "beside", survey->beside);
-	write_sets(out, "inside", survey->inside);
+	firewall_write_sets(out, "beside", survey->beside);
+	firewall_write_sets(out, "inside", survey->inside);
 }
 
 /* Linux allows a quote in a name, and nft's syntax cannot hold one. A wildcard takes its place. */
