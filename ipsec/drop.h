@@ -17,7 +17,7 @@
 	X(TTL_EXCEEDED, "ttl_exceeded", true, "The TTL or hop limit ran out.", \
 	  "Normal for traceroute and link-local multicast; otherwise look for a routing loop.") \
 	X(TOO_BIG, "too_big", true, "The packet does not fit and may not be fragmented.", \
-	  "Raise the mtu, or capture with segmentation offload off.") \
+	  "Raise the mtu, or lower the senders'. Capture with segmentation offload off.") \
 	X(BAD_ICV, "bad_icv", true, "The integrity check failed.", \
 	  "Check that the in: keys and the proposal match the sender's.") \
 	X(BAD_PADDING, "bad_padding", true, "The ESP padding is wrong after decryption.", \

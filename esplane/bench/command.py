@@ -29,6 +29,7 @@ from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import (
     CORES_MAX,
     INPUT_FILE,
+    NoRepeatsGroup,
     WholeRange,
     at_most_one,
     refuse_flags,
@@ -119,7 +120,7 @@ def usual_tests(scenario: Scenario, rig: Rig) -> Sequence[str]:
     return TESTS if scenario.protects else ("throughput", "stages", "rfc2544")
 
 
-@click.group(invoke_without_command=True)
+@click.group(cls=NoRepeatsGroup, invoke_without_command=True)
 @click.option(
     "--size",
     "sizes",

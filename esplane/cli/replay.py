@@ -128,7 +128,7 @@ def publish(flags: dict[str, Any], results: dict[str, Result]) -> None:
     report.print_summary(first)
 
 
-@click.command(no_args_is_help=True)
+@click.command(cls=options.NoRepeats, no_args_is_help=True)
 @click.option("-c", "--config", type=INPUT_FILE, help="The configuration file.")
 @click.option("--lan-in", type=INPUT_FILE, help="A capture that arrives on the LAN port.")
 @click.option("--wan-in", type=INPUT_FILE, help="A capture that arrives on the WAN port.")
@@ -192,7 +192,12 @@ def replay(**flags: Any) -> None:
     check_outputs(named(flags, *INPUTS), named(flags, *OUTPUTS), flags["config"])
     results = replay_all(flags, Pace(loop=flags["loop"], **rates), list(variants.values()))
     for result in results:
-        for about in (advice.about_snap_length, advice.about_pace, advice.about_machine):
+        for about in (
+            advice.about_snap_length,
+            advice.about_link,
+            advice.about_pace,
+            advice.about_machine,
+        ):
             result["warnings"] += about(result)
         result["warnings"] += advice.about_contents(result, [flags[name] for name in captures])
     publish(flags, dict(zip(variants, results, strict=True)))

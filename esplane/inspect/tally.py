@@ -15,6 +15,7 @@ from esplane.toolkit import units
 
 UDP, ESP, AH = 17, 50, 51
 IKE_PORT, NAT_PORT = 500, 4500
+JUMP = 65536  # more than any path reorders
 SAS_MAX = 65_536
 GAPS_MAX = 1_048_576  # shared among the SAs
 GAPS_OF_SA_MAX = 65_536
@@ -204,6 +205,13 @@ def doubts(sas: list[Result], others: Counter[str]) -> Iterator[str]:
         yield (
             f"{units.plural(count, 'packet')} came after too many gaps to tell a late one from a "
             "duplicate. They count as neither, so the loss may be less and the window more."
+        )
+    if count := sum(
+        sa["window_needed"] > JUMP or sa["lost"] > JUMP + 1000 * sa["packets"] for sa in sas
+    ):
+        yield (
+            f"The numbers of {units.plural(count, 'SA')} jump, as after a restart or a corrupt or "
+            "forged packet. The loss and the window shown there are not the path's."
         )
     if sas and 5 * total("duplicated") > 2 * total("packets"):
         yield (

@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -18,7 +18,8 @@ SAMPLE_PACKETS = 5000
 STALL_US = 2000
 REACHED_MIN = 0.95  # of the rate asked for
 LATE_S = 0.01  # less is no news of a short capture at its own pace
-JUMBO_MTU = 9216
+JUMBO_MTU, ETHERNET_MTU = 9216, 1500
+MISSING_MAX = 0.05  # of the bytes
 ESP, AH, UDP = 50, 51, 17
 NAT_PORT = (4500).to_bytes(2)
 POLICY_DROPS = ("no_policy", "unprotected")
@@ -91,6 +92,28 @@ def about_snap_length(result: Result) -> list[str]:
     ]
 
 
+def about_link(result: Result) -> Iterator[str]:
+    """What makes calls score better than they would."""
+    if not result.get("link"):
+        return
+    account = result["account"]
+    dropped = account["dropped"]
+    missing = sum(dropped[name]["bytes"] for name in ("too_big", "truncated") if name in dropped)
+    if missing > MISSING_MAX * account["offered"]["bytes"]:
+        yield (
+            f"{units.share(missing, account['offered']['bytes'])} of the bytes were too big or cut "
+            "short, and never reached the link. So it looks emptier, and calls score better, than "
+            "they would."
+        )
+    for direction, link in result["link"].items():
+        if link["mbps"] and (link["rtp_mbps"] or 0) > link["mbps"]:
+            taken, rate = (units.bit_rate(link[key] * 1e6) for key in ("rtp_mbps", "mbps"))
+            yield (
+                f"The {direction} calls do not fit: they take {taken} of the link's {rate}. "
+                "In a short run its queue can hide that."
+            )
+
+
 def about_machine(result: Result) -> list[str]:
     """On the real clock, a crowded machine passes for a slow gateway."""
     stall_us = result["longest_stall_us"]
@@ -135,10 +158,15 @@ def about_full_size_tcp(several: Sequence[Fates], remark: str) -> list[str]:
 
 
 def about_unlimited_mtu(several: Sequence[Fates]) -> list[str]:
-    large = count(several, lambda rows: rows["length"] > JUMBO_MTU)
+    def is_large(rows: Rows) -> Rows:
+        tcp = fates.has(rows, fates.TCP) & (rows["length"] > ETHERNET_MTU)
+        large: Rows = tcp | (rows["length"] > JUMBO_MTU)
+        return large
+
+    large = count(several, is_large)
     text = (
-        f"The capture has {units.plural(large, 'packet')} of over {JUMBO_MTU:,} bytes, as "
-        "segmentation offload makes and no WAN carries. Give --mtu 1500 to have them cut."
+        f"The capture has {units.plural(large, 'packet')} of over {ETHERNET_MTU:,} bytes, as "
+        "segmentation offload makes and few WANs carry. Give --mtu 1500 to have them cut."
     )
     return [text] if large else []
 

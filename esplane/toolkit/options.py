@@ -3,6 +3,7 @@
 import ipaddress
 import math
 import sys
+from collections import Counter
 from collections.abc import Container
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -51,6 +52,21 @@ class FiniteRange(click.FloatRange):
         if not math.isfinite(number):
             self.fail(f"{value} is not a number.", param, ctx)
         return number
+
+
+class NoRepeats(click.Command):
+    """Beside flags that may be repeated, it would be a surprise that another's last value wins."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(order).items():
+            if count > 1 and isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag):
+                raise click.UsageError(f"{flag.opts[-1]} takes one value, not {count}.", ctx)
+        return super().parse_args(ctx, args)
+
+
+class NoRepeatsGroup(NoRepeats, click.Group):
+    pass
 
 
 def at_most_one(**flags: object) -> None:

@@ -138,6 +138,12 @@ def test_the_command_reads_a_pipe_and_writes_a_summary_json_and_a_page(tmp_path)
     assert "would overwrite" in refused("inspect", path, "--report", path)
 
 
+@pytest.mark.parametrize("numbers", [(1, 2, 0x70000000, 3), (500_000, 1, 2), (1, 2, 0x70000000)])
+def test_a_jump_in_the_numbers_is_not_blamed_on_the_path(tmp_path, numbers):
+    [warning] = inspect(tmp_path, list(map(esp, numbers)))["warnings"]
+    assert "jump" in warning
+
+
 def test_a_capture_without_esp_says_where_to_capture(tmp_path):
     [warning] = inspect(tmp_path, [FOUR / UDP(sport=53, dport=53)])["warnings"]
     assert "no ESP or AH" in warning

@@ -15,8 +15,8 @@ import pytest
 from esplane.replay import advice
 from esplane.replay.fates import LINK_FULL, LINK_LOST
 from esplane.replay.pair.link import Line, Link
-from support import pcap
-from support.config import LAN, Tunnel, write_config
+from support import ip, pcap
+from support.config import LAN, LAN_HOST, Tunnel, write_config
 from support.paths import ESPLANED, ROOT
 from support.user import esplane, refused, replay
 
@@ -140,6 +140,16 @@ def test_a_file_for_linuxs_ports_is_imitated_and_a_qos_faster_than_the_link_is_n
     assert "Give it a rate of at most 2 Mbit/s" in summary
 
 
+def test_calls_are_not_said_to_fit_where_a_queue_or_a_drop_hides_the_load(tmp_path):
+    summary, _ = replay(tmp_path, "--calls", 19, "--link-rate", "2.08Mbit", "--duration", 2)
+    assert "The outbound calls do not fit" in summary
+    upload = [ip.udp(LAN_HOST[4], "198.51.100.9", 1480, df=True)] * 5
+    flags = "--in", pcap.write_packets(tmp_path / "in.pcap", upload), "--inside", LAN[4]
+    summary, stats = replay(tmp_path, *flags, "--mtu", 1500, "--link-rate", "2Mbit", "--calls", 1)
+    assert stats["drops"] == {"too_big": 5} and "never reached the link" in summary
+    assert len(stats["rtp_streams"]) == 2  # though the capture is shorter than a call's frame
+
+
 def test_one_gateway_compares_worker_counts(tmp_path, tunnel):
     site = write_config(tmp_path / "site.yaml", [tunnel])
     path = pcap.write_packets(tmp_path / "in.pcap", [tunnel.outbound()])
@@ -158,6 +168,7 @@ def test_one_gateway_compares_worker_counts(tmp_path, tunnel):
         ("--link-loss 0.01", "such as 0.5%"),
         ("--link-delay 1ms/2ms/3ms", "OUT/IN"),
         ("--link-delay 1ms --topspeed", "cannot go with --topspeed"),
+        ("--link-rate 1Mbit --link-rate 2Mbit", "takes one value"),
         ("--qos on", "needs --link-rate"),
         ("--backup", "needs --link-rate"),
         ("--calls 16000 --duration 600", "shorter --duration"),

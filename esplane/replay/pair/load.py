@@ -18,6 +18,7 @@ PACKET_NS = capture.NANOSECONDS // synthesis.RTP_PACKETS_A_SECOND
 CODECS = {"g711": (0, 200), "g729": (18, 60)}  # the payload type, and IP bytes for 20 ms
 BACKUP_BYTES = 1500
 SECONDS_DEFAULT = 10.0
+SECONDS_MIN = 1  # for a call to be rated
 PACKETS_MAX = 5_000_000
 SCRATCH_COPIES = 5
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from esplane.captures import capture, frames, synthesis
 from esplane.replay.fates import DIRECTIONS, INBOUND, OUTBOUND
 from esplane.replay.pace import Pace
-from esplane.replay.pair.load import SECONDS_DEFAULT, Load
+from esplane.replay.pair.load import SECONDS_DEFAULT, SECONDS_MIN, Load
 from esplane.toolkit.errors import InputError
 from esplane.toolkit.options import Network
 from esplane.toolkit.outputs import open_output
@@ -112,6 +112,11 @@ def split_capture(
 
 def add_load(split: Split, load: Load, near: Network, folder: Path, tell: capture.Tell) -> None:
     seconds = load.seconds or (split.end_ns - split.start_ns) / 1e9 or SECONDS_DEFAULT
+    if not load.seconds and seconds < SECONDS_MIN:
+        seconds = SECONDS_MIN
+        split.warnings.append(
+            f"The capture lasts under {SECONDS_MIN} s, so the added load runs on without it."
+        )
     load.check(seconds, folder)
     shift_ns = split.start_ns - synthesis.START_NS
     for direction, path in split.files.items():
