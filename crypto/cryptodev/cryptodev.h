@@ -8,6 +8,7 @@
 
 #include "crypto/crypto.h"
 
+#define CRYPTODEV_SCHEDULER "crypto_scheduler" /* how such a device's name begins */
 #define CRYPTODEV_DEVICES_MAX 16
 #define CRYPTODEV_BATCHES 16		/* that one worker may have out */
 #define CRYPTODEV_PATIENCE_SECONDS 5ull /* for an operation, before the devices are given up */

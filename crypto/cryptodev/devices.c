@@ -243,8 +243,15 @@ struct cryptodev *cryptodev_open(const struct cryptodev_plan *plan, char *error,
 void cryptodev_close(struct cryptodev *cryptodev)
 {
 	for (unsigned i = 0; cryptodev && i < cryptodev->device_count; i++) {
+		char name[NAME_MAX_LENGTH];
+
+		snprintf(name, sizeof(name), "%s",
+			 rte_cryptodev_name_get(cryptodev->devices[i].id));
 		if (cryptodev->devices[i].started)
 			rte_cryptodev_stop(cryptodev->devices[i].id);
+		/* The EAL would remove its workers first, and then crash. */
+		if (!strncmp(name, CRYPTODEV_SCHEDULER, strlen(CRYPTODEV_SCHEDULER)))
+			rte_vdev_uninit(name);
 		free(cryptodev->devices[i].queues);
 	}
 	free(cryptodev);

@@ -11,6 +11,19 @@ static size_t name_length(const char *device)
 	return strcspn(device, ",");
 }
 
+/* DPDK would start it, and crash or hang. */
+static void check_scheduler(struct reader *reader, const struct node *node, const char *text)
+{
+	cpu_set_t cpus = cryptodev_plan_cpus(&(struct cryptodev_plan){&text, 1});
+
+	if (!strstr(text, ",mode="))
+		reader_fail(reader, node->line,
+			    "a scheduler needs a mode, such as mode=round-robin");
+	if (strstr(text, ",mode=multi-core") && !CPU_COUNT(&cpus))
+		reader_fail(reader, node->line,
+			    "mode=multi-core needs the scheduler's CPUs, as in corelist=1");
+}
+
 static const char *read_device(struct reader *reader, const struct node *node)
 {
 	const struct config *config = reader->config;
@@ -31,6 +44,8 @@ static const char *read_device(struct reader *reader, const struct node *node)
 			reader_fail(
 				reader, node->line,
 				"two crypto devices have one name: end each with its own number");
+	if (!strncmp(text, CRYPTODEV_SCHEDULER, strlen(CRYPTODEV_SCHEDULER)))
+		check_scheduler(reader, node, text);
 	return reader_keep_text(reader, "%s", text);
 }
 

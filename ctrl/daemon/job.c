@@ -49,17 +49,24 @@ static struct event_base *create_events(void)
 }
 
 /* Unless they are all that there is, or cores names them. */
-static void leave_cpus_to_scheduler(const struct config *config)
+static bool leave_cpus_to_scheduler(const struct config *config, char error[CONFIG_ERROR_MAX])
 {
 	cpu_set_t allowed, taken = cryptodev_plan_cpus(&(struct cryptodev_plan){
 				   config->crypto_devices, config->crypto_device_count});
 
+	for (long cpu = sysconf(_SC_NPROCESSORS_CONF); cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &taken))
+			return fail(
+				error,
+				"%s: the crypto scheduler names CPU %ld, which this machine lacks",
+				config->path, cpu);
 	if (config->core_count || !CPU_COUNT(&taken) ||
 	    sched_getaffinity(0, sizeof(allowed), &allowed))
-		return;
+		return true;
 	CPU_AND(&taken, &taken, &allowed);
 	CPU_XOR(&allowed, &allowed, &taken);
 	sched_setaffinity(0, sizeof(allowed), &allowed);
+	return true;
 }
 
 bool job_begin(struct job *job, const struct options *options)
@@ -81,9 +88,8 @@ bool job_begin(struct job *job, const struct options *options)
 		config_load(options->config, live ? CONFIG_FOR_RUN : CONFIG_FOR_REPLAY, job->error);
 
 	job->plan.config = config;
-	if (!config)
+	if (!config || !leave_cpus_to_scheduler(config, job->error))
 		return job_fail(job, EXIT_BAD_INPUT);
-	leave_cpus_to_scheduler(config);
 	if (!placement_plan(&job->plan.placement, config->cores, config->core_count,
 			    options->workers ? options->workers : config->workers, cause,
 			    sizeof(cause))) {

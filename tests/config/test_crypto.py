@@ -19,6 +19,11 @@ def test_one_device_or_a_list():
         (ENGINE, "1: crypto_engine: cryptodev needs crypto_devices"),
         (ENGINE + "crypto_devices: []", "1: crypto_engine: cryptodev needs crypto_devices"),
         ("crypto_devices: crypto_openssl0", "1: crypto_devices needs crypto_engine: cryptodev"),
+        (ENGINE + "crypto_devices: 'crypto_scheduler0,worker=a'", "2: a scheduler needs a mode"),
+        (
+            ENGINE + "crypto_devices: 'crypto_scheduler0,mode=multi-core'",
+            "2: mode=multi-core needs",
+        ),
         (ENGINE + "crypto_devices: [net_null0]", "2: crypto_devices must be PCI addresses, or"),
         (ENGINE + "crypto_devices: [crypto_a,socket_id=0]", "2: a crypto device with arguments"),
         (ENGINE + "crypto_devices: [crypto_a, 'crypto_a,x=1']", "2: two crypto devices have one"),

@@ -152,6 +152,17 @@ def test_a_device_that_cannot_be_used_stops_the_start(running, device, cause):
     assert cause in message
 
 
+def test_a_scheduler_with_two_devices_ends_well_and_needs_cpus_that_exist(running):
+    workers = ["crypto_aesni_mb0", "crypto_aesni_mb1"]
+    scheduler = "crypto_scheduler0," + "".join(f"worker={name}," for name in workers)
+    running.settings |= {"crypto_engine": "cryptodev"}
+    running.settings["crypto_devices"] = [*workers, scheduler + "mode=round-robin"]
+    assert running.numbers_of_a_run(running.stop) == [1, 2, 3]
+    running.settings["crypto_devices"] = [*workers, scheduler + "mode=multi-core,corelist=1000"]
+    status, message = running.refusal()
+    assert status == 2 and "names CPU 1000, which this machine lacks" in message
+
+
 def test_sas_past_the_sessions_run_on_the_cpu(running):
     running.settings |= on_device("aesni_mb")
     running.start()

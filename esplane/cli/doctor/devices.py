@@ -185,8 +185,14 @@ def check_device(machine: Machine, drivers: Drivers, device: Device) -> Iterator
     elif has_interface(machine, name) or not re.match(r"(net|eth|crypto|virtio)_", name):
         yield check_interface(machine, device, name)
     else:
-        for prefix, driver in VIRTUAL.items():
-            if name.startswith(prefix):
-                yield drivers.check(device.subject, driver)
+        known = [driver for prefix, driver in VIRTUAL.items() if name.startswith(prefix)]
+        yield from (drivers.check(device.subject, driver) for driver in known)
+        if not known and not re.match(r"(net|eth)_af_packet", name):
+            yield Finding(
+                "warning",
+                device.subject,
+                f"no usual driver has a name like {name}",
+                "# check its spelling",
+            )
         if re.match(r"(net|eth)_af_(packet|xdp)", name):
             yield check_interface(machine, device, device.arguments.get("iface", ""))
