@@ -230,6 +230,21 @@ def test_a_key_that_strongswan_passes_over_does_not_make_the_file_libreswans(fil
         assert "leftsourceip = 192.0.2.1: not carried" in said
 
 
+def test_pfs_beside_strongswans_own_ways_is_not_libreswans(files):
+    for way in "keyexchange=ikev2", "leftauth=psk":
+        config, _ = imported(files(ipsec_conf("esp=aes128-sha256", "pfs=yes", way)))
+        assert config["tunnels"][0]["esp"]["proposal"][0] == "aes128-sha256"
+
+
+def test_base64_sizes_and_icmp_codes_mean_what_they_did(files):
+    lines = "ipsec-max-bytes=2GiB", "leftprotoport=icmp/2049"
+    config, _ = imported(files(ipsec_conf(*lines, secrets=": PSK 0sYnJhbmNoYnJhbmNoYg\n")))
+    (tunnel,), (policy,) = config["tunnels"], config["policies"]
+    assert tunnel["ike"]["psk"] == "branchbranch"  # charon leaves out the group that is not whole
+    assert tunnel["lifetime"]["hard"]["bytes"] == 2 << 30
+    assert (str(policy["icmp_type"]), str(policy["icmp_code"])) == ("8", "1")
+
+
 def test_a_routed_tunnel_with_no_address_of_ours(files):
     lines = "left=%defaultroute", "mark=5/0xffff", "vti-interface=vti1", "leftvti=169.254.0.2/30"
     config, said = imported(files(ipsec_conf(*lines)))
@@ -315,6 +330,9 @@ FAULTS = [
     (with_certificates("", {"private/own.key": PEER.private()}), "no private key fits"),
     (ipsec_conf("rightcertpolicy=1.2.3"), "rightcertpolicy = 1.2.3: cannot be carried over"),
     (ipsec_conf("rightauth=eap-mschapv2"), "only pre-shared keys and certificates"),
+    (ipsec_conf("authby=rsa-sha2_512"), "signatures with SHA-256 too"),
+    (ipsec_conf("authby=rsasig", "ikev2=insist", "right=east.example"), "give rightid"),
+    (with_certificates("", {"x509ocsp/responder.pem": PEER}), "would not trust the OCSP responder"),
     (ipsec_conf("also=branch"), "is in a loop"),
     (ipsec_conf(secrets='203.0.113.1 203.0.113.9 : PSK "for another"'), "no pre-shared keys fit"),
     (

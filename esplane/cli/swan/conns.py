@@ -15,9 +15,10 @@ from esplane.toolkit.errors import InputError
 LIBRESWAN_KEYS = re.compile(
     r"ikev2|phase2(alg)?|salifetime|ipsec_(interface|lifetime|max_\w+)|narrowing|encapsulation|esn"
     r"|protostack|logfile|vti_\w+|ppk|(crl|ocsp)_strict|(left|right)(subnets|vti)|ikev1_policy"
-    r"|pfs|plutodebug|virtual_private"
+    r"|plutodebug|virtual_private"
 )
 STRONGSWAN_KEYS = re.compile(r"charondebug|closeaction|(left|right)(firewall|hostaccess)")
+STRONGSWAN_WAYS = re.compile(r"keyexchange=ikev2|(authby|leftauth|rightauth)=(psk|pubkey)")
 LIBRESWAN_VALUES = re.compile(
     r";|\b(aes_|chacha20_|dh\d+\b|sha2\b|ondemand\b)|^(up|keep|%fromcert)$"
 )
@@ -110,6 +111,8 @@ class Conn:
         if methods <= {"secret", "psk"}:
             return "psk"
         if all(re.fullmatch(r"(rsa|ecdsa)-sha2(_\d+)?", method) for method in methods):
+            if not any(method.endswith(("sha2", "_256")) for method in methods):
+                raise authby.error("esplane would take signatures with SHA-256 too")
             return "pubkey"
         raise authby.error("esplane has pre-shared keys and certificates, one kind for a tunnel")
 
@@ -180,6 +183,9 @@ class Conn:
         self.imply(end, "auth", method)
         self.identity(side, end, self.address(side, role))
         self.certificate(side, end)
+        host = self.connection.settings.get("remote_addrs")
+        if host and role == "remote" and end.settings.keys() == {"auth"} and method == "pubkey":
+            raise host.error(f"give {side}id, or any certificate would pass as this peer's")
         self.selectors(side, role)
         for key, new_key in END_KEYS.items():
             self.move(side + key, end, new_key)
@@ -313,6 +319,11 @@ def looks_like_libreswan(sections: list[Section]) -> bool:
     settings = [(key, it.word) for section in sections for key, it in section.settings.items()]
     if any(STRONGSWAN_KEYS.fullmatch(key) or word.endswith("!") for key, word in settings):
         return False
+    # Old guides to strongSwan have pfs too.
+    if "pfs" in dict(settings) and not any(
+        STRONGSWAN_WAYS.fullmatch(f"{k}={w}") for k, w in settings
+    ):
+        return True
     return any(
         LIBRESWAN_KEYS.fullmatch(key)
         or (key in ("ike", "esp", "auto", "leftid", "rightid") and LIBRESWAN_VALUES.search(word))

@@ -188,6 +188,11 @@ class Credentials:
 
     def trust(self, remote: Section, chain: list[Path]) -> dict[str, Any]:
         site, strict = self.site, self.is_strict(remote)
+        if not strict and (responders := site.files("ocspcerts") + site.files("x509ocsp")):
+            raise InputError(
+                f"{remote.place}: esplane would not trust the OCSP responder of {responders[0]}, "
+                "so a revoked peer could get in; remove the file if the peer's authority issued it"
+            )
         pinned = self.named(remote, "cert", site.certificate_folder)
         identity = self.identity(remote, pinned)
         named = self.named(remote, "cacert", site.authority_folder)

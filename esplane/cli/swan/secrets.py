@@ -47,9 +47,7 @@ def decode_key(text: str, place: str) -> bytes:
             digits = re.sub("[:_]", "", rest)
             return bytes.fromhex("0" * (len(digits) % 2) + digits)
         if prefix == "0s":
-            return base64.b64decode(
-                rest.rstrip("=") + "=" * (-len(rest.rstrip("=")) % 4), None, True
-            )
+            return base64.b64decode(rest[: len(rest) // 4 * 4], b"-_", True)  # as charon cuts it
     except ValueError:
         form = "hex" if prefix == "0x" else "base64"
         raise InputError(f"{place}: a key that begins with {prefix} must go on in {form}") from None

@@ -104,7 +104,10 @@ class Rule:
             "protocol": PROTOCOL_NAMES.get(self.protocol, self.protocol),
         }
         if self.protocol in ICMP:
-            policy["icmp_type"] = self.local.ports or self.remote.ports
+            kind = self.local.ports or self.remote.ports
+            policy["icmp_type"] = kind
+            if kind.isdecimal() and int(kind) > 255:  # charon's way to write a code too
+                policy["icmp_type"], policy["icmp_code"] = map(str, divmod(int(kind), 256))
         else:
             policy |= {"local_port": self.local.ports, "remote_port": self.remote.ports}
         return OneLine({key: value for key, value in policy.items() if value})

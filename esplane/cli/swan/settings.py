@@ -53,7 +53,7 @@ class Setting:
 
     def number(self, units: dict[str, int] | None = None) -> int:
         units = units or {"": 1}
-        match = re.fullmatch(r"([0-9]{1,20}) ?([a-z]?)", self.word)
+        match = re.fullmatch(r"([0-9]{1,20}) ?([a-z]?)(?:ib)?", self.word)  # as in 2GiB
         if not match or match[2] not in units:
             suffixes = ", ".join(filter(None, units))
             raise self.error("must be a number" + (suffixes and f", which may end in {suffixes}"))
