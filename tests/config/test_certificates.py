@@ -25,6 +25,11 @@ def old_pkcs12():
     return subprocess.check_output(command, shell=True, input=OWN.private() + OWN.pem + ISSUING.pem)
 
 
+def old_pkcs8():
+    command = "openssl pkcs8 -topk8 -v1 PBE-MD5-DES -provider legacy -provider default -passout"
+    return subprocess.check_output([*command.split(), f"pass:{WORD}"], input=OWN.private())
+
+
 @pytest.fixture
 def config(tmp_path):
     def make(own=OWN, **ike):
@@ -39,6 +44,7 @@ def config(tmp_path):
 FORMS = {
     "DER": {"certificate": OWN.der, "private_key": OWN.private(Encoding.DER), "ca": ROOT.der},
     "reversed": {"certificate": ROOT.pem + OTHER.pem + ISSUING.pem + OWN.pem},
+    "no last line end": {"certificate": ISSUING.pem.rstrip() + OWN.pem.rstrip()},
     "key within": {"certificate": OWN.private(form=OLD_FORM) + OWN.pem, "private_key": None},
     "Notepad": {"certificate": b"\xef\xbb\xbfsubject=x\n" + OWN.pem.replace(b"\n", b"\r\n")},
     "PKCS#7": {"certificate": pkcs7.serialize_certificates([ISSUING.x509, OWN.x509], Encoding.DER)},
@@ -48,6 +54,7 @@ LOCKED = {
     "PKCS#8": lambda: {"private_key": OWN.private(passphrase=WORD)},
     "PKCS#8 in DER": lambda: {"private_key": OWN.private(Encoding.DER, passphrase=WORD)},
     "traditional": lambda: {"private_key": OWN.private(form=OLD_FORM, passphrase=WORD)},
+    "PKCS#8 in DES": lambda: {"private_key": old_pkcs8()},
     "PKCS#12": lambda: {"certificate": old_pkcs12(), "private_key": None},
 }
 

@@ -223,6 +223,14 @@ def test_a_pkcs12_file_with_names_outside_ascii(peer, tunnel, tmp_path):
     assert status(peer.west)["remote_id"] == "O=Example, CN=Tromsø"
 
 
+def test_a_subject_with_a_comma_in_a_value(peer, tunnel):
+    own, far = (Certificate(rf"{name}\, Inc.", ISSUING, ca=False, names=[]) for name in ("A", "B"))
+    ids = {"local_id": "O=Example, CN=A, Inc.", "remote_id": "O=Example, CN=B, Inc."}
+    peer.configure(tunnel(ROOT, own=own, **ids))
+    far.name = "B"
+    assert gets_in(peer, far) and peer.answers()
+
+
 def test_the_days_left_in_each_file(peer, tunnel, tmp_path):
     root = Certificate("Root", seconds=900 * DAY)
     own = Certificate(OWN.name, Certificate("Issuing", root, seconds=30 * DAY), seconds=90 * DAY)

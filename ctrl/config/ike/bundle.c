@@ -25,7 +25,7 @@ static void add_certificate(struct bundle *bundle, X509 *certificate)
 		      X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP);
 }
 
-/* Windows, and OpenSSL before 3.0, wrap the certificates of a PKCS#12 file in RC2. */
+/* Windows, and OpenSSL before 3.0, wrap keys in DES and PKCS#12's certificates in RC2. */
 static void load_old_ciphers(void)
 {
 	OSSL_PROVIDER_try_load(NULL, "legacy", true);
@@ -33,12 +33,10 @@ static void load_old_ciphers(void)
 
 static const char *take_pkcs12(struct bundle *bundle, PKCS12 *store, const char *passphrase)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	STACK_OF(X509) *others = NULL;
 	EVP_PKEY *key = NULL;
 	X509 *own = NULL;
 
-	pthread_once(&once, load_old_ciphers);
 	bool opened = PKCS12_parse(store, passphrase, &key, &own, &others) ||
 		      PKCS12_parse(store, NULL, &key, &own, &others);
 
@@ -144,11 +142,26 @@ static size_t count_blocks(const struct config_bytes *file)
 	return count;
 }
 
+/* `cat` joins two blocks on one line if the first file has no last line end. */
+static BIO *part_blocks(const struct config_bytes *file)
+{
+	static const char joint[] = "----------BEGIN ";
+	const char *at = file->data, *end = at + file->length;
+	BIO *text = BIO_new(BIO_s_mem());
+
+	for (const char *next; (next = memmem(at, end - at, joint, strlen(joint))); at = next + 5) {
+		BIO_write(text, at, next + 5 - at);
+		BIO_puts(text, "\n");
+	}
+	BIO_write(text, at, end - at);
+	return text;
+}
+
 /* OpenSSL passes over a block that is indented or cut short, so count them. */
 static const char *take_pem(struct bundle *bundle, const struct config_bytes *file, size_t blocks,
 			    const char *passphrase)
 {
-	BIO *text = BIO_new_mem_buf(file->data, file->length);
+	BIO *text = part_blocks(file);
 	const char *fault = NULL;
 	char *label, *header;
 	uint8_t *der;
@@ -169,8 +182,10 @@ static const char *take_file(struct bundle *bundle, const struct config_bytes *f
 {
 	const uint8_t *at = (const uint8_t *)file->data, *end = at + file->length;
 	size_t blocks = count_blocks(file);
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const char *fault = NULL;
 
+	pthread_once(&once, load_old_ciphers);
 	if (blocks)
 		return take_pem(bundle, file, blocks, passphrase);
 	while (!fault && at < end && *at == (V_ASN1_SEQUENCE | V_ASN1_CONSTRUCTED))

@@ -68,14 +68,17 @@ static char *trim(char *text)
 	return text + strspn(text, " ");
 }
 
-static bool add_attribute(X509_NAME *name, char *pair)
+/* Sets *is_odd if charon would not know the type. */
+static bool add_attribute(X509_NAME *name, char *pair, bool *is_odd)
 {
 	const char *type = trim(strsep(&pair, "="));
-	int nid = OBJ_txt2nid(type);
+	size_t known = 0;
 
-	for (size_t i = 0; i < COUNT_OF(attributes); i++)
-		if (!strcasecmp(type, attributes[i].name))
-			nid = attributes[i].nid;
+	while (known < COUNT_OF(attributes) && strcasecmp(type, attributes[known].name) != 0)
+		known++;
+	int nid = known < COUNT_OF(attributes) ? attributes[known].nid : OBJ_txt2nid(type);
+
+	*is_odd |= known == COUNT_OF(attributes);
 	if (!pair || nid == NID_undef)
 		return false;
 	const uint8_t *value = (const uint8_t *)trim(pair);
@@ -89,22 +92,42 @@ static bool add_attribute(X509_NAME *name, char *pair)
 	return X509_NAME_add_entry_by_NID(name, nid, string, value, -1, -1, 0);
 }
 
-/* "C=NO, CN=oslo" or "/C=NO/CN=oslo". NULL if it is neither. */
-static X509_NAME *parse_subject(const char *text)
+/* A piece with no "=" belongs to the value before it, as in "O=Example, Inc.". */
+static char *pair_end(char *pair, const char *separator, bool *is_odd)
+{
+	char *end = pair + strcspn(pair, separator);
+
+	for (size_t piece;
+	     *end && (piece = strcspn(end + 1, separator)) && !memchr(end + 1, '=', piece);
+	     end += 1 + piece)
+		*is_odd = true;
+	return end;
+}
+
+/* "C=NO, CN=oslo" or "/C=NO/CN=oslo". NULL if it is neither. *is_odd: charon would misread it. */
+static X509_NAME *parse_odd_subject(const char *text, bool *is_odd)
 {
 	const char *separator = text[strspn(text, " ")] == '/' ? "/" : ",";
-	char pairs[CONFIG_IDENTITY_MAX + 1], *rest;
+	char pairs[CONFIG_IDENTITY_MAX + 1];
 	X509_NAME *name = X509_NAME_new();
 
 	snprintf(pairs, sizeof(pairs), "%s", text);
-	for (char *pair = strtok_r(trim(pairs), separator, &rest); pair;
-	     pair = strtok_r(NULL, separator, &rest)) {
-		if (!add_attribute(name, pair)) {
+	for (char *pair = trim(pairs), *next; *(pair += strspn(pair, separator)); pair = next) {
+		char *end = pair_end(pair, separator, is_odd);
+
+		next = end + (*end != '\0');
+		*end = '\0';
+		if (!add_attribute(name, pair, is_odd)) {
 			X509_NAME_free(name);
 			return NULL;
 		}
 	}
 	return name;
+}
+
+static X509_NAME *parse_subject(const char *text)
+{
+	return parse_odd_subject(text, &(bool){false});
 }
 
 static bool is_ascii(const char *text)
@@ -116,10 +139,15 @@ static bool is_ascii(const char *text)
 
 const char *identity_for_charon(struct reader *reader, unsigned line, const char *identity)
 {
-	if (!identity || is_ascii(identity))
-		return identity;
-	int kind = kind_of(&identity);
-	X509_NAME *name = kind == GEN_DIRNAME ? parse_subject(identity) : NULL;
+	const char *written = identity;
+	int kind = identity ? kind_of(&identity) : -1;
+	bool is_odd = false;
+	X509_NAME *name = kind == GEN_DIRNAME ? parse_odd_subject(identity, &is_odd) : NULL;
+
+	if (!written || (is_ascii(written) && !(name && is_odd))) {
+		X509_NAME_free(name);
+		return written;
+	}
 	const uint8_t *bytes = (const uint8_t *)identity;
 	size_t length = strlen(identity);
 	char hex[2 * ENCODED_MAX + 1];
@@ -135,7 +163,8 @@ const char *identity_for_charon(struct reader *reader, unsigned line, const char
 	X509_NAME_free(name);
 	if (!fits)
 		reader_fail(reader, line,
-			    "an identity with letters outside ASCII takes at most %d bytes in DER",
+			    "an identity with unusual letters or attributes takes at most %d bytes "
+			    "in DER",
 			    ENCODED_MAX);
 	return reader_keep_text(reader, "%s:#%s", prefix, hex);
 }
