@@ -11,6 +11,7 @@
 
 #define SPI_MIN 256		/* RFC 4303 2.1 */
 #define EXPIRY_GRACE_SECONDS 60 /* charon may put off a rekey by 15 s, more than once */
+#define REKEY_AGAIN_AFTER (25 * SECOND)
 #define CONFIRM_PERIOD (2 * MILLISECOND)
 #define CONFIRM_TIME_MAX (200 * MILLISECOND) /* for the peer to act on our answer */
 
@@ -109,9 +110,13 @@ void child_sa_notify(const struct child_sa *sa, enum wire_notice_kind kind, stru
 				      sa->ike_sa ? sa->ike_sa->handle : (struct wire_handle){}});
 }
 
+/* charon forgets the request if a rekey of the IKE SA moves the SA just then. */
 static void rekey_is_due(TIMER_PARAMETERS, void *argument)
 {
-	child_sa_notify(argument, WIRE_REKEY, (struct wire_host){});
+	struct child_sa *sa = argument;
+
+	child_sa_notify(sa, WIRE_REKEY, (struct wire_host){});
+	timer_set(sa->rekey_timer, REKEY_AGAIN_AFTER);
 }
 
 static enum standing standing_of(const struct child_sa *sa)

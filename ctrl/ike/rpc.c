@@ -1,5 +1,6 @@
 #include "ctrl/ike/rpc.h"
 
+#include "ctrl/ike/calls/callers.h"
 #include "ctrl/ike/calls/liveness.h"
 #include "ctrl/ike/certificates.h"
 #include "ctrl/ike/child_sas.h"
@@ -62,6 +63,9 @@ static bool answer_about_ike_sa(struct connection *connection, struct wire_call 
 	case WIRE_SESSION_UP:
 		make_printable(call->peer.local_id, WIRE_TEXT_MAX);
 		make_printable(call->peer.remote_id, WIRE_TEXT_MAX);
+		/* It has rekeyed one that we had just given up, perhaps for its key. */
+		if (call->number && !ike_sa_find(connection, call->number))
+			secrets_review(connection);
 		ike_sa_up(connection, call);
 		return true;
 	case WIRE_SESSION_DOWN:
@@ -75,6 +79,7 @@ static bool answer_about_ike_sa(struct connection *connection, struct wire_call 
 static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *reply)
 {
 	struct connection *connection = connection_find(ike, call->connection);
+	struct ip_address peer = address_from_wire(&call->destination);
 
 	switch (call->kind) {
 	case WIRE_HELLO:
@@ -91,7 +96,8 @@ static bool answer(struct ike *ike, struct wire_call *call, struct wire_reply *r
 		return answer_about_sa(ike, call, reply);
 	case WIRE_GET_PSK:
 	case WIRE_GET_PPK:
-		return secrets_answer(ike, connection, call, reply);
+		return secrets_answer(ike, connection, call, callers_had_second_psk(ike, &peer),
+				      reply);
 	case WIRE_FAULT:
 		make_printable(call->detail, WIRE_DETAIL_MAX);
 		if (call->number < FAULTS && (connection || !*call->connection))

@@ -64,14 +64,17 @@ static bool answer_for_any(const struct ike *ike, struct wire_reply *reply)
 }
 
 bool secrets_answer(const struct ike *ike, const struct connection *connection,
-		    const struct wire_call *call, struct wire_reply *reply)
+		    const struct wire_call *call, bool peer_had_second, struct wire_reply *reply)
 {
 	if (!connection)
 		return call->kind == WIRE_GET_PPK && !*call->connection &&
 		       answer_for_any(ike, reply);
 	const struct config_ike *settings = connection_config(connection)->ike;
-	bool swapped = connection->call && connection->call->id == call->session &&
-		       connection->call->with_second_psk && settings->second_psk.length;
+	bool swapped = connection->call && connection->call->id == call->session
+			       ? connection->call->with_second_psk
+			       : call->initiator && peer_had_second;
+
+	swapped &= settings->second_psk.length != 0;
 
 	if (call->kind == WIRE_GET_PPK) {
 		put_key(&reply->secrets[0], &settings->ppk.key);
@@ -96,6 +99,12 @@ bool secrets_try_second(struct connection *connection, const struct wire_call *c
 	if (connection->call)
 		connection->call->with_second_psk = true;
 	return true;
+}
+
+bool secrets_is_second(const struct ike_sa *ike_sa)
+{
+	return ike_sa->psk_tag &&
+	       ike_sa->psk_tag == tag_of(&connection_config(ike_sa->connection)->ike->second_psk);
 }
 
 static bool has_removed_key(const struct ike_sa *ike_sa)

@@ -1,7 +1,9 @@
 """Many tunnels on one gateway."""
 
 import pytest
+from health.journal import wait_for_event
 
+from esplane.toolkit.errors import Failure
 from support import ike
 from support.ike import ike_tunnel
 from support.netns import wait_until
@@ -41,6 +43,28 @@ def test_every_transform_of_the_dataplane_is_negotiated(lab):
         sites.west.ask("up", name=str(number))
         assert sites.west_host.ping(f"198.51.100.{100 + number}", count=1) == 1, proposal
         assert ike.sas(sites.east, name=str(number))[0][protocol]["proposal"] == proposal
+
+
+def test_a_spoke_is_refused_aloud_while_another_keeps_the_tunnel_up(lab):
+    sites = TwoSites(lab)
+    hub, spoke = sites.east, sites.west
+    hub.config["tunnels"] = [mirrored(ike_tunnel({"remote_id": "*.example"})) | {"remote": "any"}]
+    spoke.config["tunnels"] = [
+        ike_tunnel({"local_id": "oslo.example"}, local_ts="192.0.2.0/25"),
+        ike_tunnel(
+            {"local_id": "lima.example", "psk": "a stale key"},
+            name="lima",
+            local_ts="192.0.2.128/25",
+            remote_ts="198.51.100.0/24",
+        ),
+    ]
+    spoke.config["tunnels"][0]["remote_ts"] = "198.51.100.0/24"
+    ike.start(sites).west.ask("up", name="branch")
+    with pytest.raises(Failure, match="refused our authentication"):
+        spoke.ask("up", name="lima")
+    assert "lima.example" in wait_for_event(hub, "refusal", tunnel="branch", drop=None)["reason"]
+    hub.process.wait_for("lima.example")
+    assert ike.status(hub)["up"]
 
 
 def test_a_spokes_key_opens_only_its_own_tunnel(lab):

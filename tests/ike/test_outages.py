@@ -16,10 +16,10 @@ pytestmark = [pytest.mark.root, pytest.mark.long]
 NO_PROBES = {"dpd_seconds": 0}
 
 
-def hub_and_spoke(lab, spoke=NO_PROBES):
+def hub_and_spoke(lab, spoke=NO_PROBES, keys=ike.PSK):
     """The east cannot call. With no probes, the west keeps its SAs as a stock peer would."""
     sites = TwoSites(lab, router=True).join(ike_tunnel(spoke))
-    sites.east.config["tunnels"][0] |= {"remote": "any", "ike": {"psk": ike.PSK, "dpd_seconds": 1}}
+    sites.east.config["tunnels"][0] |= {"remote": "any", "ike": {"psk": keys, "dpd_seconds": 1}}
     ike.start(sites).west.ask("up", name="branch")
     return sites
 
@@ -45,8 +45,9 @@ def test_traffic_with_no_reply_finds_a_peer_that_has_rebooted(lab):
 
 
 @pytest.mark.parametrize("sender", ["spoke", "hub"])
-def test_a_hub_that_has_crashed_calls_its_spoke_back(lab, sender):
-    sites = hub_and_spoke(lab)
+@pytest.mark.parametrize("keys", [ike.PSK, [f"{ike.PSK} anew", ike.PSK]], ids=["one", "rotating"])
+def test_a_hub_that_has_crashed_calls_its_spoke_back(lab, sender, keys):
+    sites = hub_and_spoke(lab, keys=keys)
     state = Path(sites.east.config["state_directory"])
     wait_until(
         lambda: [p for p in state.glob("callers*") if p.suffix != ".new"],

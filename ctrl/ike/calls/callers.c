@@ -6,6 +6,7 @@
 #include "ctrl/ike/child_sas.h"
 #include "ctrl/ike/initiate.h"
 #include "ctrl/ike/requests.h"
+#include "ctrl/ike/secrets.h"
 #include "ctrl/report/values.h"
 #include "ctrl/util/background.h"
 #include "ctrl/util/list.h"
@@ -19,11 +20,13 @@ struct caller {
 	uint32_t reqid;
 	struct ip_address address;
 	uint16_t port;
+	bool with_second_psk;
 };
 
 struct callers {
 	struct ike *ike;
-	LIST_OF(struct caller) lost; /* that have not been called back */
+	LIST_OF(struct caller) lost;		    /* that have not been called back */
+	LIST_OF(struct ip_address) with_second_psk; /* of those that have been */
 	uint64_t lost_at;
 	struct event *timer;
 	char *folder, path[PATH_MAX];
@@ -52,9 +55,10 @@ static json_t *list_present(const struct ike *ike)
 			if (sa && is_called_back(sa->child->tunnel))
 				json_array_append_new(
 					list,
-					json_pack("[ooi]",
+					json_pack("[ooib]",
 						  text_json(sa->child->tunnel->base->config->name),
-						  address_json(&ike_sa->remote), ike_sa->port));
+						  address_json(&ike_sa->remote), ike_sa->port,
+						  secrets_is_second(ike_sa)));
 		}
 	return list;
 }
@@ -65,18 +69,19 @@ static void add_lost(struct callers *callers, json_t *list)
 	const char *name, *address;
 	json_t *item;
 	size_t i;
-	int port;
+	int port, second;
 
 	callers->lost_at = clock_now();
+	callers->with_second_psk.count = 0;
 	json_array_foreach(list, i, item) {
 		const struct gateway_tunnel *base;
 		struct ip_address parsed;
 
-		if (!json_unpack(item, "[ssi]", &name, &address, &port) &&
+		if (!json_unpack(item, "[ssib]", &name, &address, &port, &second) &&
 		    ip_address_parse(address, &parsed) &&
 		    (base = gateway_find_tunnel(callers->ike->gateway, name)) && base->ike)
 			*list_add(&callers->lost) =
-				(struct caller){base->ike->children->reqid, parsed, port};
+				(struct caller){base->ike->children->reqid, parsed, port, second};
 	}
 	json_decref(list);
 }
@@ -143,6 +148,7 @@ void callers_close(struct ike *ike)
 	event_free(callers->timer);
 	json_decref(callers->saved);
 	free(callers->lost.items);
+	free(callers->with_second_psk.items);
 	free(callers->folder);
 	free(callers);
 }
@@ -177,6 +183,8 @@ static bool call_back(struct ike *ike, const struct caller *caller, const struct
 	if (tunnel ? child->tunnel != tunnel
 		   : !address && child->tunnel->base->config->ike->start != START_ALWAYS)
 		return false;
+	if (caller->with_second_psk)
+		*list_add(&ike->callers->with_second_psk) = caller->address;
 	if (!has_returned(connection, caller))
 		request_initiate(child, &(struct ike_sa){connection, .remote = caller->address,
 							 .port = caller->port});
@@ -193,4 +201,12 @@ void callers_call(struct ike *ike, const struct ike_tunnel *tunnel,
 	for (uint32_t i = callers->lost.count; ike->charon.open && i--;)
 		if (call_back(ike, &callers->lost.items[i], tunnel, address))
 			callers->lost.items[i] = callers->lost.items[--callers->lost.count];
+}
+
+bool callers_had_second_psk(const struct ike *ike, const struct ip_address *address)
+{
+	for (uint32_t i = 0; i < ike->callers->with_second_psk.count; i++)
+		if (ip_address_equal(&ike->callers->with_second_psk.items[i], address))
+			return true;
+	return false;
 }

@@ -14,3 +14,5 @@ void callers_keep(struct ike *ike);
 /* Calls those of this tunnel, or those at this address. With neither, those of `start: always`. */
 void callers_call(struct ike *ike, const struct ike_tunnel *tunnel,
 		  const struct ip_address *address);
+/* Of a peer that is being called back, which is tried with just one key. */
+bool callers_had_second_psk(const struct ike *ike, const struct ip_address *address);

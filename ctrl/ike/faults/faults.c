@@ -20,6 +20,20 @@ static void announce_refusal(const struct ike *ike, const struct gateway_tunnel 
 		gateway_emit(ike->gateway, "refusal", tunnel, json_pack("{ss}", "reason", reason));
 }
 
+/* Of a peer that leaves no tunnel down. A stranger can cause all but a cut-off at will. */
+static void report_stray(struct ike *ike, const struct ike_tunnel *tunnel,
+			 const struct wire_call *call)
+{
+	char reason[REASON_MAX];
+
+	word_fault(call, tunnel, reason);
+	announce_refusal(ike, tunnel ? tunnel->base : NULL, call->number, reason);
+	if (call->number != FAULT_CUT_OFF && clock_now() - ike->last_stray_log < SECOND)
+		return;
+	ike->last_stray_log = clock_now();
+	log_warning("IKE: %s", reason);
+}
+
 static void blame(struct ike_tunnel *tunnel, const struct wire_call *call)
 {
 	char reason[REASON_MAX];
@@ -46,7 +60,8 @@ static void blame_tunnels(struct connection *connection, const struct wire_call 
 	bool ours = refuses_our_child(call->number);
 	bool all_up = ours || call->number == FAULT_PEER_PROPOSALS ||
 		      call->number == FAULT_PEER_SELECTORS || call->number == FAULT_DELETED;
-	struct ike_tunnel *tunnel;
+	struct ike_tunnel *tunnel, *spared = NULL;
+	bool blamed = false;
 
 	LIST_FOREACH(tunnel, &connection->tunnels, link)
 		all_up &= tunnel->admin_down || gateway_tunnel_is_up(tunnel->base);
@@ -55,13 +70,19 @@ static void blame_tunnels(struct connection *connection, const struct wire_call 
 
 		FOR_EACH_CHILD(child, tunnel)
 			rekeying |= ours && child->rekey_asked;
-		if (tunnel->admin_down ||
-		    (gateway_tunnel_is_up(tunnel->base) && !all_up && !rekeying))
+		if (tunnel->admin_down)
 			continue;
+		if (gateway_tunnel_is_up(tunnel->base) && !all_up && !rekeying) {
+			spared = tunnel;
+			continue;
+		}
+		blamed = true;
 		blame(tunnel, call);
 		if (rekeying)
 			waiters_refuse(tunnel, tunnel->reason);
 	}
+	if (spared && !blamed && call->number > FAULT_UNFINISHED && call->number != FAULT_DELETED)
+		report_stray(connection->ike, spared, call);
 }
 
 static void blame_connection(struct connection *connection, const struct wire_call *call)
@@ -122,16 +143,8 @@ static bool guess_connection(struct ike *ike, const struct wire_call *call)
 
 void report_fault(struct ike *ike, struct connection *connection, const struct wire_call *call)
 {
-	char reason[REASON_MAX];
-
-	if (connection) {
+	if (connection)
 		blame_connection(connection, call);
-	} else if (!guess_connection(ike, call)) {
-		word_fault(call, NULL, reason);
-		announce_refusal(ike, NULL, call->number, reason);
-		if (clock_now() - ike->last_stray_log < SECOND)
-			return;
-		ike->last_stray_log = clock_now();
-		log_warning("IKE: %s", reason);
-	}
+	else if (!guess_connection(ike, call))
+		report_stray(ike, NULL, call);
 }
