@@ -61,7 +61,7 @@ static int clean(const struct options *options)
 static int guard(const struct options *options)
 {
 	char error[CONFIG_ERROR_MAX];
-	struct config *config = config_load(options->config, CONFIG_FOR_REPLAY, error);
+	struct config *config = config_load(options->config, CONFIG_FOR_GUARD, error);
 	int status = !config ? EXIT_BAD_INPUT : !boot_guard_set(config, error);
 
 	if (status)

@@ -234,6 +234,7 @@ static const char own_traffic[] =
 	"meta mark != $reroute counter drop\n"
 	"}\n"
 	"chain past_routing_rules {\n"
+	"meta oifkind \"vrf\" return\n"
 	"ip daddr 224.0.0.0/3 return\n"
 	"ip6 daddr { fe80::/10, ff00::/8 } return\n"
 	"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } return\n"

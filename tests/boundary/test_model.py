@@ -377,6 +377,12 @@ class Trial:
         recipe = self.random_packet(rng, honest=rng.random() < 0.3)
         return (recipe, self.send(*recipe)) if recipe[3] != recipe[4] else (recipe, None)
 
+    def masqueraded(self, packet, place, data):
+        """The operator's NAT may give Linux's own packet another of the machine's addresses."""
+        is_own = packet.origin == "linux" and place != "linux"
+        source = ip_address(ip.parse(data).src) if is_own else None
+        return packet._replace(source=source) if source in OWN else packet
+
     def judge(self):
         self.wires.listen()
         sightings, self.wires.sightings = self.wires.sightings, {}
@@ -387,7 +393,8 @@ class Trial:
             for place, data in seen:
                 answers = place != "linux" and icmp_type(data) in ANSWERS[ip.version_of(data)]
                 rule = model.may_answer if answers and kind != "error" else model.may
-                allowed = any(place in rule(each, packet) for each in self.states[first:])
+                forms = {packet, self.masqueraded(packet, place, data)}
+                allowed = any(place in rule(s, p) for s in self.states[first:] for p in forms)
                 if not allowed and rule is model.may_answer:
                     allowed = place in model.may_answer_late(self.states[first:], packet)
                 self.judged += 1

@@ -87,6 +87,14 @@ def test_the_boot_guard_closes_what_is_protected_until_the_gateway_starts(lab, r
         assert sites.west_host.ping(address, 1) == 1
 
 
+def test_the_boot_guard_needs_no_sound_key_file(lab):
+    sites = LinuxSites(lab).join(ike.ike_tunnel({"psk": None, "psk_file": "two.psk"}))
+    (lab.folder / "two.psk").write_text("one line\nand another\n")
+    west = sites.west
+    assert "as one line" in west.run(f"{ESPLANE} check -c {west.write()}", check=False)
+    assert "esplane-boot" in west.run(f"{ESPLANE} guard -c {west.path}; nft list tables")
+
+
 @pytest.mark.parametrize("driver", ["net_af_packet", "net_af_xdp"])
 def test_clean_gives_a_dpdk_gateways_interfaces_back(lab, driver):
     sites = TwoSites(lab, router=True, driver=driver).join(manual_tunnel())

@@ -39,6 +39,8 @@ bool read_credential_file(struct reader *reader, const struct node *node, struct
 	const char *name = reader->key->name;
 
 	read_path(reader, node, &file->path);
+	if (reader->use == CONFIG_FOR_GUARD)
+		return false;
 	const char *cause = load(reader, file);
 
 	if (cause) {
