@@ -49,6 +49,7 @@ struct ledger {
 	struct tallies tallies;
 	char damage[CONFIG_ERROR_MAX]; /* to any file that was read, or "" */
 	char copy[CONFIG_ERROR_MAX];   /* the warning about a file that is one, or "" */
+	bool is_restored;	       /* this gateway's own file is one */
 	uint8_t needed_homes;	       /* an entry that is whole in these has lost nothing by it */
 	struct crypto_engine *engine;
 	struct crypto_key *hash_key;

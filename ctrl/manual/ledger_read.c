@@ -185,6 +185,7 @@ static void read_file(struct ledger *ledger, struct ledger_file *file, const cha
 		fail(ledger->damage, "%s", reading.fault);
 		ledger->needed_homes |= reading.home;
 	}
+	ledger->is_restored |= reading.is_copy && own;
 	if (reading.is_copy)
 		fail(ledger->copy,
 		     "%s has been restored, copied or changed since a gateway wrote it; if it is "

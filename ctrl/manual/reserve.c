@@ -29,16 +29,36 @@ static void plan(struct manual *manual, struct ledger_entry *entry, uint64_t pos
 	ledger_touch(&manual->ledger, entry);
 }
 
+static void announce_copy(struct manual *manual)
+{
+	if (!manual->uses_copy)
+		log_warning("%s", manual->ledger.copy);
+	manual->uses_copy = true;
+}
+
+/* Its numbers may come again, so its nonces must start elsewhere (RFC 4106 3.1). */
+static void distrust_copy(struct manual *manual, struct ledger_entry *entry)
+{
+	if (!entry->is_in_copy || entry->is_in_original)
+		return;
+	entry->is_in_copy = false;
+	entry->record.iv_offset = 0;
+	announce_copy(manual);
+}
+
+/* The first save makes the file look original, also for the keys that this run does not use. */
+static void distrust_restored(struct manual *manual)
+{
+	struct ledger_entry *entry;
+
+	announce_copy(manual);
+	TAILQ_FOREACH(entry, &manual->ledger.idle, link)
+		distrust_copy(manual, entry);
+}
+
 void reserve_plan(struct manual *manual, struct ledger_entry *entry, uint64_t sequence)
 {
-	/* Its numbers may come again, so its nonces must start elsewhere (RFC 4106 3.1). */
-	if (entry->is_in_copy && !entry->is_in_original) {
-		entry->is_in_copy = false;
-		entry->record.iv_offset = 0;
-		if (!manual->uses_copy)
-			log_warning("%s", manual->ledger.copy);
-		manual->uses_copy = true;
-	}
+	distrust_copy(manual, entry);
 	while (!entry->record.iv_offset)
 		entry->record.iv_offset = arc4random();
 	plan(manual, entry, RTE_MAX(entry->last, sequence), manual->block / 2);
@@ -153,6 +173,8 @@ void reserve_start(struct manual *manual)
 
 	if (*manual->ledger.damage)
 		log_warning("%s", manual->ledger.damage);
+	if (manual->ledger.is_restored)
+		distrust_restored(manual);
 	if (stops)
 		log_info("the last run did not stop cleanly; manual tunnels skip the sequence "
 			 "numbers that it had reserved");

@@ -174,6 +174,27 @@ def test_on_a_failing_disk_a_tunnel_stops_at_its_last_saved_number(running):
     assert warnings() == [suite]
 
 
+def test_a_restored_ledger_is_announced_whichever_keys_are_in_use(running):
+    def low_half_of_the_nonce():
+        return pcap.read_packets(running.folder / "wan-out.pcap")[0][0][32:36]
+
+    backup, own = running.folder / "backup", [Tunnel(esp="aes128gcm16")]
+    running.tunnels = own
+    running.numbers_of_a_run(running.stop)
+    shutil.copytree(running.state, backup)
+    assert running.numbers_of_a_run(running.stop)[0] == 4
+    used = low_half_of_the_nonce()
+    shutil.rmtree(running.state)
+    backup.rename(running.state)
+
+    running.tunnels = [Tunnel(1)]
+    running.numbers_of_a_run(running.stop)
+    assert "been restored" in running.log
+    running.tunnels = own
+    assert running.numbers_of_a_run(running.stop)[0] == 4
+    assert low_half_of_the_nonce() != used
+
+
 @pytest.mark.parametrize("how", ["renamed back", "copied over", "copied over in its own run"])
 def test_a_restored_ledger_is_announced_and_its_nonces_start_elsewhere(running, how):
     def low_halves_of_nonces():
