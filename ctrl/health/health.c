@@ -191,11 +191,25 @@ static json_t *complaint(const struct gateway_tunnel *tunnel)
 	return NULL;
 }
 
+/* A monitor says that the tunnel should be up, but only the peer can see to that. */
+static bool is_awaited(const struct gateway_tunnel *tunnel)
+{
+	const struct config_tunnel *config = tunnel->config;
+
+	return config->monitor && config->ike &&
+	       (config->ike->start == START_NEVER ||
+		!(config->remote.version || config->remote_name));
+}
+
 static void describe(__rte_unused void *state, const struct gateway_tunnel *tunnel, json_t *object)
 {
 	bool up = json_is_true(json_object_get(object, "up"));
 	json_t *own = up && tunnel->health ? complaint(tunnel) : NULL;
 
+	if (!up && is_awaited(tunnel) && !json_is_string(json_object_get(object, "reason"))) {
+		own = json_string("it has a monitor and no SA, and the peer has not called");
+		json_object_set_new(object, "state", json_string("down"));
+	}
 	if (own)
 		tunnel_status_add_reason(object, json_string_value(own));
 	json_decref(own);

@@ -60,6 +60,16 @@ def test_silence_and_a_dead_pair_show_and_idle_is_not_down(lab):
     assert status(west)["path"]["lost"] > 3
 
 
+def test_a_monitored_spoke_that_does_not_call_is_down_and_not_idle(lab):
+    sites = TwoSites(lab).join(ike_tunnel())
+    sites.west.config["tunnels"][0] |= {"remote": "any", "monitor": QUICK | {"to": EAST_HOST[4]}}
+    west = ike.start(sites).west
+    assert status(west)["state"] == "down" and "has not called" in status(west)["reason"]
+    sites.east.ask("up", name="branch")
+    wait_until(lambda: status(west)["state"] == "up", "the call")
+    assert status(west)["reason"] is None
+
+
 def test_two_monitors_take_a_routed_tunnel_down_have_it_negotiated_again_and_let_it_up(lab):
     sites = TwoSites(lab, router=True)
     tunnel = ike_tunnel(local_ts=None, remote_ts=None)
