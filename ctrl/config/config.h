@@ -310,7 +310,7 @@ struct config {
 enum config_use {
 	CONFIG_FOR_REPLAY, /* ports are optional */
 	CONFIG_FOR_RUN,	   /* needs a LAN and a WAN port, with devices */
-	CONFIG_FOR_GUARD,  /* as for a replay, and no file of keys or certificates is read */
+	CONFIG_FOR_GUARD,  /* as for a replay, but reads no key file; for cleaning too */
 };
 
 /* NULL on a fault, with "file:line: cause" in error. No message ever holds a key. */

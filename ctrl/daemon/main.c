@@ -45,7 +45,7 @@ static int check(const struct options *options)
 static int clean(const struct options *options)
 {
 	char error[CONFIG_ERROR_MAX];
-	struct config *config = config_load(options->config, CONFIG_FOR_RUN, error);
+	struct config *config = config_load(options->config, CONFIG_FOR_GUARD, error);
 	struct control *control = config ? control_open(config->control_socket, error) : NULL;
 	int status = !config ? EXIT_BAD_INPUT : !control || !host_clean(config, error);
 

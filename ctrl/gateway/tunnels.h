@@ -21,6 +21,7 @@ struct gateway_tunnel {
 	void *host;
 	struct ip_address active_local; /* the host's too: local, while the machine has it */
 	bool was_watched;
+	uint8_t linux_fault; /* with `ports: linux`: enum sa_path_fault, while it has an SA */
 	struct ike_tunnel *ike;
 	struct manual_tunnel *manual;
 	struct tunnel_health *health;

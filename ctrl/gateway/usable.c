@@ -24,7 +24,8 @@ enum sa_path_fault tunnel_path_fault(const struct gateway *gateway,
 {
 	if (!gateway->live)
 		return PATH_OK;
-	return dataplane_path_fault(gateway->dataplane, &tunnel->config->local, peer_of(tunnel));
+	return dataplane_path_fault(gateway->dataplane, &tunnel->config->local, peer_of(tunnel))
+		       ?: tunnel->linux_fault;
 }
 
 const char *describe_path_fault(const struct gateway *gateway, const struct gateway_tunnel *tunnel,

@@ -98,7 +98,8 @@ static bool is_a_ports(const struct config *config, const struct ip_address *add
 /* 0 if Linux has no interface under the port. If it should have, opening the port will say so. */
 static uint32_t interface_of(const struct config_port *port, struct device *device)
 {
-	*device = device_parse(port->device);
+	*device = device_parse(port->device
+				       ?: "net_null"); /* a file for replays may be cleaned too */
 	return device_is_shared_with_linux(device) ? if_nametoindex(device->interface) : 0;
 }
 

@@ -173,6 +173,13 @@ bool link_set_carrier(struct link *link, bool carrier)
 		return false;
 	link->carrier = carrier;
 	ioctl(link->fd, TUNSETCARRIER, &value);
+	/* Linux's routes would follow up to a second late. From 6.8 on, a question hurries them. */
+	if (host_is_linux(link->host)) {
+		netlink_begin(&link->host->netlink, RTM_GETLINK, 0,
+			      &(struct ifinfomsg){.ifi_index = link->index},
+			      sizeof(struct ifinfomsg));
+		netlink_ask(&link->host->netlink, NULL, NULL);
+	}
 	return true;
 }
 

@@ -93,6 +93,7 @@ def test_the_boot_guard_needs_no_sound_key_file(lab):
     west = sites.west
     assert "as one line" in west.run(f"{ESPLANE} check -c {west.write()}", check=False)
     assert "esplane-boot" in west.run(f"{ESPLANE} guard -c {west.path}; nft list tables")
+    assert clean(west) == west.run("nft list tables") == ""
 
 
 @pytest.mark.parametrize("driver", ["net_af_packet", "net_af_xdp"])

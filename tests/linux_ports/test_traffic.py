@@ -209,6 +209,7 @@ def test_transport_mode_protects_what_the_machines_say_to_each_other(lab):
     sites = LinuxSites(lab).join(tunnel, keep_local=True).start()
     with sites.internet.capture("west", "ip and not esp") as leaked:
         check_stream(sites.west, sites.east, EAST_WAN[4])
+        assert sites.west.ping(EAST_WAN[4], 1) == 1  # whose socket has no address
     assert not [frame.summary() for frame in leaked]
 
 
@@ -247,6 +248,50 @@ def test_a_reload_loses_nothing_of_the_tunnels_that_stay(lab):
         del tunnels[1:]
         sites.west.reload()
     assert "10.0.0.0/24" not in sites.west.run("ip rule")
+
+
+def add_second_uplink(lab, sites):
+    """As usual, its default route is in a table of its own. Returns its address."""
+    lab.cable(sites.west, "wan2", sites.internet, "second")
+    sites.west.address("wan2", "100.65.0.1/24")
+    sites.internet.address("second", "100.65.0.254/24")
+    sites.west.run("ip route add default via 100.65.0.254 table 7")
+    sites.west.run("ip rule add from 100.65.0.1 table 7 priority 100")
+    return "100.65.0.1"
+
+
+@pytest.mark.parametrize("loss", ["carrier", "route"])
+def test_traffic_moves_to_the_other_uplink_with_no_monitor_and_comes_back(lab, loss):
+    sites = LinuxSites(lab)
+    second = add_second_uplink(lab, sites)
+    sites.join(manual_tunnel(0), True).join(manual_tunnel(1, local=second), True)
+    sites.east.config["tunnels"].reverse()  # it cannot see the west's links
+    sites.start()
+    machine, take, mend = {
+        "carrier": (sites.internet, "ip link set west down", "ip link set west up"),
+        "route": (sites.west, "ip route del default", f"ip route add default via {WEST_ROUTER[4]}"),
+    }[loss]
+    machine.run(take)
+    ike.wait_for_reason(sites.west, "is down" if loss == "carrier" else "has no route", "t0")
+    assert ike.status(sites.west, "t0")["carrier"] == "t1"
+    check_stream(sites.west_host, sites.east_host, EAST_HOST[4])
+    machine.run(mend)
+    ike.wait_for_state(sites.west, name="t0")
+
+
+def test_an_uplink_with_a_table_of_its_own_is_no_lan(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(remote_ts=EVERYTHING))
+    add_second_uplink(lab, sites)
+    sites.start()
+    with sites.internet.capture("second", f"host {WEST_HOST[4]}") as leaked:
+        sites.west_host.ping("100.65.0.254", 1, wait=0.3)
+        assert sites.west_host.ping(EAST_HOST[4], 1) == 1
+    assert not leaked
+
+
+def test_a_full_tunnel_that_takes_the_login_says_so(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(local_ts=WEST_WAN[4], remote_ts="0.0.0.0/0"))
+    assert f"of {WEST_WAN[4]}, so nobody can log in" in sites.west.launch().process.log
 
 
 @pytest.mark.parametrize("routed", [False, True])

@@ -67,6 +67,10 @@ static void check_route(struct reader *reader, struct config_route *route, struc
 
 	if (!version && !route->tunnel_name)
 		reader_fail(reader, route->line, "needs via or tunnel");
+	if (version && config->linux_ports)
+		reader_fail(reader, route->line,
+			    "with ports: linux the machine has its own routes, so add one with a "
+			    "via by `ip route`");
 	if (version && !route->port_name && !config_port_near(config, &route->via) &&
 	    !(version == 4 && has_dhcp(config)))
 		reader_fail(reader, route->line,

@@ -43,6 +43,8 @@ static const char *const rules[] = {
 	"}",
 	"chain output { type route hook output priority 100",
 	"meta mark != $outer oif != lo jump steer",
+	/* A socket with no address is routed before it has a source. */
+	"meta mark != $outer oif != lo oifgroup != $tunnel jump tunnels_own",
 	"}",
 
 	/* What comes in, before and after any DNAT. */
@@ -272,7 +274,7 @@ static void write_routes(FILE *out, const struct config *config, const struct su
 	fputs("}\n", out);
 }
 
-/* A set for each local network, and the chains NAME_in and NAME_out, which look in each. */
+/* A set for each local network, and the chains NAME_in, _out and _own, which look in each. */
 static void write_claims(FILE *out, const char *name, const claim_list *claims)
 {
 	for (const struct claim *claim = claims->items; claim < claims->items + claims->count;) {
@@ -290,12 +292,14 @@ static void write_claims(FILE *out, const char *name, const claim_list *claims)
 			"chain %1$s_in {\n%2$s daddr %3$s/%4$u %2$s saddr @%5$s%6$u counter "
 			"drop\n}\n"
 			"chain %1$s_out {\n%2$s saddr %3$s/%4$u %2$s daddr @%5$s%6$u goto "
-			"leaks\n}\n",
+			"leaks\n}\n"
+			"chain %1$s_own {\n%2$s saddr %3$s/%4$u %2$s daddr @%5$s%6$u goto "
+			"protect\n}\n",
 			name, local->address.version == 4 ? "ip" : "ip6",
 			ip_address_format(&local->address, text), local->length, set,
 			local->address.version);
 	}
-	fprintf(out, "chain %1$s_in {\n}\nchain %1$s_out {\n}\n", name);
+	fprintf(out, "chain %1$s_in {\n}\nchain %1$s_out {\n}\nchain %1$s_own {\n}\n", name);
 }
 
 char *filter_write(const struct firewall *firewall, const struct config *config,

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "ctrl/gateway/sas.h"
+#include "ctrl/gateway/usable.h"
 #include "ctrl/host/host.h"
 #include "ctrl/util/timer.h"
 #include "dataplane/ports/linux/sockets.h"
@@ -50,12 +51,51 @@ static bool open_ports(void *state, const struct config *config, char error[CONF
 	return true;
 }
 
+static void read_flags(const struct nlmsghdr *message, void *flags)
+{
+	*(unsigned *)flags = ((const struct rtmsg *)mnl_nlmsg_get_payload(message))->rtm_flags;
+}
+
+/* Linux keeps using the route of a link that has lost its carrier, and only marks it. */
+static enum sa_path_fault ask_for_route(const struct ip_address *local,
+					const struct ip_address *remote)
+{
+	struct netlink netlink;
+	struct rtmsg header = {netlink_family(remote), ip_address_bits(remote->version),
+			       .rtm_flags = RTM_F_FIB_MATCH};
+	unsigned flags = 0;
+
+	netlink.sequence = 0;
+	if (!(netlink.socket = netlink_socket(0)))
+		return PATH_OK;
+	header.rtm_src_len = ip_address_is_any(local) ? 0 : header.rtm_dst_len;
+	struct nlmsghdr *message =
+		netlink_begin(&netlink, RTM_GETROUTE, 0, &header, sizeof(header));
+
+	netlink_put_address(message, RTA_DST, remote);
+	if (header.rtm_src_len)
+		netlink_put_address(message, RTA_SRC, local);
+	mnl_attr_put_u32(message, RTA_MARK, OUTER_MARK);
+	int fault = netlink_ask(&netlink, read_flags, &flags);
+
+	mnl_socket_close(netlink.socket);
+	if (fault == ENETUNREACH || fault == EHOSTUNREACH)
+		return PATH_NO_ROUTE;
+	return flags & RTNH_F_LINKDOWN ? PATH_NO_LINK : PATH_OK;
+}
+
 /* Linux knows the path's MTU, and the address to send from. IKE chooses its own. */
 static void follow_path(void *state, struct gateway_tunnel *tunnel)
 {
 	struct gateway *gateway = state;
 	struct gateway_sa *sa = gateway->config->linux_ports ? gateway_outbound_sa(tunnel) : NULL;
+	enum sa_path_fault fault =
+		sa ? ask_for_route(&tunnel->config->local, &sa->sa->path->ends.remote) : PATH_OK;
 
+	if (fault != tunnel->linux_fault) {
+		tunnel->linux_fault = fault;
+		tunnel_review(gateway, tunnel);
+	}
 	if (!sa)
 		return;
 	struct endpoints ends = sa->sa->path->ends;
@@ -77,9 +117,32 @@ static void poll_path(void *state, struct gateway_tunnel *tunnel, uint64_t now)
 	const struct gateway_sa *sa =
 		gateway->config->linux_ports ? gateway_outbound_sa(tunnel) : NULL;
 
-	if (sa && (gateway->config->tunnel_count <= IDLE_PATHS_MAX ||
+	if (sa && (gateway->config->tunnel_count <= IDLE_PATHS_MAX || tunnel->linux_fault ||
 		   now < shared_load(sa->sa->last_used) + IDLE_AFTER))
 		follow_path(state, tunnel);
+}
+
+static void warn_of_lost_logins(const struct config *config, const struct config_tunnel *tunnel)
+{
+	struct ip_address own = tunnel->local;
+	char text[IP_ADDRESS_TEXT_MAX];
+
+	for (uint32_t i = 0; i < config->policy_count; i++)
+		if (config->policies[i].action == POLICY_BYPASS)
+			return;
+	for (uint32_t i = 0;
+	     !tunnel->interface && tunnel->remote.version && i < tunnel->own_selector_count; i++) {
+		const struct selector *selector = &tunnel->selectors.items[i];
+		struct ip_prefix local = selector_local(selector);
+
+		if (selector->remote_length || !sockets_probe_path(&own, &tunnel->remote) ||
+		    !prefix_holds(&local, &own))
+			continue;
+		log_warning("tunnel \"%s\" takes all the traffic of %s, so nobody can log in "
+			    "there; a bypass policy with local_port: 22 keeps SSH",
+			    tunnel->name, ip_address_format(&own, text));
+		return;
+	}
 }
 
 /* Before the first packet, and before the reload's policy leads any into a new SA. */
@@ -87,8 +150,12 @@ static void follow_new_paths(void *state)
 {
 	struct gateway *gateway = state;
 
-	FOR_EACH_CHANGED_TUNNEL(gateway, i)
+	if (!gateway->config->linux_ports)
+		return;
+	FOR_EACH_CHANGED_TUNNEL(gateway, i) {
 		follow_path(gateway, gateway->tunnels[i]);
+		warn_of_lost_logins(gateway->config, gateway->tunnels[i]->config);
+	}
 }
 
 /* Forwarding is the operator's to turn on, since it is not only for the tunnels. */

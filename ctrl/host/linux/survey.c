@@ -8,7 +8,8 @@ struct main_route {
 	enum {
 		IN_CLEAR,
 		INTO_TUNNEL,
-		GUARD
+		GUARD,
+		OTHER_TABLE, /* a default there, as a second uplink has */
 	} way;
 };
 
@@ -56,12 +57,15 @@ static bool counts(const struct rtmsg *header)
 {
 	unsigned protocol = header->rtm_protocol;
 
-	return header->rtm_table == RT_TABLE_MAIN && !(header->rtm_flags & RTM_F_CLONED) &&
-	       (header->rtm_family == AF_INET || header->rtm_family == AF_INET6) &&
-	       (header->rtm_dst_len <= 1 ||
-		(header->rtm_type == RTN_UNICAST &&
-		 (protocol <= RTPROT_STATIC || protocol == RTPROT_RA || protocol == RTPROT_DHCP ||
-		  protocol == ROUTE_PROTOCOL)));
+	if (header->rtm_flags & RTM_F_CLONED ||
+	    (header->rtm_family != AF_INET && header->rtm_family != AF_INET6))
+		return false;
+	if (header->rtm_table != RT_TABLE_MAIN)
+		return header->rtm_dst_len <= 1 && protocol != ROUTE_PROTOCOL;
+	return header->rtm_dst_len <= 1 ||
+	       (header->rtm_type == RTN_UNICAST &&
+		(protocol <= RTPROT_STATIC || protocol == RTPROT_RA || protocol == RTPROT_DHCP ||
+		 protocol == ROUTE_PROTOCOL));
 }
 
 bool steering_depends_on(const struct nlmsghdr *message)
@@ -79,11 +83,13 @@ static void add_path(struct reading *reading, struct main_route route, uint32_t 
 {
 	route.own.interface = interface;
 	route.own.gateway = netlink_address(table[RTA_GATEWAY]);
-	if (interface == reading->policy_link)
+	bool is_tunnel = reading->survey.tunnels.count &&
+			 bsearch(&interface, reading->survey.tunnels.items,
+				 reading->survey.tunnels.count, sizeof(interface), compare_numbers);
+
+	if (interface == reading->policy_link || (is_tunnel && route.way == OTHER_TABLE))
 		return;
-	if (route.way == IN_CLEAR && reading->survey.tunnels.count &&
-	    bsearch(&interface, reading->survey.tunnels.items, reading->survey.tunnels.count,
-		    sizeof(interface), compare_numbers))
+	if (is_tunnel)
 		route.way = INTO_TUNNEL;
 	*list_add(&reading->routes) = route;
 }
@@ -101,7 +107,9 @@ static void read_route(const struct nlmsghdr *message, void *context)
 				    TABLE_OUTER,
 				    netlink_number(table[RTA_PRIORITY]),
 				    .source = netlink_address(table[RTA_PREFSRC])},
-				   guards ? GUARD : IN_CLEAR};
+				   guards				? GUARD
+				   : header->rtm_table == RT_TABLE_MAIN ? IN_CLEAR
+									: OTHER_TABLE};
 
 	route.own.prefix.address.version = header->rtm_family == AF_INET ? 4 : 6;
 	if (!table[RTA_MULTIPATH]) {
@@ -158,7 +166,8 @@ static bool tunnels_all(const struct reading *reading, unsigned version)
 	for (uint32_t i = 0; i < reading->routes.count; i++) {
 		const struct main_route *route = &reading->routes.items[i];
 
-		if (route->own.prefix.address.version == version && !route->own.prefix.length)
+		if (route->own.prefix.address.version == version && !route->own.prefix.length &&
+		    route->way != OTHER_TABLE)
 			metrics[route->way] = RTE_MIN(metrics[route->way], route->own.metric);
 	}
 	return metrics[INTO_TUNNEL] == UINT64_MAX ? metrics[GUARD] <= METRIC_DEFAULT_GUARD
@@ -173,7 +182,7 @@ static void sort_out(struct reading *reading, struct firewall *firewall)
 	bool would_loop[2] = {};
 
 	for (const struct main_route *route = routes; route < end; route++)
-		if (route->way != IN_CLEAR)
+		if (route->way == INTO_TUNNEL || route->way == GUARD)
 			would_loop[route->own.prefix.address.version == 6] |=
 				route->own.prefix.length <= 1 ||
 				holds_a_peer(reading, &route->own.prefix);
