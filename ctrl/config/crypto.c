@@ -14,12 +14,11 @@ static size_t name_length(const char *device)
 /* DPDK would start it, and crash or hang. */
 static void check_scheduler(struct reader *reader, const struct node *node, const char *text)
 {
-	cpu_set_t cpus = cryptodev_plan_cpus(&(struct cryptodev_plan){&text, 1});
-
 	if (!strstr(text, ",mode="))
 		reader_fail(reader, node->line,
 			    "a scheduler needs a mode, such as mode=round-robin");
-	if (strstr(text, ",mode=multi-core") && !CPU_COUNT(&cpus))
+	if (strstr(text, ",mode=multi-core") && !strstr(text, ",corelist=") &&
+	    !strstr(text, ",coremask="))
 		reader_fail(reader, node->line,
 			    "mode=multi-core needs the scheduler's CPUs, as in corelist=1");
 }

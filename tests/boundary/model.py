@@ -43,8 +43,15 @@ def naming(state, local, remote):
 def owners(state, local, remote, port=None):
     """The tunnels that may take the traffic, or None if no tunnel owns it."""
     rule, (longest, places) = rule_for(state, local, remote, port), routed(state, remote)
-    if rule.action in ("protect", "discard"):
-        return {rule.tunnel} - {None}
+    if rule.action == "discard":
+        return set()
+    if rule.action == "protect":  # and its backups, which name the very same traffic
+        pairs = {(near, far) for near, far in rule.selectors if local in near and remote in far}
+        rules = [r for r in state.rules if r.tunnel and r.port == rule.port]
+        own = [t for t in state.tunnels if not t.routed and rule.port is None]
+        return {r.tunnel for r in rules if pairs & set(r.selectors)} | {
+            t.name for t in own if pairs & set(t.selectors)
+        }
     named = [] if rule.action else naming(state, local, remote)
     by_route = places - WIRES
     if not named:
