@@ -45,6 +45,9 @@ const char *describe_path_fault(const struct gateway *gateway, const struct gate
 		     "its local address %s is not one of this machine's; unless this is a standby, "
 		     "set local to the WAN port's address, even behind a NAT",
 		     local);
+	else if (fault == PATH_NO_ROUTE && ip_address_is_any(&tunnel->config->local))
+		fail(text, "this machine has no route to %s",
+		     ip_address_format(peer_of(tunnel), peer));
 	else if (fault == PATH_NO_ROUTE)
 		fail(text,
 		     "this machine has no route from %s to %s; check the WAN port's link and "

@@ -116,6 +116,15 @@ def test_links_that_cannot_offload_and_a_narrow_path_carry_tcp(lab):
     wait_until(lambda: ike.status(sites.west, "t0")["path_mtu"] == 1300, "the path's MTU")
 
 
+def test_a_narrow_path_is_learned_for_bare_esp_in_ipv6(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(outer=6))
+    sites.east.run("ip link set wan mtu 1400")
+    sites.internet.run("ip link set east mtu 1400")
+    sites.start().west_host.ping(EAST_HOST[4], 1, "-s 1380", wait=0.3)
+    wait_until(lambda: ike.status(sites.west, "t0")["path_mtu"] == 1400, "the path's MTU")
+    assert sites.west_host.ping(EAST_HOST[4], 1, "-s 1380 -M dont") == 1
+
+
 def behind_any_address(lab):
     names = {"local_id": "west", "remote_id": "east"}
     sites = LinuxSites(lab).join(ike.ike_tunnel(names, udp_encap=True))
@@ -260,7 +269,7 @@ def add_second_uplink(lab, sites):
     return "100.65.0.1"
 
 
-@pytest.mark.parametrize("loss", ["carrier", "route"])
+@pytest.mark.parametrize("loss", ["carrier", "route", "blackhole"])
 def test_traffic_moves_to_the_other_uplink_with_no_monitor_and_comes_back(lab, loss):
     sites = LinuxSites(lab)
     second = add_second_uplink(lab, sites)
@@ -270,6 +279,10 @@ def test_traffic_moves_to_the_other_uplink_with_no_monitor_and_comes_back(lab, l
     machine, take, mend = {
         "carrier": (sites.internet, "ip link set west down", "ip link set west up"),
         "route": (sites.west, "ip route del default", f"ip route add default via {WEST_ROUTER[4]}"),
+        "blackhole": (
+            sites.west,
+            *(f"ip route {v} blackhole {EAST_WAN[4]}" for v in ("add", "del")),
+        ),
     }[loss]
     machine.run(take)
     ike.wait_for_reason(sites.west, "is down" if loss == "carrier" else "has no route", "t0")

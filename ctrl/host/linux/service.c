@@ -79,7 +79,8 @@ static enum sa_path_fault ask_for_route(const struct ip_address *local,
 	int fault = netlink_ask(&netlink, read_flags, &flags);
 
 	mnl_socket_close(netlink.socket);
-	if (fault == ENETUNREACH || fault == EHOSTUNREACH)
+	if (fault == ENETUNREACH || fault == EHOSTUNREACH || fault == EINVAL ||
+	    fault == EACCES) /* the last two: blackhole and prohibit */
 		return PATH_NO_ROUTE;
 	return flags & RTNH_F_LINKDOWN ? PATH_NO_LINK : PATH_OK;
 }

@@ -152,9 +152,12 @@ static bool is_uplink(struct firewall *firewall, uint32_t interface, bool become
 	for (uint32_t i = 0; i < firewall->uplinks.count; i++)
 		if (!strcmp(firewall->uplinks.items[i].text, name.text))
 			return true;
-	if (becomes_one)
-		*list_add(&firewall->uplinks) = name;
-	return becomes_one;
+	if (!becomes_one)
+		return false;
+	log_info("%s is an uplink: only a local_ts that has a route there counts as the LAN",
+		 name.text);
+	*list_add(&firewall->uplinks) = name;
+	return true;
 }
 
 /* A default route's guard comes after many a default in clear, so the firewall stands in for it. */

@@ -166,8 +166,12 @@ unsigned sockets_receive(struct port *port, struct rte_mbuf **frames,
 
 	/* The first to be read changes each time, so that a busy socket cannot starve another. */
 	for (int i = 0; i < ready_count && count < room; i++) {
-		uint32_t key = ready[(self->turn + i) % ready_count].data.u32;
+		const struct epoll_event *event = &ready[(self->turn + i) % ready_count];
+		uint32_t key = event->data.u32;
 
+		if (RARELY(event->events & EPOLLERR) && key < shared_acquire(self->socket_count))
+			recv(self->sockets[key].fd, NULL, 0,
+			     MSG_ERRQUEUE); /* Linux has acted on it */
 		if (key == RELAY_KEY)
 			sockets_send_ike(self, self->bytes[0]);
 		else if (key < shared_acquire(self->socket_count))

@@ -61,6 +61,9 @@ static bool set_up(const struct sockets_port *self, struct outer_socket *socket)
 		set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
 	if (socket->protocol == IPPROTO_RAW)
 		return true;
+	/* Or Linux would learn no path MTU from an error about bare ESP in IPv6. */
+	if (!socket->port && level == SOL_IPV6)
+		set_option(fd, SOL_IPV6, IPV6_RECVERR, 1);
 	return set_option(fd, level, level == SOL_IP ? IP_PKTINFO : IPV6_RECVPKTINFO, 1) &&
 	       set_option(fd, level, level == SOL_IP ? IP_RECVTOS : IPV6_RECVTCLASS, 1) &&
 	       (!socket->port || take_port(socket)) && watch(self, fd, socket - self->sockets);
