@@ -24,6 +24,9 @@ static const char chains[] = "chain outbound {\n"
 			     "ip saddr @routed4 counter drop\n"
 			     "ip6 saddr @routed6 counter drop\n"
 			     "}\n"
+			     "chain translated { type filter hook postrouting priority srcnat + 1\n"
+			     "oif != lo ct status snat ct direction original jump outbound\n"
+			     "}\n"
 			     "chain output { type filter hook output priority filter\n"
 			     "oif lo accept\n"
 			     "ct direction reply accept\n"
@@ -90,6 +93,7 @@ bool boot_guard_set(const struct config *config, char error[CONFIG_ERROR_MAX])
 	struct nft_ctx *nft = nft_open();
 	char *table = write_table(config);
 	bool done = nft_apply(nft, "list chain inet " POLICY_LINK_NAME " forward", error) ||
+		    nft_apply(nft, "list chain inet " POLICY_LINK_NAME "-live forward", error) ||
 		    nft_apply(nft, table, error);
 
 	free(table);

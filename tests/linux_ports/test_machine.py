@@ -11,6 +11,7 @@ from support.paths import ESPLANE, ESPLANED, ROOT
 from support.sites import (
     EAST_HOST,
     EAST_WAN,
+    WEST_HOST,
     WEST_LAN,
     WEST_WAN,
     LinuxSites,
@@ -85,6 +86,20 @@ def test_the_boot_guard_closes_what_is_protected_until_the_gateway_starts(lab, r
     west.run(guard)  # which leaves a running gateway alone
     for address in EAST_HOST.values():
         assert sites.west_host.ping(address, 1) == 1
+
+
+def test_the_boot_guard_closes_what_is_translated_into_local_ts(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(local_ts="10.1.0.0/24"))
+    sites.west.run(f"""
+        nft add table ip site
+        nft 'add chain ip site out {{type nat hook postrouting priority srcnat;}}'
+        nft add rule ip site out ip saddr {WEST_HOST[4]} snat to 10.1.0.10
+        {ESPLANE} guard -c {sites.west.write()}
+    """)
+    with sites.internet.capture("west", "src host 10.1.0.10") as frames:
+        for address in EAST_HOST[4], EAST_WAN[4]:
+            sites.west_host.ping(address, 1, wait=0.3)
+    assert [frame["IP"].dst for frame in frames] == [EAST_WAN[4]]
 
 
 def test_the_boot_guard_needs_no_sound_key_file(lab):
