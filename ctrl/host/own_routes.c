@@ -108,6 +108,14 @@ static uint32_t twin_for(const struct own_routes *own, const struct config *conf
 	return port ? own->twins[port - config->ports] : 0;
 }
 
+static bool has_every_lease(const struct config *config)
+{
+	for (unsigned i = 0; i < config->port_count; i++)
+		if (config->ports[i].dhcp && !config->uplinks[i].lease.address.version)
+			return false;
+	return true;
+}
+
 static void add_static_routes(own_route_list *routes, struct own_routes *own,
 			      const struct config *config)
 {
@@ -118,6 +126,10 @@ static void add_static_routes(own_route_list *routes, struct own_routes *own,
 				? if_nametoindex(config->tunnels[route->target].interface)
 				: twin_for(own, config, route);
 
+		if (!interface && route->via.version && has_every_lease(config))
+			log_warning("%s:%u: via is on no port's subnet, so the route is left out; "
+				    "correct it, or name its port",
+				    CONFIG_PLACE(config, route->line));
 		for (uint32_t i = 0; interface && i < route->to.count; i++) {
 			struct own_route each = {route->to.items[i], RT_TABLE_MAIN, route->metric,
 						 interface, route->via};

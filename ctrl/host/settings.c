@@ -73,6 +73,20 @@ void settings_follow_rp_filter(const char *name)
 		      read_setting(4, "all", "rp_filter") ? RP_FILTER_LOOSE : 0);
 }
 
+/* Whether Linux itself must fall to another's route while this one has no carrier. */
+static bool has_backup(const struct link *link)
+{
+	const struct config *config = link->host->gateway->config;
+	unsigned uplinks = 0;
+
+	if (host_is_linux(link->host))
+		return link->kind == LINK_TUNNEL;
+	for (unsigned i = 0; i < config->port_count; i++)
+		uplinks += config->ports[i].role == CONFIG_ROLE_WAN;
+	return link->kind == LINK_TWIN && uplinks > 1 &&
+	       config->ports[link->target].role == CONFIG_ROLE_WAN;
+}
+
 /* As a router's interface, whatever the machine's defaults are. */
 void settings_prepare_link(const struct link *link)
 {
@@ -93,9 +107,7 @@ void settings_prepare_link(const struct link *link)
 	write_setting(4, name, "proxy_arp", 0);
 	for (unsigned version = 4; version <= 6; version += 2) {
 		write_setting(version, name, "accept_redirects", 0);
-		/* Where Linux forwards, it is also Linux that must fall to a backup's route. */
-		write_setting(version, name, "ignore_routes_with_linkdown",
-			      host_is_linux(link->host) && link->kind == LINK_TUNNEL);
+		write_setting(version, name, "ignore_routes_with_linkdown", has_backup(link));
 	}
 	write_setting(6, name, "accept_ra", 0);
 	write_setting(6, name, "keep_addr_on_down", 1);

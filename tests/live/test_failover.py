@@ -93,3 +93,7 @@ def test_a_tunnel_takes_the_second_uplink_while_the_first_has_no_link(lab):
         wait_until(lambda s=source: s in [sa["remote"] for sa in ike.sas(far, name="far")], source)
         wait_until(lambda: server.ping(WEST_HOST[4], count=1, wait=0.1), "traffic")
         print(f"traffic returned {time.monotonic() - changed:.2f} s after the link went {change}")
+        # As for the name server that knows the peer.
+        wait_until(
+            lambda s=source: f"src {s} " in branch.run("ip route get 203.0.113.153"), "Linux"
+        )
