@@ -176,6 +176,21 @@ bool isolate_ports(const struct config *config, char error[CONFIG_ERROR_MAX])
 	return done;
 }
 
+bool isolate_was_undone(const struct config *config, const struct nlmsghdr *message)
+{
+	const struct tcmsg *header = netlink_header(message, sizeof(*header));
+	struct device device;
+
+	if ((message->nlmsg_type != RTM_DELQDISC && message->nlmsg_type != RTM_DELTFILTER) ||
+	    !header || TC_H_MAJ(header->tcm_parent) != TC_H_MAJ(TC_H_CLSACT) ||
+	    header->tcm_parent == TC_H_ROOT)
+		return false;
+	for (unsigned i = 0; i < config->written_port_count; i++)
+		if (interface_of(&config->ports[i], &device) == (uint32_t)header->tcm_ifindex)
+			return true;
+	return false;
+}
+
 static void count_filter(__rte_unused const struct nlmsghdr *message, void *count)
 {
 	++*(unsigned *)count;

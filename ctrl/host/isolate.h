@@ -11,3 +11,5 @@ bool isolate_ports(const struct config *config, char error[CONFIG_ERROR_MAX]);
 /* Gives the interfaces back to Linux. */
 bool isolate_undo(struct netlink *netlink, const struct config *config,
 		  char error[CONFIG_ERROR_MAX]);
+/* Whether Linux's announcement is of a filter's removal from a port's interface. */
+bool isolate_was_undone(const struct config *config, const struct nlmsghdr *message);

@@ -5,6 +5,7 @@
 #include <linux/netconf.h>
 #include <search.h>
 
+#include "ctrl/host/isolate.h"
 #include "ctrl/host/linux/steering.h"
 #include "ctrl/host/sync.h"
 #include "ctrl/util/timer.h"
@@ -133,6 +134,16 @@ static void note_setting(const struct mender *mender, const struct nlmsghdr *mes
 		twalk(mender->host->links, follow_rp_filter);
 }
 
+static void isolate_again(const struct mender *mender)
+{
+	char error[CONFIG_ERROR_MAX];
+
+	if (isolate_ports(mender->host->gateway->config, error))
+		log_info("a port's interface may have lost its tc filters: putting them back");
+	else
+		log_warning("%s", error);
+}
+
 static int note(const struct nlmsghdr *message, void *context)
 {
 	struct mender *mender = context;
@@ -142,6 +153,8 @@ static int note(const struct nlmsghdr *message, void *context)
 		mender->lost |= SYNC_MACHINE;
 	if (type == RTM_NEWLINK || type == RTM_DELLINK)
 		note_link(mender, message);
+	else if (isolate_was_undone(mender->host->gateway->config, message))
+		isolate_again(mender);
 	else if (type == RTM_NEWNETCONF)
 		note_setting(mender, message);
 	else if (type == RTM_DELADDR)
@@ -193,9 +206,9 @@ static void listen_to_linux(TIMER_PARAMETERS, void *argument)
 
 struct mender *mender_create(struct host *host)
 {
-	static const int groups[] = {RTNLGRP_LINK,	 RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
-				     RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,  RTNLGRP_IPV4_RULE,
-				     RTNLGRP_IPV6_RULE,	 RTNLGRP_IPV4_NETCONF};
+	static const int groups[] = {RTNLGRP_LINK,	 RTNLGRP_IPV4_IFADDR,  RTNLGRP_IPV6_IFADDR,
+				     RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,   RTNLGRP_IPV4_RULE,
+				     RTNLGRP_IPV6_RULE,	 RTNLGRP_IPV4_NETCONF, RTNLGRP_TC};
 	struct mender *mender = must(malloc(sizeof(*mender)));
 
 	*mender = (struct mender){host, must(netlink_socket(SOCK_NONBLOCK))};

@@ -90,15 +90,24 @@ def test_a_routing_rule_leads_linuxs_own_packets_past_no_routed_tunnel(wires, pr
         script += [f"ip -{version} rule add priority {priority} table 100"]
     wires.change("\n".join(script))
 
-    def fates(to):
-        own = (wires.own(ADDRESSES["lan"], to, version=version) for version in (4, 6))
-        return [wires.fate("linux", each) for each in own]
+    def own(to, version):
+        return wires.own(ADDRESSES["lan"], to, version=version)
 
     for version in 4, 6:
-        wires.carries("linux", wires.own(ADDRESSES["lan"], STRANGER, version=version), "management")
-    assert fates("10.2.0.10") == [{"b"}] * 2
+        wires.carries("linux", own(STRANGER, version), "management")
+        wires.carries("linux", own("10.2.0.10", version), "b")
     wires.change(route("del", "10.2.0.0/16", "b"))
-    assert fates("10.2.0.10") == [set()] * 2
+    for version in 4, 6:
+        assert not wires.fate("linux", own("10.2.0.10", version))
+
+
+@pytest.mark.parametrize("removal", ["qdisc del dev wan clsact", "filter del dev wan ingress"])
+def test_the_filters_that_keep_linux_off_a_port_are_put_back(wires, removal):
+    gateway = wires.start(tunnel("a"), default="host").gateway
+    gateway.run(f"tc {removal}")
+    gateway.process.wait_for("lost its tc filters")
+    for hook in "ingress", "egress":
+        assert "bpf" in gateway.run(f"tc filter show dev wan {hook}")
 
 
 def test_host_without_an_address_is_heard_and_a_mapped_one_is_not(wires):
