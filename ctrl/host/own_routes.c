@@ -134,6 +134,11 @@ static void add_static_routes(own_route_list *routes, struct own_routes *own,
 			struct own_route each = {route->to.items[i], RT_TABLE_MAIN, route->metric,
 						 interface, route->via};
 
+			/* Where a tunnel cannot have IPv6, that is guarded instead. */
+			if (config->linux_ports && each.prefix.address.version == 6 &&
+			    route->tunnel_name &&
+			    !settings_has_ipv6(config->tunnels[route->target].interface))
+				each.interface = 0;
 			/* The machine's own default may have any metric, and halves beat it. */
 			if (config->linux_ports && !each.prefix.length) {
 				each.prefix.length = 1;
@@ -382,7 +387,8 @@ bool own_routes_apply(struct own_routes *own, const struct config *config, own_r
 		int fault = change_route(own, RTM_NEWROUTE, route);
 
 		route->refused = fault;
-		if (fault && fault != ENETDOWN)
+		/* A kernel without IPv6 needs no guard for it. */
+		if (fault && fault != ENETDOWN && (route->interface || fault != EOPNOTSUPP))
 			done = fail(error, "Linux refuses the route to %s/%u: %s",
 				    ip_address_format(&route->prefix.address, text),
 				    route->prefix.length, strerror(fault));

@@ -213,6 +213,19 @@ def test_the_files_default_route_into_a_tunnel_beats_the_machines(lab):
     assert not [frame.summary() for frame in leaked]
 
 
+def test_a_default_route_into_a_tunnel_that_cannot_have_ipv6_closes_that(lab):
+    sites = LinuxSites(lab).join(manual_tunnel(interface="vpn"))
+    sites.west.config["routes"] = [{"to": "default", "tunnel": "t0"}]
+    sites.east.config["routes"] = [{"to": subnets(WEST_LAN), "tunnel": "t0"}]
+    sites.west.config["tunnels"][0] |= {"local_ts": "192.0.2.0/24", "remote_ts": "198.51.100.0/24"}
+    sites.west.sysctl({"net.ipv6.conf.default.disable_ipv6": 1})
+    sites.start()
+    with watch_for_cleartext(sites) as leaked:
+        assert sites.west_host.ping(EAST_HOST[6], 1, wait=0.3) == 0
+        assert sites.west_host.ping(EAST_HOST[4], 1) == 1
+    assert not leaked
+
+
 def test_transport_mode_protects_what_the_machines_say_to_each_other(lab):
     tunnel = manual_tunnel(mode="transport", local_ts=None, remote_ts=None)
     sites = LinuxSites(lab).join(tunnel, keep_local=True).start()
