@@ -379,3 +379,11 @@ json_t *config_reference_json(void);
 json_t *prefixes_to_json(const struct config_prefixes *prefixes);
 /* As the file spells it. */
 const char *config_action_name(enum policy_action action);
+
+static inline bool config_has_routed_tunnels(const struct config *config)
+{
+	for (uint32_t i = 0; i < config->tunnel_count; i++)
+		if (config->tunnels[i].interface)
+			return true;
+	return false;
+}

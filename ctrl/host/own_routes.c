@@ -451,8 +451,9 @@ void own_routes_change_rules(struct own_routes *own, const struct config *config
 	for (unsigned version = 4; version <= 6; version += 2)
 		if (ports_have_version(config, version)) {
 			change_rule(own, adds, version, NULL, steering_table(own, PORTS_MAX));
-			if (adds) /* it stays, as the guards do */
-				change_rule(own, true, version, NULL, RT_TABLE_MAIN);
+			/* It stays as long as the guards of routed tunnels do. */
+			if (adds || !config_has_routed_tunnels(config))
+				change_rule(own, adds, version, NULL, RT_TABLE_MAIN);
 		}
 	for (unsigned i = 0; adds && i < config->port_count; i++) {
 		const struct config_port *port = &config->ports[i];

@@ -246,14 +246,6 @@ static void write_policies(FILE *out, const struct config *config, const char *c
 	fputs("}\n", out);
 }
 
-static bool has_routed_tunnels(const struct config *config)
-{
-	for (uint32_t i = 0; i < config->tunnel_count; i++)
-		if (config->tunnels[i].interface)
-			return true;
-	return false;
-}
-
 /* What is routed into a tunnel is its own, whatever a bypass policy says. */
 static void write_routes(FILE *out, const struct config *config, const struct survey *survey)
 {
@@ -264,7 +256,7 @@ static void write_routes(FILE *out, const struct config *config, const struct su
 	if (survey->tunnels.count)
 		fputs("} counter drop\n", out);
 	/* A guard shows as no route. */
-	if (has_routed_tunnels(config))
+	if (config_has_routed_tunnels(config))
 		fputs("fib saddr . mark oif missing counter drop\n", out);
 	fputs("}\nchain routes_out {\n", out);
 	if (survey->tunnels_all[0])
