@@ -25,10 +25,19 @@ static void add_certificate(struct bundle *bundle, X509 *certificate)
 		      X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP);
 }
 
+static OSSL_PROVIDER *old_ciphers;
+
+static void unload_old_ciphers(void)
+{
+	OSSL_PROVIDER_unload(old_ciphers);
+}
+
 /* Windows, and OpenSSL before 3.0, wrap keys in DES and PKCS#12's certificates in RC2. */
 static void load_old_ciphers(void)
 {
-	OSSL_PROVIDER_try_load(NULL, "legacy", true);
+	old_ciphers = OSSL_PROVIDER_try_load(NULL, "legacy", true);
+	if (old_ciphers)
+		atexit(unload_old_ciphers);
 }
 
 static const char *take_pkcs12(struct bundle *bundle, PKCS12 *store, const char *passphrase)
