@@ -188,8 +188,8 @@ def may_answer(state, p):
     """Where an error that quotes the packet, or a reply to it, may come out."""
     if p.origin in WAN:
         return WAN | {"management"}
-    if p.origin == "linux":
-        return {"linux"} if state.whole else WIRES  # an address may have gone with its link
+    if p.origin == "linux":  # an address may have gone with its link, and is then anybody's
+        return {"linux"} if state.whole else WIRES | (owners(state, p.to, p.source) or set())
     if p.origin in WIRES:  # the LAN and the machine's other networks are trusted with their sources
         answers = (Packet("linux", own, p.source, None, None, None) for own in (*state.own, p.to))
         same = (a for a in answers if a.source.version == p.source.version)
