@@ -202,9 +202,10 @@ def may_answer_late(states, p):
     """Linux answers by the way that a change has given the source since the packet was let in."""
     let_in = (i for i, state in enumerate(states) if may(state, p))
     later = states[next(let_in, len(states)) :]
+    places = set().union(*(routed(state, p.source)[1] & {"lan"} for state in later))
     if p.origin in WAN:
-        return set().union(*(owners(state, p.to, p.source) or () for state in later))
-    return set().union(*(routed(state, p.source)[1] & {"lan"} for state in later))
+        return places.union(*(owners(state, p.to, p.source) or () for state in later))
+    return places
 
 
 def must(state, p):
