@@ -4,9 +4,11 @@
  */
 #include "dataplane/ports/ethdev/nic.h"
 
+#include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include <rte_alarm.h>
 #include <rte_bus_vdev.h>
 #include <rte_dev.h>
 #include <rte_devargs.h>
@@ -346,11 +348,34 @@ void nic_refresh(struct nic *nic, struct port *port)
 	}
 }
 
+struct closing {
+	uint16_t id;
+	sem_t done;
+};
+
+static void close_device(void *argument)
+{
+	struct closing *closing = argument;
+
+	rte_eth_dev_stop(closing->id);
+	rte_eth_dev_close(closing->id);
+	sem_post(&closing->done);
+}
+
 void nic_close(struct nic *nic)
 {
+	struct closing closing = {nic->id};
+	struct rte_eth_dev_info info;
+
 	shared_store(nic->ending, true);
 	if (nic->resetting)
 		pthread_join(nic->resetter, NULL);
-	rte_eth_dev_stop(nic->id);
-	rte_eth_dev_close(nic->id);
+	sem_init(&closing.done, 0, 0);
+	/* memif takes its peer's goodbye on DPDK's interrupt thread, with no lock against a close.
+	 */
+	if (rte_eth_dev_info_get(nic->id, &info) || strcmp(info.driver_name, "net_memif") != 0 ||
+	    rte_eal_alarm_set(1, close_device, &closing))
+		close_device(&closing);
+	TEMP_FAILURE_RETRY(sem_wait(&closing.done));
+	sem_destroy(&closing.done);
 }
