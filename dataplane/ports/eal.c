@@ -295,7 +295,15 @@ bool eal_uses_hugepages(void)
 	return rte_eal_has_hugepages();
 }
 
+static bool forgoes_cleanup;
+
+void eal_forgo_cleanup(void)
+{
+	forgoes_cleanup = true;
+}
+
 void eal_stop(void)
 {
-	rte_eal_cleanup();
+	if (!forgoes_cleanup)
+		rte_eal_cleanup();
 }

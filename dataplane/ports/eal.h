@@ -26,4 +26,6 @@ bool eal_uses_hugepages(void);
 bool eal_device_is_shared(const char *name);
 /* Of all AF_XDP devices in the plan. */
 unsigned eal_xdp_queues(void);
+/* Has eal_stop() leave everything to the end of the process. */
+void eal_forgo_cleanup(void);
 void eal_stop(void);

@@ -370,11 +370,17 @@ void nic_close(struct nic *nic)
 	shared_store(nic->ending, true);
 	if (nic->resetting)
 		pthread_join(nic->resetter, NULL);
+	bool is_memif =
+		!rte_eth_dev_info_get(nic->id, &info) && !strcmp(info.driver_name, "net_memif");
+
 	sem_init(&closing.done, 0, 0);
-	/* memif takes its peer's goodbye on DPDK's interrupt thread, with no lock against a close.
+	/*
+	 * memif takes its peer's goodbye on DPDK's interrupt thread, with no lock against a close.
+	 * It also leaves that thread its listener, in memory that the EAL's clean-up would unmap.
 	 */
-	if (rte_eth_dev_info_get(nic->id, &info) || strcmp(info.driver_name, "net_memif") != 0 ||
-	    rte_eal_alarm_set(1, close_device, &closing))
+	if (is_memif)
+		eal_forgo_cleanup();
+	if (!is_memif || rte_eal_alarm_set(1, close_device, &closing))
 		close_device(&closing);
 	TEMP_FAILURE_RETRY(sem_wait(&closing.done));
 	sem_destroy(&closing.done);
